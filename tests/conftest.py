@@ -1,0 +1,94 @@
+import importlib.util
+import os
+import shutil
+
+import pytest
+
+# langchain-mcp-adapters cannot share an environment with langchain[mcp], so it has its own.
+collect_ignore = [] if importlib.util.find_spec("langchain_mcp_adapters") else ["mcp_adapters"]
+
+BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
+    parser.addoption(
+        "--no-skips",
+        action="store_true",
+        default=os.environ.get("TEST_NO_SKIPS") == "1",
+        help="count a skipped test as a failure (or set TEST_NO_SKIPS=1)",
+    )
+
+
+def pytest_configure(config):
+    # Before collection too: modules and wider fixtures run ahead of the per-test fixture.
+    for name in outside_settings():
+        del os.environ[name]
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [i for i in items if not i.get_closest_marker("full")]
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return fail_if_skipped((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report(collector):
+    return fail_if_skipped((yield), collector.config)
+
+
+def fail_if_skipped(report, config):
+    if report.skipped and not hasattr(report, "wasxfail") and config.getoption("--no-skips"):
+        report.outcome = "failed"
+        report.longrepr = f"{report.longrepr[2]} (with --no-skips, a skip is a failure)"
+    return report
+
+
+def outside_settings():
+    """Name the variables that could send a test to a real model or tracing service."""
+    prefixes = ("LANGSMITH_", "LANGCHAIN_", "ANTHROPIC_", "OPENAI_", "OTEL_EXPORTER_")
+    return [name for name in os.environ if name.startswith(prefixes) or name.endswith("_API_KEY")]
+
+
+@pytest.fixture(autouse=True)
+def no_outside_services():
+    """Clear keys and tracing settings, also those that an earlier test loaded from a `.env`."""
+    for name in outside_settings():
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A running `support.postgres.Postgres`. Each xdist worker has its own."""
+    from support.postgres import Postgres, PostgresMissing
+
+    try:
+        server = Postgres()
+    except PostgresMissing as missing:
+        pytest.skip(str(missing))
+    with server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    """The `postgresql://` URL of an empty database."""
+    url = postgres.create_database()
+    yield url
+    postgres.start()  # The test may have stopped it.
+    postgres.drop_database(url)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """The browser's path, for Playwright's `executable_path`."""
+    chosen = os.environ.get("TEST_CHROMIUM")
+    for name in [chosen] if chosen else BROWSERS:
+        if path := shutil.which(name):
+            return path
+    pytest.skip("no Chromium found: install it, or set TEST_CHROMIUM to the browser's path")
