@@ -1,0 +1,1 @@
+"""Where the events of a call are kept."""

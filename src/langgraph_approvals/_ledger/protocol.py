@@ -1,0 +1,65 @@
+"""The ledger: read a call's events, and append more if nobody appended first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from .._flow import Flow
+from .._rules.state import Event
+
+INBOX_KEY = "__approvals_inbox"
+"""The entry of `configurable` under which an attached graph carries its `Attachment`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stream:
+    """What a ledger holds for one call."""
+
+    events: Sequence[Event] = field(default_factory=tuple)
+    version: int = 0
+    """Grows with every append. Only the ledger that gave it knows what it counts."""
+    heartbeat: str | None = None
+    """The latest sign of life of the call's effect: an ISO time."""
+
+
+class KeyHeld(Exception):
+    """Nothing was appended: another call holds the business key that this one would take."""
+
+
+class Stopped(Exception):
+    """Nothing was appended: an emergency stop holds back `started` and `released`."""
+
+
+class Ledger(Protocol):
+    """One thread's calls. A call is named by 32 hex digits."""
+
+    def read(self, call: str) -> Flow[Stream]: ...
+
+    def append(self, call: str, version: int, events: Sequence[Event]) -> Flow[int | None]:
+        """Store all of the events durably, or none.
+
+        Returns the new version, or None if the call is no longer at `version`. An inbox may
+        raise KeyHeld or Stopped.
+        """
+        ...
+
+    def beat(self, call: str, at: str) -> Flow[None]:
+        """Overwrite the call's heartbeat. It is no event, and the version stays."""
+        ...
+
+    def calls(self) -> Flow[dict[str, Stream]]:
+        """Every call of the thread."""
+        ...
+
+
+class Attachment(Protocol):
+    """A graph's link to an inbox."""
+
+    @property
+    def graph_name(self) -> str: ...
+
+    def identity(self) -> Flow[str]:
+        """A random id that the database got when it was made, and keeps through backups."""
+        ...
+
+    def ledger(self, thread_id: str) -> Ledger: ...

@@ -1,0 +1,68 @@
+"""Showing text that a model or a user wrote."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+MASK = "[redacted]"
+
+_NOT_PLAIN = re.compile(r"[^\x20-\x7e\n\t]")
+_HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp", "Zs"})
+# Letters, marks and symbols by category, which nonetheless draw nothing.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
+    "\U000e0100-\U000e01ef]"
+)
+
+
+def visible(text: str) -> str:
+    r"""Write out terminal escapes and invisible or direction-changing characters.
+
+    Use it on anything from a model that you show to a reviewer. Such a character becomes its
+    escape (`\u001b`, `\u202e`). Line feeds, tabs and ordinary letters of any script stay.
+    """
+    return _NOT_PLAIN.sub(_escape, text)
+
+
+def _escape(match: re.Match[str]) -> str:
+    char = match.group()
+    if unicodedata.category(char) not in _HIDDEN_CATEGORIES and not _BLANK.match(char):
+        return char
+    code = ord(char)
+    return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
+
+
+def shown(value: Any) -> str:
+    """One JSON value on one line, for a person."""
+    return visible(json.dumps(value, ensure_ascii=False))
+
+
+def clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def scrubbed(value: Any, secrets: Iterable[Any]) -> Any:
+    """Mask redacted values where the application's own text repeats them."""
+    words = sorted({word for secret in secrets for word in _words(secret)}, key=len, reverse=True)
+    return _replace(value, re.compile("|".join(map(re.escape, words)))) if words else value
+
+
+def _words(secret: Any) -> Iterator[str]:
+    if isinstance(secret, dict | list):
+        for item in secret.values() if isinstance(secret, dict) else secret:
+            yield from _words(item)
+    # Masking every "1" or "no" would garble the text, and point at the value too.
+    elif secret is not None and not isinstance(secret, bool) and len(word := str(secret)) >= 3:
+        yield from (word, repr(word)[1:-1], json.dumps(word)[1:-1])
+
+
+def _replace(value: Any, pattern: re.Pattern[str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _replace(item, pattern) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_replace(item, pattern) for item in value]
+    if isinstance(value, str):
+        return pattern.sub(MASK, value)
+    return MASK if pattern.fullmatch(str(value)) else value

@@ -1,0 +1,120 @@
+"""Arguments as JSON: limits, exact text, comparison, and a form that every store can hold."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+MAX_ARGS_BYTES = 1_000_000
+MAX_DEPTH = 100
+MAX_TEXT_BYTES = 64_000
+MAX_DIGITS = 4_000  # Python refuses to print or read an integer of over 4,300 digits.
+_MAX_BITS = int(MAX_DIGITS * math.log2(10))
+
+dumps = json.JSONEncoder(separators=(",", ":")).encode
+"""Exact, ASCII-only text: NUL and lone surrogates are escaped, and NaN is written `NaN`."""
+
+_canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True, ensure_ascii=False).encode
+
+
+def byte_length(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
+
+
+def over_limit(args: object) -> str | None:
+    """Say which limit the arguments pass, stopping at the first sign of it."""
+    size = 0
+    stack = [(args, 0)]
+    while stack:
+        value, depth = stack.pop()
+        if isinstance(value, str):
+            size += byte_length(value) + 2
+        elif isinstance(value, bytes):
+            size += len(value)
+        elif isinstance(value, int):
+            if value.bit_length() > _MAX_BITS:
+                return f"a number has more than {MAX_DIGITS:,} digits"
+            size += value.bit_length() * 3 // 10 + 2
+        elif isinstance(value, dict | list | tuple | set):
+            if depth > MAX_DEPTH:
+                return f"the arguments are nested more than {MAX_DEPTH} deep"
+            size += 2
+            if len(value) > MAX_ARGS_BYTES:
+                size += len(value)
+            else:
+                items = (*value, *value.values()) if isinstance(value, dict) else value
+                stack.extend((item, depth + 1) for item in items)
+        else:
+            size += 4
+        if size > MAX_ARGS_BYTES:
+            return "the arguments are larger than 1 MB"
+    return None
+
+
+def jsonable(value: Any) -> Any:
+    """Convert to JSON types without loss. Raises ValueError where there is no JSON form."""
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    if isinstance(value, Mapping):
+        return {_key(key): jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    if isinstance(value, set | frozenset):
+        # A set's order differs from one process to the next.
+        return sorted((jsonable(item) for item in value), key=dumps)
+    if isinstance(value, BaseModel):
+        # Not model_dump: a field that is excluded or has a serializer still reaches the effect.
+        if getattr(value, "__pydantic_root_model__", False):
+            return jsonable(value.__dict__["root"])
+        fields = type(value).model_fields
+        return {
+            (fields[name].alias or name) if name in fields else name: jsonable(item)
+            for name, item in value
+        }
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if hasattr(value, "__fields_set__"):  # a Pydantic 1 model
+        return jsonable(dict(value))
+    return to_jsonable_python(value)
+
+
+def _key(key: object) -> str:
+    plain = jsonable(key)
+    return plain if isinstance(plain, str) else dumps(plain)
+
+
+def same(a: Any, b: Any) -> bool:
+    """Compare JSON values: NaN equals NaN, 5 equals 5.0, and true is not 1."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(same(item, b[key]) for key, item in a.items())
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(same, a, b))
+    if isinstance(a, bool) != isinstance(b, bool):
+        return False
+    return bool(a == b or (a != a and b != b))
+
+
+def digest(*parts: Any) -> str:
+    """Hash JSON values to 32 hex digits."""
+    # LangGraph's serializer replaces lone surrogates, and a call must keep its hash through that.
+    text = _canonical(parts).encode(errors="replace")
+    return hashlib.sha256(text).hexdigest()[:32]
+
+
+def portable(value: Any) -> Any:
+    """Spell out as text what strict JSON or MessagePack cannot carry."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {portable(key): portable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [portable(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return dumps(value)
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        return str(value)
+    return value
