@@ -51,7 +51,7 @@ class ScriptedModel(BaseChatModel):
     """A chat model that says what you tell it to, whether invoked or streamed, sync or async.
 
     A reply is a text, a `tool_call`, a list of tool calls to make in parallel, or an `AIMessage`.
-    Messages and tool calls get fresh ids each time, except the ids written in an `AIMessage`.
+    Messages and tool calls get fresh ids each time, except the calls inside an `AIMessage`.
 
     Args:
         replies: The replies in order, or a function from the messages so far to the next reply.
@@ -91,9 +91,8 @@ class ScriptedModel(BaseChatModel):
 
     def _next_message(self, messages: list[BaseMessage]) -> AIMessage:
         self._prompts.append(list(messages))
-        message = _as_message(self._reply_to(messages)).model_copy(deep=True)
-        message.id = message.id or _fresh_id("message")
-        return message
+        message = _as_message(self._reply_to(messages))
+        return message.model_copy(update={"id": _fresh_id("message")}, deep=True)
 
     def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
         return ChatResult(generations=[ChatGeneration(message=self._next_message(messages))])

@@ -34,7 +34,7 @@ def ask(request):
 
 
 async def test_the_model_gives_each_kind_of_reply_in_order(ask):
-    written = AIMessage("Wait.", id="m1", tool_calls=[{"name": "c", "args": {}, "id": "c1"}])
+    written = AIMessage("Wait.", tool_calls=[{"name": "c", "args": {}, "id": "c1"}])
     calls = [tool_call("a", name="ñ"), tool_call("b", rows=[{"n": 1}])]
     model = ScriptedModel([" Two  words\n", calls[0], calls, written]).bind_tools([double])
 
@@ -43,7 +43,7 @@ async def test_the_model_gives_each_kind_of_reply_in_order(ask):
     assert (text.content, text.tool_calls) == (" Two  words\n", [])
     assert [(c["name"], c["args"]) for c in one.tool_calls] == [("a", {"name": "ñ"})]
     assert [c["args"] for c in two.tool_calls] == [{"name": "ñ"}, {"rows": [{"n": 1}]}]
-    assert (message.id, message.content, message.tool_calls[0]["id"]) == ("m1", "Wait.", "c1")
+    assert (message.content, message.tool_calls[0]["id"]) == ("Wait.", "c1")
     with pytest.raises(AssertionError, match="no reply left for 'hello'"):
         await ask(model)
 
@@ -56,7 +56,6 @@ async def test_a_reply_that_is_used_twice_gets_fresh_ids(ask):
 
     assert len({reply.id for reply in replies}) == 4
     assert len({call["id"] for reply in replies for call in reply.tool_calls}) == 3
-    assert message.id is None
 
 
 def test_a_script_of_the_wrong_shape_is_explained():
