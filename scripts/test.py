@@ -1,0 +1,18 @@
+"""Run the tests in an environment of their own: `python3 scripts/test.py [pytest's arguments]`."""
+
+import os
+import sys
+
+from environments import ROOT, become, environment, groups, project
+
+
+def main(arguments):
+    name = "test-full" if "--full" in arguments else "test"
+    python = environment(name, [*project("all"), *groups(name)])
+    os.chdir(ROOT)
+    # Tests start processes and servers of their own, so more workers than this gain little.
+    become(python, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", *arguments)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
