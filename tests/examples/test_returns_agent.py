@@ -92,7 +92,8 @@ def converse(*exchanges):
         for prompt, answer in exchanges:
             start = len(screen)
             while prompt.encode() not in screen[start:]:
-                assert (more := read()), screen.decode()
+                more = read()
+                assert more, screen.decode()
                 screen += more
             os.write(ours, answer.encode())
         while more := read():
