@@ -24,8 +24,8 @@ REPLIES = {
     ),
     "responded": ("Nuestro equipo responde: {result}", "Our team says: {result}"),
     "not done": (
-        "No puedo crear la devolución. El sistema dice: {result}",
-        "I cannot create the return. The system says: {result}",
+        "No puedo crear la devolución ({result}).",
+        "I cannot create the return: {result}.",
     ),
 }
 
@@ -39,7 +39,7 @@ def reply(messages):
     def say(what):
         english = re.search(r"(?i)\b(return|order|my|the|where|hello|please|is)\b", text)
         return REPLIES.get(what, REPLIES["not done"])[bool(english)].format(
-            order=order, result=last.text
+            order=order, result=last.text.removeprefix("create_return did not run: ")
         )
 
     if last.type == "human":

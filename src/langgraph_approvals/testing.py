@@ -3,13 +3,11 @@
 The gate itself is always the real one: nothing here turns approval off.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolCall, ToolMessage
@@ -24,10 +22,8 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 from pydantic import PrivateAttr
 
-import langgraph_approvals
-
-if TYPE_CHECKING:
-    from langgraph_approvals import ApprovalRequest
+from ._rules.request import ApprovalRequest
+from ._threads import pending
 
 __all__ = ["ScriptedModel", "ScriptedReviewer", "tool_call"]
 
@@ -103,10 +99,10 @@ class ScriptedModel(BaseChatModel):
         message = self._next_message(messages)
         is_text = isinstance(message.content, str)
         for word in re.findall(r"\S+\s*|\s+", message.text) if is_text else [message.content]:
-            yield ChatGenerationChunk(message=AIMessageChunk(word, id=message.id))
+            yield ChatGenerationChunk(message=AIMessageChunk(content=word, id=message.id))
         calls = [(call, json.dumps(call["args"])) for call in message.tool_calls]
         last = AIMessageChunk(
-            "",
+            content="",
             id=message.id,
             tool_call_chunks=[
                 tool_call_chunk(name=call["name"], args=text, id=call["id"], index=index)
@@ -206,7 +202,7 @@ class ScriptedReviewer:
         return message
 
     def _answer(self, result: Any) -> Command[Any] | None:
-        requests = langgraph_approvals.pending(result)
+        requests = pending(result)
         self.requests += requests
         answers = {request.id: self._decide(request) for request in requests}
         return Command(resume=answers) if answers else None
@@ -243,7 +239,7 @@ def _as_message(reply: object) -> AIMessage:
         return reply
     if isinstance(reply, str):
         return AIMessage(reply)
-    calls = reply if isinstance(reply, Sequence) else [reply]
+    calls: Sequence[Any] = reply if isinstance(reply, Sequence) else [reply]
     if not all(isinstance(call, Mapping) and {"name", "args"} <= call.keys() for call in calls):
         raise TypeError(
             f"A reply is a text, a tool_call(), a list of them or an AIMessage, not {reply!r}."

@@ -4,7 +4,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
-import langgraph_approvals as approvals
+from langgraph_approvals import Approve, requires_approval
 from langgraph_approvals.testing import ScriptedModel, ScriptedReviewer, tool_call
 
 HELLO = {"messages": [("user", "hello")]}
@@ -98,7 +98,7 @@ def pay(paid):
     def small(amount: int) -> bool:
         return amount < 100
 
-    @approvals.requires_approval(validate=small)
+    @requires_approval(validate=small)
     def pay(amount: int) -> str:
         """Pay."""
         paid.append(amount)
@@ -135,7 +135,7 @@ async def test_a_tool_asks_and_does_nothing_when_rejected(do, pay, paid):
 
 
 async def test_an_approved_call_returns_what_the_model_would_get(do, pay, paid):
-    message = await do(ScriptedReviewer(approvals.Approve()), "call", pay, {"amount": 5})
+    message = await do(ScriptedReviewer(Approve()), "call", pay, {"amount": 5})
     assert (paid, message.content) == ([5], "paid 5")
 
 

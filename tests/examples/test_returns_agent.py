@@ -148,7 +148,8 @@ def mock_anthropic():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            received.append({"path": self.path, "key": self.headers["x-api-key"], **body})
+            key = self.headers["x-api-key"] or self.headers["authorization"].removeprefix("Bearer ")
+            received.append({"key": key, **body})
             if len(body["messages"]) == 1:
                 args = {"order_id": "A101", "reason": "no funciona"}
                 block = {"type": "tool_use", "id": "t1", "name": "create_return", "input": args}
