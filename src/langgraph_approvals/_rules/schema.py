@@ -50,7 +50,7 @@ def edit_schema(tool_schema: Schema, editable: Collection[str], redact: Collecti
         else:
             fields[name] = {**described, "readOnly": True}
     required = [name for name in tool_schema.get("required", ()) if name in editable]
-    kept = {key: tool_schema[key] for key in ("$defs", "definitions") if key in tool_schema}
+    kept: Schema = {key: tool_schema[key] for key in ("$defs", "definitions") if key in tool_schema}
     return {"type": "object", "properties": fields, "required": required, **kept}
 
 

@@ -15,10 +15,11 @@ reopened   problem: the decision could not be applied, and the request waits aga
 escalated, expired
 cancelled  reason
 checked    the last check passed; after an edit also args, parsed_args, defaulted, key
+held       an emergency stop kept the effect from starting
 started    claim: the effect is about to run, under this nonce
 released   the approval of a `request_approval` was handed to its node
 paused     claim, nested, ns: the effect itself is waiting on an interrupt
-succeeded  claim, result, summary
+succeeded  claim, result (serialized; missing where that failed), summary, raised
 failed     claim, error, and result where the tool returned an error message
 unknown    claim: the claim died, and nobody knows whether the effect happened
 settled    happened, by, note: a person's word on a failed or unknown effect
@@ -63,6 +64,7 @@ class RequestState:
     votes: list[Event] = field(default_factory=list)
     decided: Event | None = None
     escalated: bool = False
+    held: bool = False
     released: bool = False
     checked: Event | None = None
     started: Event | None = None
@@ -122,6 +124,7 @@ class RequestState:
 
     def apply(self, new: Event) -> None:
         self.events.append(new)
+        self.held = new["type"] == "held"
         match new["type"]:
             case "requested":
                 self.problem = new.get("problem")

@@ -1,0 +1,1 @@
+"""The gate. `passage.py` follows one call from top to bottom."""

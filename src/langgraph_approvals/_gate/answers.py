@@ -1,0 +1,86 @@
+"""Reading the answer that a run brings for a request."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from .. import _clock
+from .._flow import Flow
+from .._ledger.record import Record
+from .._rules import voting
+from .._rules.decisions import Decision, parse_decision
+from .._rules.edits import BadEdit
+from .._rules.errors import ApprovalError, invalid
+from .._rules.state import RequestState
+from .._runtime.run import NO_ANSWER
+from .._runtime.task import Task
+from .options import Gate
+
+
+class Answers:
+    def __init__(self, gate: Gate, task: Task, record: Record) -> None:
+        self._gate = gate
+        self._task = task
+        self._record = record
+        # A bare answer can be taken only once, and the gate starts over after a lost race.
+        self._bare: dict[str, Any] = {}
+        self._applied: set[str] = set()
+
+    def start_over(self) -> None:
+        self._applied.clear()
+
+    def hear(self, request: RequestState) -> Flow[None]:
+        """Stage what the answer adds, if there is one. Raises ValidationError for a bad one."""
+        if request.id in self._applied:
+            return
+        self._applied.add(request.id)
+        answer = yield from self._answer(request)
+        if answer is NO_ANSWER:
+            return
+        decision = parse_decision(answer)
+        record = self._record
+        if request.status == "pending":
+            self._check_data(request, decision)
+        try:
+            events = voting.vote(record.state, request, decision, by=decision.by, now=_clock.now())
+        except BadEdit as problem:
+            record.stage("reopened", request, problem=str(problem), by=decision.by)
+        else:
+            record.state.extend(events)
+
+    def _answer(self, request: RequestState) -> Flow[Any]:
+        answer = self._task.run.answers.get(request.id, NO_ANSWER)
+        if answer is NO_ANSWER:
+            if request.id not in self._bare:
+                self._bare[request.id] = yield from self._task.take_bare(request.id)
+            answer = self._bare[request.id]
+            if answer is not NO_ANSWER and self._record.in_inbox:
+                raise ApprovalError(
+                    f"{request.name} did not run: a graph with an inbox takes no bare answer. "
+                    f"Use inbox.decide({request.id!r}, ...), or resume with "
+                    f"Command(resume={{{request.id!r}: decision}})."
+                )
+        if answer is not NO_ANSWER and request.policy:
+            raise ApprovalError(
+                f"{request.name} did not run: its request has a policy, which a resume cannot "
+                f"satisfy. Use inbox.decide({request.id!r}, decision, by=..., roles=...)."
+            )
+        return answer
+
+    def _check_data(self, request: RequestState, decision: Decision) -> None:
+        if decision.type not in request.asked["allowed_decisions"]:
+            return  # the vote says so, which is the more useful error
+        if decision.type == "approve" or decision.type == "edit":
+            parsed_data(self._gate, decision.data)
+
+
+def parsed_data(gate: Gate, data: Any) -> Any:
+    """A reviewer's `data` as the `response_schema` type. Raises ValidationError."""
+    if gate.data is None:
+        if data is not None:
+            raise invalid([(("data",), "This request takes no data: leave it out")])
+        return None
+    try:
+        return gate.data.validate_python({} if data is None else data)
+    except ValidationError as error:
+        raise invalid((("data", *each["loc"]), each["msg"]) for each in error.errors()) from None

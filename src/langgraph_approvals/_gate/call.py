@@ -1,0 +1,33 @@
+"""What an adapter hands to the gate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from langchain_core.runnables import RunnableConfig
+
+from .._flow import Step
+from .._runtime.toolnode import Host
+
+Effect: TypeAlias = Callable[[dict[str, Any], dict[str, Any], RunnableConfig], Step]
+"""Makes the step that runs the tool, from its input, its parsed input and its config."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Call:
+    name: str
+    args: dict[str, Any]
+    """As they arrived, injected ones too."""
+    config: RunnableConfig
+    effect: Effect | None
+    """None for `request_approval`."""
+    tool_call_id: str | None = None
+    """None where code, and not a model, made the call."""
+    source: object = None
+    """The config object that the caller passed, by which a retry is known."""
+    host: Host | None = None
+    for_customer: bool = False
+    """The result ends the run (`return_direct`), so a customer reads it and not the model."""
+    in_thread: bool = False
+    """The effect runs in a thread, which goes on when the task that waits for it is cancelled."""
+    on_bad_arguments: Callable[[Any], str] | None = None

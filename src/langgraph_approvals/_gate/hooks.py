@@ -1,0 +1,115 @@
+"""The user's callables and format strings, bound to a tool's arguments by name."""
+
+import difflib
+import inspect
+import re
+import string
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import Any
+
+from .._flow import Flow, user_code
+from .._rules.errors import ApprovalError, Refused
+from .._rules.text import MASK
+
+
+def nearest(name: str, known: Collection[str]) -> str:
+    """A sentence that points from a wrong name to the right one."""
+    if close := difflib.get_close_matches(name, known, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"The choices are: {', '.join(sorted(known)) or 'none'}."
+
+
+def no_such_argument(tool: str, option: str, name: str, known: Collection[str]) -> TypeError:
+    return TypeError(
+        f"`{option}` names {name!r}, which is not an argument of {tool}. {nearest(name, known)}"
+    )
+
+
+class Hook:
+    """A callable that takes any subset of the tool's arguments."""
+
+    def __init__(
+        self, tool: str, option: str, function: Callable[..., Any], known: Collection[str]
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"`{option}` of {tool} must be a callable, not {function!r}.")
+        self._label = f"`{option}` of {tool}"
+        self._function = function
+        self._takes_all = False
+        self._parameters: list[inspect.Parameter] = []
+        bound = function.keywords if isinstance(function, partial) else {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                self._takes_all = True
+            elif parameter.kind is parameter.VAR_POSITIONAL or name in bound:
+                continue
+            elif name in known:
+                self._parameters.append(parameter)
+            else:
+                raise no_such_argument(tool, option, name, known)
+
+    def __call__(self, values: Mapping[str, Any]) -> Flow[Any]:
+        """Raises Refused as it is, and anything else as an ApprovalError."""
+        positional = []
+        named = dict(values) if self._takes_all else {}
+        for parameter in self._parameters:
+            missing = None if parameter.default is parameter.empty else parameter.default
+            named[parameter.name] = values.get(parameter.name, missing)
+            if parameter.kind is parameter.POSITIONAL_ONLY:
+                positional.append(named.pop(parameter.name))
+        try:
+            return (yield from user_code(self._function, *positional, **named))
+        except Refused:
+            raise
+        except Exception as error:
+            # Its text may hold a redacted value, and stays in the traceback.
+            raise self.error(f"raised {type(error).__name__}", "Fix the cause") from error
+
+    def error(self, what: str, fix: str) -> ApprovalError:
+        return ApprovalError(
+            f"{self._label} {what}, so the effect did not run. {fix}, then resume the thread."
+        )
+
+
+class _Mask:
+    """Stays a mask under any format spec, attribute or index."""
+
+    def __format__(self, spec: str) -> str:
+        return MASK
+
+    def __repr__(self) -> str:
+        return MASK
+
+    def __getattr__(self, name: str) -> "_Mask":
+        return self
+
+    def __getitem__(self, key: object) -> "_Mask":
+        return self
+
+
+class Template:
+    """A developer's format string over the arguments. The values are never formatted again."""
+
+    def __init__(self, tool: str, option: str, text: str, known: Collection[str]) -> None:
+        self._label = f"`{option}` of {tool}"
+        self._text = text
+        try:
+            fields = [field for _, field, _, _ in string.Formatter().parse(text)]
+        except ValueError as error:
+            raise ValueError(
+                f"{self._label} is not a format string ({error}). Double a literal brace."
+            ) from None
+        self.names = {re.split(r"[.\[]", field)[0] for field in fields if field is not None}
+        for name in self.names - set(known):
+            raise no_such_argument(tool, option, name, known)
+
+    def render(self, values: Mapping[str, Any], masked: Collection[str] = ()) -> str:
+        fields = {name: _Mask() if name in masked else values.get(name) for name in self.names}
+        try:
+            return self._text.format_map(fields)
+        except Exception as error:
+            raise ApprovalError(
+                f"{self._label} could not be filled in ({type(error).__name__}), so the effect "
+                "did not run. Fix the format string or use a callable, then resume the thread."
+            ) from error

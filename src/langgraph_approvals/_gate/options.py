@@ -1,0 +1,213 @@
+"""The options of `requires_approval`, checked once, at decoration."""
+
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, TypeAlias, TypeVar
+
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
+
+from .._rules.decisions import DECISION_TYPES, DecisionType
+from .._rules.policy import Policy
+from .._rules.request import ApprovalRequest
+from .._rules.schema import Schema, decision_schema, edit_schema
+from .._rules.state import Event, Mode
+from .._rules.values import portable
+from .hooks import Hook, Template, nearest, no_such_argument
+from .signature import Signature
+
+T = TypeVar("T")
+Gives: TypeAlias = Callable[..., T | Awaitable[T]]
+
+
+class ApprovalOptions(TypedDict, total=False):
+    """The keyword options of `requires_approval`, and of each tool in `ApprovalMiddleware`.
+
+    Callables may be sync or async. They take any subset of the tool's arguments by name, parsed
+    as the tool would get them, and injected ones too.
+
+    Attributes:
+        validate: Business rules: a callable or a list. They run before a reviewer is asked, and
+            again just before the effect. Raise `Refused(message)` or return `False` to refuse;
+            return `None` or `True` to pass.
+        when: Return `False` to run the call without asking. It is still validated, run once and
+            recorded.
+        description: The line that the reviewer reads: a format string over the arguments, or a
+            callable.
+        details: Returns facts from the application's own data, shown beside the arguments.
+        pin: Names of details that must be unchanged when the effect starts. If one changed, a
+            new request replaces this one.
+        allowed_decisions: A subset of `approve`, `edit`, `reject` and `respond`. Default: all.
+        editable: The arguments that an edit may change. Default: all but the redacted ones.
+        response_schema: A Pydantic model, `TypedDict` or dataclass for what the reviewer must
+            add, as `data`, to approve or edit. The effect reads it from `current_approval()`.
+        expires_after: A decision later than this does not run the effect.
+        redact: Arguments and details to mask wherever this library shows, sends or logs them.
+            The tool's result is not masked.
+        on_request: Called with each new `ApprovalRequest`, once. If it raises, that is logged
+            and the request stands.
+        idempotent: Entered again after a failure or a crash, the effect runs again without
+            asking, under the same `idempotency_key`.
+        key: A business key: a format string such as `"return:{order_id}"`, or a callable. While
+            one call holds it, another is refused. Needs an inbox.
+        policy: Who may decide: a `Policy`, or a callable that returns one. Needs an inbox.
+    """
+
+    validate: Gives[bool | None] | Sequence[Gives[bool | None]] | None
+    when: Gives[bool] | None
+    description: str | Gives[str] | None
+    details: Gives[Mapping[str, Any]] | None
+    pin: Collection[str] | None
+    allowed_decisions: Collection[DecisionType] | None
+    editable: Collection[str] | None
+    response_schema: type[Any] | None
+    expires_after: timedelta | None
+    redact: Collection[str] | None
+    on_request: Callable[[ApprovalRequest], object] | None
+    idempotent: bool
+    key: str | Gives[str] | None
+    policy: Policy | Gives[Policy | None] | None
+
+
+def check_option_names(options: Iterable[str]) -> None:
+    known = ApprovalOptions.__optional_keys__
+    for name in set(options) - known:
+        raise TypeError(f"There is no approval option {name!r}. {nearest(name, known)}")
+
+
+class Gate:
+    """One tool's options, ready for use."""
+
+    def __init__(
+        self, name: str, signature: Signature, options: ApprovalOptions, mode: Mode = "review"
+    ) -> None:
+        check_option_names(options)
+        self._name = name
+        self.signature = signature
+        self.mode: Mode = mode
+        rules: Any = options.get("validate") or ()
+        self.validate = [
+            Hook(name, "validate", rule, signature.names)
+            for rule in (rules if isinstance(rules, list | tuple) else [rules])
+        ]
+        self.when = self._hook("when", options.get("when"))
+        self.details = self._hook("details", options.get("details"))
+        self.description = self._text("description", options.get("description"))
+        self.key = self._text("key", options.get("key"))
+        policy = options.get("policy")
+        self.policy = policy if isinstance(policy, Policy) else self._hook("policy", policy)
+        self.pin = _names("pin", options.get("pin"))
+        self.redact = _names("redact", options.get("redact"))
+        editable = options.get("editable")
+        self._editable = None if editable is None else _names("editable", editable)
+        self.allowed = self._allowed(options.get("allowed_decisions"))
+        self.expires_after = options.get("expires_after")
+        self.on_request = options.get("on_request")
+        self.idempotent = options.get("idempotent", False)
+        self.data, self.data_schema = self._response(options.get("response_schema"))
+        self._schemas: dict[tuple[Any, ...], Schema] = {}
+        self._check_values()
+        self._check_names()
+
+    def _hook(self, option: str, value: Any) -> Hook | None:
+        return None if value is None else Hook(self._name, option, value, self.signature.names)
+
+    def _text(self, option: str, value: Any) -> Hook | Template | None:
+        if isinstance(value, str):
+            return Template(self._name, option, value, self.signature.names)
+        return self._hook(option, value)
+
+    def _allowed(self, given: Collection[str] | None) -> list[str]:
+        chosen = DECISION_TYPES if given is None else _names("allowed_decisions", given)
+        for kind in set(chosen) - set(DECISION_TYPES):
+            raise ValueError(f"There is no decision {kind!r}. {nearest(kind, DECISION_TYPES)}")
+        if not chosen:
+            raise ValueError(f"`allowed_decisions` of {self._name} is empty. Allow at least one.")
+        return [kind for kind in DECISION_TYPES if kind in chosen]
+
+    def _response(self, kind: type[Any] | None) -> tuple[TypeAdapter[Any] | None, Schema | None]:
+        if kind is None:
+            return None, None
+        if not isinstance(kind, type):
+            raise TypeError(
+                f"`response_schema` of {self._name} must be a Pydantic model, a TypedDict or a "
+                f"dataclass, not {kind!r}."
+            )
+        adapter = TypeAdapter(kind)
+        return adapter, portable(adapter.json_schema())
+
+    def _check_values(self) -> None:
+        name, after = self._name, self.expires_after
+        if after is not None and not isinstance(after, timedelta):
+            raise TypeError(f"`expires_after` of {name} must be a timedelta, not {after!r}.")
+        if after is not None and after <= timedelta(0):
+            raise ValueError(f"`expires_after` of {name} must be longer than zero.")
+        if not isinstance(self.idempotent, bool):
+            raise TypeError(f"`idempotent` of {name} must be True or False.")
+        if self.on_request is not None and not callable(self.on_request):
+            raise TypeError(f"`on_request` of {name} must be a callable that takes the request.")
+        if self.pin and not self.details:
+            raise TypeError(f"`pin` of {name} names details, so it needs `details` too.")
+
+    def _check_names(self) -> None:
+        name, signature = self._name, self.signature
+        own = signature.names - signature.injected - {signature.config_name}
+        for each in self._editable or ():
+            if each not in own:
+                raise no_such_argument(name, "editable", each, own)
+            if each in self.redact:
+                raise TypeError(f"{each!r} of {name} is redacted, so it cannot be editable.")
+        for each in self.redact:
+            if each not in signature.names and not self.details:
+                raise no_such_argument(name, "redact", each, own)
+            if each in signature.generated:
+                raise TypeError(
+                    f"{each!r} of {name} has a generated default, which the ledger would have to "
+                    "keep, so it cannot be redacted. Generate it inside the tool."
+                )
+
+    def hidden(self, given: Iterable[str] = ()) -> set[str]:
+        """The keys whose values are masked."""
+        return {key for name in self.redact for key in self.signature.spellings(name, given)}
+
+    def editable(self, given: Collection[str]) -> list[str]:
+        if "edit" not in self.allowed:
+            return []
+        signature = self.signature
+        keys = [name if name in given else key for name, key in signature.keys.items()]
+        if signature.takes_others:
+            keys += [key for key in given if key not in keys]
+        if self._editable is not None:
+            chosen = {key for name in self._editable for key in signature.spellings(name, given)}
+            keys = [key for key in keys if key in chosen]
+        hidden = self.hidden(given)
+        return [key for key in keys if key not in hidden]
+
+    @cached_property
+    def args_schema(self) -> Schema | None:
+        if "edit" not in self.allowed:
+            return None
+        whole = self.signature.schema()
+        editable = self.editable(list(whole.get("properties", ())))
+        schema: Schema = portable(edit_schema(whole, editable, self.hidden()))
+        return schema
+
+    def decision_schema(self, asked: Event) -> Schema:
+        """Built once for each tool, unless a deploy has changed the schemas during the wait."""
+        if asked.get("args_schema") is not self.args_schema or (
+            asked.get("data_schema") is not self.data_schema
+        ):
+            return decision_schema(asked)
+        key = (asked["name"], *asked["allowed_decisions"])
+        if key not in self._schemas:
+            self._schemas[key] = decision_schema(asked)
+        return self._schemas[key]
+
+
+def _names(option: str, given: Collection[str] | None) -> tuple[str, ...]:
+    # A lone string is one name, not a collection of letters.
+    names = (given,) if isinstance(given, str) else tuple(given or ())
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"`{option}` must be a list of names, not {given!r}.")
+    return names

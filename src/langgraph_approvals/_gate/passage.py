@@ -1,0 +1,383 @@
+"""One call's way through the gate: check, ask, decide, check again, claim, run, record.
+
+The flow starts from the top on every resume. It reads the call's status from the ledger, takes
+the step that belongs to that status, and goes round until the call has a result or has to wait.
+"""
+
+import logging
+from typing import Any
+
+from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, is_invalid_resume
+from langgraph.types import Interrupt
+from pydantic import ValidationError
+
+from .. import _clock
+from .._flow import Flow, shielded, user_code
+from .._ledger import heartbeat
+from .._ledger.protocol import INBOX_KEY, KeyHeld, Stopped
+from .._ledger.record import LostRace, Record, open_record
+from .._rules import voting
+from .._rules.errors import ApprovalError, NotApproved, Refused
+from .._rules.request import interrupt_value, public_request
+from .._rules.state import RequestState
+from .._rules.text import clipped, visible
+from .._rules.values import MAX_TEXT_BYTES, digest, jsonable, over_limit
+from .._runtime.run import invalid_resume
+from .._runtime.scope import Scope
+from .._runtime.task import Task
+from .._runtime.toolnode import Postponed
+from . import replies, rivals
+from .answers import Answers, parsed_data
+from .arguments import Arguments, Binder, Changed
+from .call import Call
+from .effect import Attempt, FromEffect, new_claim
+from .options import Gate
+from .questions import Questions, require_inbox
+from .signature import BadArguments
+
+logger = logging.getLogger("langgraph_approvals")
+
+_GO_ON: Any = object()
+_KEY_HELD = "another request for the same thing is waiting or has been carried out"
+_STOPPED = "An emergency stop holds this effect back. It goes ahead after `approvals unpause`."
+
+
+def through_gate(gate: Gate, call: Call) -> Flow[Any]:
+    """The tool's result, a message in its place, or for `request_approval` the ended request."""
+    task = Task(call.name, call.config, call.host)
+    try:
+        passage = yield from _Passage.begin(gate, call, task)
+        return (yield from passage.advance())
+    except FromEffect as wrapped:
+        task.expect_retry()
+        stop = wrapped.error
+    except Exception as error:
+        stop = error if _is_ours(error) else _closed(call, error)
+        # Retry middleware would hand a bad answer's error to the model, and use the request up.
+        if call.host and (call.host.can_postpone or is_invalid_resume(stop)):
+            task.postpone(stop)
+            return Postponed(task.stop)
+    raise stop
+
+
+def _is_ours(error: Exception) -> bool:
+    return isinstance(error, GraphBubbleUp) or is_invalid_resume(error)
+
+
+def _closed(call: Call, error: Exception) -> ApprovalError:
+    closed = ApprovalError(
+        f"{call.name} did not run, because the gate met a {type(error).__name__}. If the "
+        "checkpointer or the inbox is down, resume the thread when it is back."
+    )
+    closed.__cause__ = error
+    return closed
+
+
+class _Passage:
+    def __init__(
+        self, gate: Gate, call: Call, task: Task, record: Record, binder: Binder, secret: str
+    ) -> None:
+        self.gate = gate
+        self.call = call
+        self.task = task
+        self.record = record
+        self.binder = binder
+        self.questions = Questions(gate, call, task, binder, secret)
+        self.answers = Answers(gate, task, record)
+        self.too_big: str | None = None
+        self.key_is_held = False
+        self.just_checked: Arguments | None = None
+
+    @classmethod
+    def begin(cls, gate: Gate, call: Call, task: Task) -> Flow["_Passage"]:
+        attachment = task.configurable.get(INBOX_KEY)
+        if attachment is None:
+            require_inbox(gate, call.name)
+        names = gate.signature.injected
+        given = {key: value for key, value in call.args.items() if key not in names}
+        injected = {key: value for key, value in call.args.items() if key in names}
+        if too_big := over_limit(given):
+            given = {}
+        try:
+            plain = {too_big: None} if too_big else jsonable(given)
+        except ValueError as error:
+            raise ApprovalError(
+                f"{call.name} did not run: an argument has no JSON form, so a reviewer cannot be "
+                "shown it. Pass an id instead, or mark the argument with InjectedToolArg."
+            ) from error
+        secret = task.identify(call.tool_call_id, plain, call.source)
+        record = yield from open_record(task.saver, task.thread_id, attachment, digest(secret))
+        if attachment and not record.in_inbox and record.state.current.is_open:
+            require_inbox(gate, call.name, asked_before=True)
+        binder = Binder(gate, given, injected, call.tool_call_id)
+        passage = cls(gate, call, task, record, binder, secret)
+        passage.too_big = too_big
+        return passage
+
+    def advance(self) -> Flow[Any]:
+        yield from rivals.stop_if_duplicate(self.record, self.task.run)
+        while True:
+            try:
+                result = yield from self._step()
+            except LostRace:
+                rivals.stop_if_taken_over(self.record)
+            except KeyHeld:
+                if self.key_is_held:
+                    raise
+                self.key_is_held = True
+                self.record.unstage()
+            else:
+                if result is not _GO_ON:
+                    return result
+                continue
+            self.answers.start_over()
+            self.just_checked = None
+
+    def _step(self) -> Flow[Any]:
+        state = self.record.state
+        if not state.requests:
+            return self._check_and_ask()
+        request = state.current
+        if request.status == "pending":
+            return self._decide(request)
+        if request.is_open:
+            return self._check_again_and_run(request)
+        if request.status == "running":
+            return self._meet_claim(request)
+        if request.status in ("failed", "unknown") and not request.settled:
+            return self._recover(request)
+        return self._reply(request)
+
+    # Check and ask
+
+    def _check_and_ask(self) -> Flow[Any]:
+        record, questions, mode = self.record, self.questions, self.gate.mode
+        if rejection := self.task.earlier_rejection(self.binder.given):
+            return rejection.model_copy(update={"tool_call_id": self.call.tool_call_id, "id": None})
+        try:
+            if self.too_big or self.key_is_held:
+                raise Refused(self.too_big or _KEY_HELD)
+            arguments = self.binder.fresh()
+            yield from questions.validate(arguments)
+            if not (yield from questions.needs_review(arguments)):
+                mode = "automatic"
+            record.state.extend([(yield from questions.request(mode, arguments))])
+        except (Refused, BadArguments) as refusal:
+            shown = self.binder.masked(self.binder.given)
+            record.state.extend([questions.bare_request(mode, args=shown)])
+            record.stage(
+                "refused", record.state.current, stage="before", message=self._why(refusal)
+            )
+            return _GO_ON
+        if mode in ("automatic", "once"):
+            approve = {"type": "approve"}
+            record.stage("decided", record.state.current, decision=approve, automatic=True)
+            self.just_checked = arguments
+        return _GO_ON
+
+    # Decide
+
+    def _decide(self, request: RequestState) -> Flow[Any]:
+        if voting.is_overdue(request, _clock.now()):
+            yield from self.task.take_bare(request.id)
+            self.record.stage("expired", request)
+            return _GO_ON
+        yield from self._hear(request)
+        if request.status != "pending":
+            return _GO_ON
+        is_new = request.asked in self.record.staged
+        yield from self.record.commit()
+        if is_new and self.gate.on_request:
+            try:
+                yield from user_code(self.gate.on_request, public_request(request))
+            except Exception:
+                logger.exception("`on_request` of %s raised. The request stands.", request.name)
+        raise self._pause(request)
+
+    def _hear(self, request: RequestState) -> Flow[None]:
+        try:
+            yield from self.answers.hear(request)
+        except ValidationError as error:
+            self._pause(request)
+            raise invalid_resume(error) from None
+
+    def _pause(self, request: RequestState, problem: str | None = None) -> GraphInterrupt:
+        schema = self.gate.decision_schema(request.asked)
+        value = interrupt_value(request, problem)
+        return self.task.show([Interrupt(value, request.id, response_schema=schema)])
+
+    # Check again, claim and run
+
+    def _check_again_and_run(self, request: RequestState) -> Flow[Any]:
+        record = self.record
+        yield from self._hear(request)  # an answer that contradicts the decision stops the run
+        is_edit = request.decision["type"] == "edit"
+        try:
+            data = (
+                parsed_data(self.gate, request.decision.get("data"))
+                if request.mode in ("review", "node")
+                else None
+            )
+        except ValidationError as error:
+            problems = BadArguments((each["loc"], each["msg"]) for each in error.errors())
+            record.stage("reopened", request, problem=visible(f"The data is not valid: {problems}"))
+            return _GO_ON
+        try:
+            arguments = self.just_checked or (yield from self._check_again(request))
+            if arguments is None:
+                return _GO_ON
+            edited = (
+                {**arguments.fixed, "key": (yield from self.questions.key(arguments))}
+                if is_edit
+                else {}
+            )
+        except (Refused, BadArguments) as refusal:
+            why = self._why(refusal)
+            if is_edit:
+                record.stage("reopened", request, problem=visible(f"The edit was refused: {why}"))
+            else:
+                record.stage("refused", request, stage="after", message=why)
+            return _GO_ON
+        record.stage("checked", request, **edited)
+        if self.call.effect is None:
+            record.stage("released", request)
+            yield from self._commit_unless_stopped(request)
+            return _GO_ON
+        return (yield from self._run(request, arguments, data))
+
+    def _check_again(self, request: RequestState) -> Flow[Arguments | None]:
+        """The arguments to run with, or None if the question changed and has to be asked anew."""
+        questions, decision = self.questions, request.decision
+        is_edit = decision["type"] == "edit"
+        if self.key_is_held:
+            raise Refused(_KEY_HELD)
+        problem = None
+        try:
+            if is_edit:
+                arguments = self.binder.after_edit(request.asked, decision["edited_action"]["args"])
+            else:
+                arguments = self._recorded(request)
+        except Changed as changed:
+            arguments, problem = changed.now, "The tool now reads these arguments differently."
+        yield from questions.validate(arguments)
+        if not problem and (pins := (yield from questions.changed_pins(request, arguments))):
+            problem = f"This changed after the request was made: {', '.join(pins)}."
+        if not problem and is_edit and request.decided:
+            roles = request.decided.get("roles", ())
+            policy, before = (yield from questions.policy(arguments)), request.policy
+            unchanged = policy == before and (policy is None or policy.quorum == 1)
+            if not unchanged and (
+                (before and before.quorum > 1) or not voting.settles_alone(policy, roles)
+            ):
+                problem = "The arguments were edited, so earlier approvals do not count."
+        if not problem:
+            return arguments
+        mode = "review" if request.mode in ("automatic", "once") else request.mode
+        edit_of = request.id if is_edit else request.asked.get("edit_of")
+        new = yield from questions.request(
+            mode, arguments, replaces=request.id, problem=problem, edit_of=edit_of
+        )
+        self.record.stage("cancelled", request, reason=problem, replaced_by=new["request_id"])
+        self.record.state.extend([new])
+        return None
+
+    def _recorded(self, request: RequestState) -> Arguments:
+        return self.binder.as_recorded(request.final, edited=replies.was_edited(request))
+
+    def _run(
+        self, request: RequestState, arguments: Arguments, data: Any, scope: Scope | None = None
+    ) -> Flow[Any]:
+        record = self.record
+        claim = new_claim(record, request)
+        yield from self._commit_unless_stopped(request)
+        scope = scope or Scope(self.task, record.call, request.paused)
+        attempt = Attempt(self.call, self.task, record, self.questions, request, scope, claim)
+        flow = attempt.run(arguments, self.binder.injected, data)
+        return (yield from shielded(flow) if self.call.in_thread else flow)
+
+    def _commit_unless_stopped(self, request: RequestState) -> Flow[None]:
+        record = self.record
+        try:
+            yield from record.commit()
+        except Stopped:
+            record.unstage("checked", "started", "released")
+            held = record.state.find(request.id)
+            assert held
+            if not held.held:
+                record.stage("held", held)
+            yield from record.commit()
+            raise self._pause(held, _STOPPED) from None
+
+    # An effect that has started before
+
+    def _meet_claim(self, request: RequestState) -> Flow[Any]:
+        assert request.started
+        if request.waiting_inside:
+            scope = Scope(self.task, self.record.call, request.paused)
+            if not (yield from scope.collect_answers()):
+                raise self.task.show(scope.interrupts)
+            return (
+                yield from self._run(request, self._recorded(request), self._data(request), scope)
+            )
+        if not (yield from heartbeat.is_dead(self.record, request.started)):
+            raise rivals.in_other_hands(request)
+        self.record.stage("unknown", request, claim=request.started["claim"])
+        return _GO_ON
+
+    def _recover(self, request: RequestState) -> Flow[Any]:
+        if self.gate.idempotent:
+            try:
+                arguments = self._recorded(request)
+                yield from self.questions.validate(arguments)
+                changed = yield from self.questions.changed_pins(request, arguments)
+            except (Refused, BadArguments, Changed):
+                changed = ["rules"]  # perhaps because the first attempt did take effect
+            if not changed:
+                self.record.stage("checked", request, **_kept_edit(request))
+                return (yield from self._run(request, arguments, self._data(request)))
+        if request.status == "failed":
+            self.task.expect_retry()
+            return (yield from self._reply(request))
+        self.record.state.extend([self.questions.outcome_request(request)])
+        return _GO_ON
+
+    def _data(self, request: RequestState) -> Any:
+        return (
+            parsed_data(self.gate, request.decision.get("data"))
+            if request.mode == "review"
+            else None
+        )
+
+    # Reply
+
+    def _reply(self, request: RequestState) -> Flow[Any]:
+        call = self.call
+        yield from self.record.commit()
+        if call.effect is None:
+            return request
+        ended = request.ended or {}
+        if "result" in ended and not (request.settled and request.status == "failed"):
+            result = self.task.saver.unpack(ended["result"])
+            if ended.get("raised"):
+                raise FromEffect(ParentCommand(result))
+            return result
+        if call.tool_call_id is None:
+            text = replies.explanation(request)
+            if request.status == "responded":
+                text = f"{request.name} gave no result. A reviewer answered instead: {text}"
+            raise NotApproved(text, request.status, request.id, replies.reason(request))
+        return replies.message(request, call.tool_call_id, for_customer=call.for_customer)
+
+    def _why(self, refusal: Exception) -> str:
+        text = str(refusal) or "a business rule does not allow it"
+        if isinstance(refusal, BadArguments):
+            handler, cause = self.call.on_bad_arguments, refusal.__cause__
+            text = handler(cause) if handler and cause else f"the arguments are not valid ({text})"
+        return clipped(self.questions.scrub(text), MAX_TEXT_BYTES // 4)
+
+
+def _kept_edit(request: RequestState) -> dict[str, Any]:
+    final = request.final
+    if final is request.asked:
+        return {}
+    return {key: final.get(key) for key in ("args", "parsed_args", "defaulted", "key")}

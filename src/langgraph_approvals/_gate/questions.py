@@ -1,0 +1,229 @@
+"""The user's rules, and the `requested` event that they add up to."""
+
+import hashlib
+import hmac
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from .. import _clock
+from .._flow import Flow
+from .._rules.errors import ApprovalError, Refused
+from .._rules.policy import Policy, policy_to_json
+from .._rules.state import Event, Mode, RequestState, event
+from .._rules.text import MASK, clipped, scrubbed, shown, visible
+from .._rules.values import digest, jsonable, over_limit
+from .._runtime.task import Task
+from .arguments import Arguments, Binder
+from .call import Call
+from .hooks import Hook, Template, nearest
+from .options import Gate
+
+logger = logging.getLogger("langgraph_approvals")
+
+_MAX_DESCRIPTION = 4_000
+_MAX_KEY = 1_000
+_ARGS_PIN = "args"
+
+
+class Questions:
+    """Everything that one call asks of the user's callables."""
+
+    def __init__(self, gate: Gate, call: Call, task: Task, binder: Binder, secret: str) -> None:
+        self._gate = gate
+        self._call = call
+        self._task = task
+        self._binder = binder
+        self._secret = secret
+        given = binder.given
+        self._secrets: list[Any] = [jsonable(given[k]) for k in gate.hidden(given) if k in given]
+
+    def scrub(self, value: Any) -> Any:
+        return scrubbed(value, self._secrets) if self._secrets else value
+
+    def _values(self, arguments: Arguments) -> dict[str, Any]:
+        self._secrets += [each for each in arguments.secrets.values() if each not in self._secrets]
+        signature = self._gate.signature
+        values = {**self._binder.injected, **signature.by_name(arguments.parsed)}
+        if signature.config_name:
+            values[signature.config_name] = self._call.config
+        return values
+
+    def validate(self, arguments: Arguments) -> Flow[None]:
+        """Raises Refused."""
+        values = self._values(arguments)
+        for rule in self._gate.validate:
+            verdict = yield from rule(values)
+            if verdict is False:
+                raise Refused("a business rule does not allow it")
+            if verdict is not None and verdict is not True:
+                raise rule.error(
+                    f"returned a {type(verdict).__name__}",
+                    "Raise Refused(message) to refuse, or return None to pass",
+                )
+
+    def needs_review(self, arguments: Arguments) -> Flow[bool]:
+        if (when := self._gate.when) is None:
+            return True
+        verdict = yield from when(self._values(arguments))
+        if not isinstance(verdict, bool):
+            raise when.error(f"returned a {type(verdict).__name__}", "Return True or False")
+        return verdict
+
+    def policy(self, arguments: Arguments) -> Flow[Policy | None]:
+        policy = self._gate.policy
+        if not isinstance(policy, Hook):
+            return policy
+        made = yield from policy(self._values(arguments))
+        if made is not None and not isinstance(made, Policy):
+            raise policy.error(f"returned a {type(made).__name__}", "Return a Policy")
+        return made
+
+    def key(self, arguments: Arguments) -> Flow[str | None]:
+        source = self._gate.key
+        if source is None:
+            return None
+        key = yield from self._text(source, self._values(arguments), ())
+        # Other threads must arrive at the same text, so this hash cannot have a key.
+        secret = self._gate.redact and (
+            isinstance(source, Hook) or source.names & {*self._gate.redact}
+        )
+        return f"sha256:{digest(key)}" if secret or len(key) > _MAX_KEY else key
+
+    def facts(self, arguments: Arguments) -> Flow[tuple[dict[str, Any], dict[str, str]]]:
+        """The details as shown, and a keyed hash of each thing that must not change."""
+        gate, details = self._gate, {}
+        if hook := gate.details:
+            made = yield from hook(self._values(arguments))
+            if not isinstance(made, Mapping):
+                raise hook.error(f"returned a {type(made).__name__}", "Return a dict")
+            if problem := over_limit(dict(made)):
+                raise hook.error(f"returned too much ({problem})", "Return less")
+            try:
+                details = jsonable(made)
+            except ValueError as error:
+                raise hook.error("returned a value with no JSON form", "Convert it") from error
+            for name in gate.pin:
+                if name not in details:
+                    raise hook.error(
+                        f"has no {name!r}, which `pin` names ({nearest(name, details)})",
+                        "Return it, as None if there is no value",
+                    )
+            for name in set(gate.redact) - gate.signature.names - details.keys():
+                logger.warning(
+                    "`redact` of %s names %r, which is no detail.", self._call.name, name
+                )
+        pins = {f"details.{name}": self._hash(details[name]) for name in gate.pin}
+        if arguments.secrets:
+            pins[_ARGS_PIN] = self._hash(arguments.secrets)
+        self._secrets += [details[name] for name in gate.redact if name in details]
+        masked = {name: MASK if name in gate.redact else value for name, value in details.items()}
+        return self.scrub(masked), pins
+
+    def changed_pins(self, request: RequestState, arguments: Arguments) -> Flow[list[str]]:
+        """What the reviewer relied on that is different now."""
+        before: dict[str, str] = request.asked.get("pins", {})
+        if not before:
+            return []
+        if self._gate.pin:
+            _, now = yield from self.facts(arguments)
+        else:
+            now = {_ARGS_PIN: self._hash(arguments.secrets)}
+        return [
+            "a redacted argument" if name == _ARGS_PIN else name.removeprefix("details.")
+            for name in before
+            if now.get(name) != before[name]
+        ]
+
+    def _hash(self, value: Any) -> str:
+        return hmac.new(self._secret.encode(), digest(value).encode(), hashlib.sha256).hexdigest()
+
+    def _text(self, source: Hook | Template, values: dict[str, Any], masked: Any) -> Flow[str]:
+        if isinstance(source, Template):
+            return source.render(values, masked)
+        text = yield from source(values)
+        if not isinstance(text, str):
+            raise source.error(f"returned a {type(text).__name__}", "Return a string")
+        return text
+
+    def request(self, mode: Mode, arguments: Arguments, **more: Any) -> Flow[Event]:
+        """A new request about these arguments."""
+        gate = self._gate
+        fields: dict[str, Any] = {**arguments.fixed, "key": (yield from self.key(arguments))}
+        if mode in ("review", "node"):
+            details, pins = yield from self.facts(arguments)
+            policy = yield from self.policy(arguments)
+            fields.update(
+                details=details or None,
+                pins=pins or None,
+                policy=policy_to_json(policy) if policy else None,
+                allowed_decisions=gate.allowed,
+                editable=gate.editable(arguments.fixed["args"]),
+                args_schema=gate.args_schema,
+                data_schema=gate.data_schema,
+            )
+            if gate.expires_after:
+                fields["expires_at"] = (_clock.now() + gate.expires_after).isoformat()
+        if gate.description:
+            text = yield from self._text(gate.description, self._values(arguments), gate.redact)
+            fields["description"] = visible(clipped(self.scrub(text), _MAX_DESCRIPTION))
+        return self.bare_request(mode, **fields, **more)
+
+    def outcome_request(self, effect: RequestState) -> Event:
+        """The question whether an effect happened."""
+        asked, final = effect.asked, effect.final
+        return self.bare_request(
+            "outcome",
+            args=final["args"],
+            parsed_args=final.get("parsed_args"),
+            details=asked.get("details"),
+            description=f"Did this happen? {asked['description']}",
+            problem=(
+                "The effect started, and its run stopped before the outcome was recorded. Check "
+                "the other system. If it happened, respond with the result. If not, reject."
+            ),
+            allowed_decisions=["reject", "respond"],
+            policy={**asked["policy"], "quorum": 1} if "policy" in asked else None,
+            replaces=effect.id,
+        )
+
+    def bare_request(self, mode: Mode, **fields: Any) -> Event:
+        call, task = self._call, self._task
+        listed = (
+            ", ".join(f"{visible(k)}={shown(v)}" for k, v in fields["args"].items())
+            if "description" not in fields
+            else ""
+        )
+        common: dict[str, Any] = {
+            "mode": mode,
+            "name": call.name,
+            "thread_id": task.thread_id,
+            "tool_call_id": call.tool_call_id,
+            "position": task.position,
+            "message_key": task.message_key,
+            "checkpoint_id": task.run.checkpoint_id,
+            "description": clipped(f"{call.name}({listed})", 200),
+            "allowed_decisions": [],
+            "editable": [],
+            "requested_by": _requester(call),
+        }
+        return event("requested", _clock.new_id(), _clock.now(), **(common | fields))
+
+
+def _requester(call: Call) -> str | None:
+    config = call.config
+    who = config.get("configurable", {}).get("requested_by")
+    if who is None:
+        who = config.get("metadata", {}).get("requested_by")
+    return None if who is None else str(who)
+
+
+def require_inbox(gate: Gate, name: str, *, asked_before: bool = False) -> None:
+    fix = (
+        "Its request is older than the inbox: use cancel_pending(), and let the agent ask again."
+        if asked_before
+        else 'Nobody was asked. Use graph = Inbox().attach(graph, name="...").'
+    )
+    for option, value in (("policy", gate.policy), ("key", gate.key)):
+        if value is not None:
+            raise ApprovalError(f"{name} did not run: its `{option}` needs an inbox. {fix}")

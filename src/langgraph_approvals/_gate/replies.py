@@ -1,0 +1,119 @@
+"""What the model, or the code that called, is told."""
+
+import dataclasses
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langgraph.types import Command
+
+from .._rules.edits import changes
+from .._rules.state import RequestState
+
+_NO_RETRY = "Do not try it again unless the user asks."
+_FOR_CUSTOMER = {
+    "rejected": "This request was not approved, so nothing was done.",
+    "expired": "This request was not approved in time, so nothing was done.",
+    "cancelled": "This request was cancelled.",
+    "failed": "Something went wrong, and this request may not have been completed.",
+    "unknown": "We could not confirm whether this request was completed.",
+    "succeeded": "This request has been completed.",
+}
+
+
+def reason(request: RequestState) -> str | None:
+    """The words of the reviewer, the rule or the error that ended a request."""
+    ended = request.ended or {}
+    words: str | None = (
+        ended.get("message")
+        or ended.get("error")
+        or ended.get("reason")
+        or ended.get("decision", {}).get("message")
+    )
+    return words
+
+
+def explanation(request: RequestState, *, for_customer: bool = False) -> str:
+    """The text for a request that has no result of the tool's own to give."""
+    name, status, why = request.name, request.status, reason(request)
+    if status == "responded":
+        return why or ""
+    if for_customer:
+        # A reviewer's note and an error's text are not written for a customer. A rule's are.
+        return _FOR_CUSTOMER.get(status) or f"This request could not be carried out: {why}"
+    because = f" Reason: {why}" if why else ""
+    if request.settled and status != "succeeded":
+        verdict = "did take effect" if request.settled["happened"] else "did not take effect"
+        note = request.settled.get("note")
+        return f"A person checked: {name} {verdict}. {_NO_RETRY}{f' Note: {note}' if note else ''}"
+    if status == "rejected" and request.mode == "outcome":
+        return f"{name} was interrupted. A person found it had no effect. {_NO_RETRY}{because}"
+    if status == "cancelled" and request.mode == "outcome":
+        status, because = "unknown", ""
+    elif status == "cancelled" and request.started:
+        return f"{name} was cancelled part of the way through. {_NO_RETRY}{because}"
+    return {
+        "rejected": f"{name} did not run: a reviewer rejected it. {_NO_RETRY}{because}",
+        "refused": f"{name} did not run: {why}",
+        "expired": f"{name} did not run: the request expired before it was approved. {_NO_RETRY}",
+        "cancelled": f"{name} did not run: the request was cancelled.{because}",
+        "failed": f"{name} failed, and may have had an effect. {_NO_RETRY}{because}",
+        "unknown": f"{name} started, and nobody knows whether it took effect. {_NO_RETRY}",
+        "succeeded": f"{name} has already run. Its result is not stored.",
+    }[status]
+
+
+def message(request: RequestState, tool_call_id: str, *, for_customer: bool = False) -> ToolMessage:
+    happened = bool(request.settled and request.settled["happened"])
+    return ToolMessage(
+        explanation(request, for_customer=for_customer),
+        name=request.name,
+        tool_call_id=tool_call_id,
+        status="success" if happened or request.status in ("responded", "succeeded") else "error",
+        response_metadata={"approval": {"request_id": request.id, "status": request.status}},
+    )
+
+
+def edit_note(request: RequestState, original: dict[str, Any]) -> str | None:
+    if not was_edited(request) or not (phrases := changes(original, request.final["args"])):
+        return None
+    return f"Note: a reviewer edited this call before it ran, and changed {'; '.join(phrases)}."
+
+
+def was_edited(request: RequestState) -> bool:
+    return request.decision.get("type") == "edit" or "edit_of" in request.asked
+
+
+def own_message(result: Any, tool_call_id: str | None) -> ToolMessage | None:
+    """The message that answers the call, wherever in the tool's result it is."""
+    found: list[ToolMessage] = []
+    _map_messages(result, tool_call_id, lambda each: found.append(each) or each)  # type: ignore[func-returns-value]
+    return found[0] if found else None
+
+
+def stamped(result: Any, tool_call_id: str | None, mark: dict[str, str], note: str | None) -> Any:
+    """The tool's result, with the approval in its message's metadata."""
+
+    def stamp(own: ToolMessage) -> ToolMessage:
+        update: dict[str, Any] = {"response_metadata": {**own.response_metadata, "approval": mark}}
+        if note and isinstance(own.content, str):
+            update["content"] = f"{own.content}\n\n{note}"
+        elif note:
+            update["content"] = [*own.content, {"type": "text", "text": note}]
+        return own.model_copy(update=update)
+
+    return _map_messages(result, tool_call_id, stamp)
+
+
+def _map_messages(value: Any, tool_call_id: str | None, change: Any) -> Any:
+    if tool_call_id is None:
+        return value
+    if isinstance(value, ToolMessage):
+        return change(value) if value.tool_call_id == tool_call_id else value
+    if type(value) is list:
+        return [_map_messages(item, tool_call_id, change) for item in value]
+    if isinstance(value, Command):
+        update = value.update
+        if type(update) is dict:
+            update = {key: _map_messages(v, tool_call_id, change) for key, v in update.items()}
+        return dataclasses.replace(value, update=_map_messages(update, tool_call_id, change))
+    return value

@@ -1,0 +1,107 @@
+"""Telling a slow effect from a dead one."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+
+from .. import _clock
+from .._flow import Flow, drive, sleep
+from .._rules.state import Event
+from .record import Record
+
+logger = logging.getLogger("langgraph_approvals")
+
+
+@dataclass(slots=True)
+class _Claim:
+    record: Record
+    last: float
+    busy: bool = False
+
+
+class _Pulse:
+    """One thread for the whole process, so a quick effect pays for no thread and no write."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.claims: dict[str, _Claim] = {}
+        self._lock = threading.Lock()
+        self._running = False
+
+    def add(self, nonce: str, record: Record) -> None:
+        with self._lock:
+            if not self._running:
+                threading.Thread(target=self._run, name="approvals-pulse", daemon=True).start()
+                self._running = True
+            self.claims[nonce] = _Claim(record, time.monotonic())
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(_clock.HEARTBEAT / 4)
+            if not self._tick():
+                return
+
+    def _tick(self) -> bool:
+        with self._lock:
+            claims = list(self.claims.values())
+            self._running = bool(claims)
+        for claim in claims:
+            if not claim.busy and time.monotonic() - claim.last >= _clock.HEARTBEAT:
+                claim.busy = True
+                # In a thread of its own: one store that hangs must not starve the other claims.
+                threading.Thread(target=_beat, args=(claim,), daemon=True).start()
+        return bool(claims)
+
+
+def _beat(claim: _Claim) -> None:
+    claim.last = time.monotonic()
+    try:
+        drive(claim.record.ledger.beat(claim.record.call, _clock.now().isoformat()))
+    except Exception:
+        logger.warning("Could not write the heartbeat of a running effect.", exc_info=True)
+    finally:
+        claim.busy = False
+
+
+_pulse = _Pulse()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pulse.reset)
+
+
+@contextmanager
+def beating(record: Record, nonce: str) -> Iterator[None]:
+    _pulse.add(nonce, record)
+    try:
+        yield
+    finally:
+        _pulse.claims.pop(nonce, None)
+
+
+def silence(started: Event, heartbeat: str | None) -> float:
+    """Seconds since a claim's last sign of life."""
+    last = max(datetime.fromisoformat(at) for at in (started["at"], heartbeat) if at)
+    return (_clock.now() - last).total_seconds()
+
+
+def is_dead(record: Record, started: Event) -> Flow[bool]:
+    """Watch a claim until it shows life, or has been silent for the whole lease."""
+    seen = (record.version, record.heartbeat)
+    silent = silence(started, record.heartbeat)
+    # Clocks differ between machines, so a claim that looks only just dead is watched too.
+    patience = min(max(_clock.LEASE - silent, 2.5 * _clock.HEARTBEAT), _clock.LEASE)
+    deadline = time.monotonic() + (patience if silent < 10 * _clock.LEASE else 0)
+    while started["claim"] not in _pulse.claims:
+        if time.monotonic() >= deadline:
+            return True
+        yield from sleep(_clock.HEARTBEAT / 10)
+        stream = yield from record.ledger.read(record.call)
+        if (stream.version, stream.heartbeat) != seen:
+            break
+    return False

@@ -1,0 +1,118 @@
+"""One call's events, in whichever ledger the call lives."""
+
+from typing import Any
+
+from .. import _clock
+from .._flow import Flow
+from .._rules.errors import ApprovalError
+from .._rules.state import FORMAT, Event, RequestState, event, fold
+from .._runtime.saver import Saver
+from .checkpointer import CheckpointerLedger
+from .protocol import Attachment, Ledger, Stream
+
+_IN_INBOX = "in_inbox"
+
+
+class LostRace(Exception):
+    """Somebody else appended first. The record now shows their events, and none of ours."""
+
+
+class Record:
+    """A call's state. Events are staged on it, and then committed together."""
+
+    def __init__(self, ledger: Ledger, call: str, stream: Stream) -> None:
+        self.ledger = ledger
+        self.call = call
+        self._show(stream)
+
+    def _show(self, stream: Stream) -> None:
+        self.state = fold(stream.events)
+        self.version = stream.version
+        self.heartbeat = stream.heartbeat
+        self._stored = len(stream.events)
+
+    @property
+    def in_inbox(self) -> bool:
+        return not isinstance(self.ledger, CheckpointerLedger)
+
+    @property
+    def staged(self) -> list[Event]:
+        return self.state.events[self._stored :]
+
+    def stage(self, kind: str, request: RequestState, /, **fields: Any) -> None:
+        self.state.extend([event(kind, request.id, _clock.now(), **fields)])
+
+    def unstage(self, *kinds: str) -> None:
+        """Drop the staged events of these types, or all of them."""
+        kept = [new for new in self.staged if kinds and new["type"] not in kinds]
+        self.state = fold([*self.state.events[: self._stored], *kept])
+
+    def reload(self) -> Flow[None]:
+        self._show((yield from self.ledger.read(self.call)))
+
+    def commit(self) -> Flow[None]:
+        if staged := self.staged:
+            version = yield from self.ledger.append(self.call, self.version, staged)
+            if version is None:
+                yield from self.reload()
+                raise LostRace
+            self.version, self._stored = version, len(self.state.events)
+
+
+def open_record(
+    saver: Saver, thread_id: str, attachment: Attachment | None, call: str
+) -> Flow[Record]:
+    """Find the one ledger that a call lives in.
+
+    The first slot in the checkpointer decides: it holds either the call's first events, or the
+    identity of the inbox that has them. So an attached and an unattached copy of a graph cannot
+    each run the effect, and a call that paused before the graph was attached stays where it is.
+    """
+    if attachment:
+        inbox = attachment.ledger(thread_id)
+        in_inbox = yield from inbox.read(call)
+        if in_inbox.events:
+            return Record(inbox, call, in_inbox)
+    own = CheckpointerLedger(saver, thread_id)
+    stream = yield from own.read(call)
+    identity = (yield from attachment.identity()) if attachment else None
+    if attachment and not stream.events:
+        sign = {"v": FORMAT, "type": _IN_INBOX, "inbox": identity}
+        if (yield from own.append(call, 0, [sign])) is not None:
+            return Record(inbox, call, in_inbox)
+        stream = yield from own.read(call)
+    if (home := _inbox_of(stream)) is None:
+        return Record(own, call, stream)
+    if home != identity:
+        raise _elsewhere(attachment)
+    return Record(inbox, call, in_inbox)
+
+
+def thread_records(
+    saver: Saver, thread_id: str, attachment: Attachment | None
+) -> Flow[list[Record]]:
+    """Every call of a thread, from both ledgers."""
+    own = CheckpointerLedger(saver, thread_id)
+    records = []
+    for call, stream in (yield from own.calls()).items():
+        if _inbox_of(stream) is None:
+            records.append(Record(own, call, stream))
+        elif attachment is None:
+            raise _elsewhere(None)
+    if attachment:
+        inbox = attachment.ledger(thread_id)
+        records += [Record(inbox, *each) for each in (yield from inbox.calls()).items()]
+    return [record for record in records if record.state.requests]
+
+
+def _inbox_of(stream: Stream) -> str | None:
+    first = stream.events[0] if stream.events else {}
+    return first["inbox"] if first.get("type") == _IN_INBOX else None
+
+
+def _elsewhere(attachment: Attachment | None) -> ApprovalError:
+    this = "is attached to a different inbox" if attachment else "is not attached to it"
+    return ApprovalError(
+        f"This thread's requests are kept in an inbox, and this copy of the graph {this}. "
+        "Nothing was run. Use the graph that inbox.attach() returned, with the same database."
+    )

@@ -1,0 +1,122 @@
+"""`request_approval`: the same pause, for a plain graph node."""
+
+import re
+from collections.abc import Collection, Mapping
+from datetime import timedelta
+from typing import Any
+
+from langchain_core.runnables import ensure_config
+
+from ._flow import Flow, adrive, drive
+from ._gate import replies
+from ._gate.answers import parsed_data
+from ._gate.call import Call
+from ._gate.options import ApprovalOptions, Gate, Gives
+from ._gate.passage import through_gate
+from ._gate.signature import Signature
+from ._rules.decisions import Approve, Reject
+from ._rules.policy import Policy
+from ._rules.state import RequestState
+
+_PLAIN_FIELD = re.compile(r"\{([A-Za-z_]\w*)(:,?(\.\d)?[a-z%]?)?\}")
+
+
+def request_approval(
+    name: str,
+    args: Mapping[str, Any] | None = None,
+    *,
+    description: str | Gives[str] | None = None,
+    details: Mapping[str, Any] | Gives[Mapping[str, Any]] | None = None,
+    response_schema: type[Any] | None = None,
+    expires_after: timedelta | None = None,
+    redact: Collection[str] | None = None,
+    policy: Policy | Gives[Policy | None] | None = None,
+) -> Approve | Reject:
+    """Pause a node until a person approves or rejects.
+
+    The node runs again from its first line on resume, so `name` and `args` must come out the
+    same each time. This owns no effect: what the node does next can be repeated by a crash or a
+    second resume. For an effect that runs at most once, call a gated tool from the node.
+
+    Args:
+        name: What the reviewer is asked about, such as `"payment"`.
+        args: The values that the reviewer sees.
+        description: The line that the reviewer reads. `{name}` is filled in for each of `args`,
+            and all other braces are left alone, so an f-string is safe here.
+        details: Facts to show beside `args`, or a callable that returns them.
+        response_schema: A type for what the reviewer must add, as `data`, to approve.
+        expires_after: After this long the answer is a `Reject`.
+        redact: Names of arguments and details to mask.
+        policy: Who may decide. Needs an inbox.
+
+    Returns:
+        `Approve`, which is truthy, or `Reject`, which is falsy.
+    """
+    return drive(
+        _ask(name, args, description, details, response_schema, expires_after, redact, policy)
+    )
+
+
+async def arequest_approval(
+    name: str,
+    args: Mapping[str, Any] | None = None,
+    *,
+    description: str | Gives[str] | None = None,
+    details: Mapping[str, Any] | Gives[Mapping[str, Any]] | None = None,
+    response_schema: type[Any] | None = None,
+    expires_after: timedelta | None = None,
+    redact: Collection[str] | None = None,
+    policy: Policy | Gives[Policy | None] | None = None,
+) -> Approve | Reject:
+    """`request_approval` for an async node."""
+    return await adrive(
+        _ask(name, args, description, details, response_schema, expires_after, redact, policy)
+    )
+
+
+def _ask(
+    name: str,
+    args: Mapping[str, Any] | None,
+    description: Any,
+    details: Any,
+    response_schema: type[Any] | None,
+    expires_after: timedelta | None,
+    redact: Collection[str] | None,
+    policy: Any,
+) -> Flow[Approve | Reject]:
+    if not isinstance(name, str) or not name or not isinstance(args, Mapping | None):
+        raise TypeError('Call it as request_approval("payment", {"amount": 500}).')
+    args = dict(args or {})
+    options: ApprovalOptions = {
+        "description": _template(description, args)
+        if isinstance(description, str)
+        else description,
+        "details": (lambda: details) if isinstance(details, Mapping) else details,
+        "allowed_decisions": ("approve", "reject"),
+        "response_schema": response_schema,
+        "expires_after": expires_after,
+        "redact": redact,
+        "policy": policy,
+    }
+    gate = Gate(name, Signature(args), options, "node")
+    call = Call(name=name, args=args, config=ensure_config(), effect=None)
+    request: RequestState = yield from through_gate(gate, call)
+    by = request.decided.get("by") if request.decided else None
+    if request.released:
+        # Not validated again: `data` is the user's own type by now.
+        return Approve.model_construct(by=by, data=parsed_data(gate, request.decision.get("data")))
+    if request.status == "rejected":
+        return Reject(message=replies.reason(request), by=by)
+    return Reject(message=replies.explanation(request))
+
+
+def _template(text: str, args: Mapping[str, Any]) -> str:
+    """Escape every brace but those of a plain field, since the text may hold a model's words."""
+
+    def keep_or_escape(match: re.Match[str]) -> str:
+        field, spec = match.group(1), match.group(2)
+        if field in args and (not spec or isinstance(args[field], int | float)):
+            return match.group()
+        return match.group().replace("{", "{{").replace("}", "}}")
+
+    return re.sub(f"{_PLAIN_FIELD.pattern}|[{{}}]", keep_or_escape, text)

@@ -1,0 +1,149 @@
+"""The graph run that a call is part of: which answers it brought, and what it found waiting."""
+
+import inspect
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from langgraph import errors
+from langgraph.types import Command
+from pydantic import ValidationError
+
+from .._flow import Flow, sleep
+from .._rules.errors import ApprovalError
+from .saver import Saver, address
+
+RESUME = "__resume__"
+INTERRUPT = "__interrupt__"
+_CONTROL = (INTERRUPT, RESUME, "__error__", "__error_source_node__")
+_NULL_TASK = "00000000-0000-0000-0000-000000000000"
+_spending = threading.Lock()
+
+NO_ANSWER: Any = object()
+
+
+def loop_of(configurable: Mapping[str, Any]) -> Any:
+    """The Pregel loop that runs a task, or None outside a graph."""
+    call = configurable.get("__pregel_call")
+    if call is None:
+        return None
+    try:
+        while not isinstance(call, partial):  # a node's timeout wraps it
+            call = inspect.getclosurevars(call).nonlocals["call"]
+        return call.keywords["schedule_task"].__self__
+    except (KeyError, AttributeError, TypeError) as error:
+        raise ApprovalError(
+            "langgraph-approvals does not know this version of LangGraph, so nothing was run. "
+            "Install langgraph>=1.3.2,<1.4."
+        ) from error
+
+
+def invalid_resume(error: ValidationError) -> ValidationError:
+    """Mark an error so that no host hands it to the model, and the interrupt stays open."""
+    errors._mark_invalid_resume(error)
+    return error
+
+
+def _waiting_ids(writes: Iterable[Sequence[Any]]) -> frozenset[str]:
+    # A finished task keeps its old interrupts in the store.
+    writes = list(writes)
+    finished = {task for task, channel, _ in writes if channel not in _CONTROL}
+    return frozenset(
+        interrupt.id
+        for task, channel, value in writes
+        if channel == INTERRUPT and task not in finished
+        for interrupt in (value if isinstance(value, list | tuple) else [value])
+    )
+
+
+@dataclass(slots=True)
+class _Memory:
+    """Kept on the root loop, so it lasts as long as the run and no longer."""
+
+    waiting: frozenset[str] | None = None
+    bare_spent: bool = False
+    entered: set[str] = field(default_factory=set)
+
+
+class Run:
+    """One `invoke` or `stream` of the outermost graph."""
+
+    def __init__(self, root: Any, thread_id: str) -> None:
+        self._root = root
+        self._thread_id = thread_id
+        self._memory: _Memory = vars(root).setdefault("_approvals_run", _Memory())
+        self.event_loop = getattr(root.submit.__self__, "loop", None)
+        self.answers: Mapping[str, Any] = (
+            root.config["configurable"].get("__pregel_resume_map") or {}
+        )
+
+    @property
+    def checkpoint_id(self) -> str:
+        return str(self._root.checkpoint["id"])
+
+    def found_waiting(self, interrupt_id: str) -> bool:
+        """Whether the checkpoint that this run loaded showed the interrupt."""
+        if self._memory.waiting is None:
+            self._memory.waiting = _waiting_ids(self._root.checkpoint_pending_writes)
+        return interrupt_id in self._memory.waiting
+
+    def enters_first(self, call: str) -> bool:
+        first = call not in self._memory.entered
+        self._memory.entered.add(call)
+        return first
+
+    def take_bare(self, interrupt_id: str, scratchpad: Any, *, alone: bool) -> Flow[Any]:
+        """Spend this run's bare answer, if it is meant for the interrupt.
+
+        LangGraph keeps a bare answer in the store and offers it to later runs too. So the answer
+        is read from the run's own input, and an old one can never decide a request. `alone` says
+        that nothing else can ask at this checkpoint.
+        """
+        root = self._root
+        answer = root.input.resume if isinstance(root.input, Command) else None
+        if answer is None or "__pregel_resume_map" in root.config["configurable"]:
+            return NO_ANSWER
+        if not self.found_waiting(interrupt_id):
+            return NO_ANSWER
+        with _spending:
+            if self._memory.bare_spent:
+                return NO_ANSWER
+            self._memory.bare_spent = True
+        scratchpad.get_null_resume(True)
+        writes = root.checkpoint_pending_writes
+        for write in [write for write in writes if write[:2] == (_NULL_TASK, RESUME)]:
+            writes.remove(write)
+        if root.durability != "exit" and not alone:
+            yield from self._erase_bare()
+        return answer
+
+    def _erase_bare(self) -> Flow[None]:
+        # Or a later run would feed our answer to somebody's own interrupt(). LangGraph stores it
+        # in the background, so wait until it is there. With max_concurrency=1 that write is
+        # always done before a task starts.
+        saver = Saver(self._root.checkpointer, self.event_loop)
+        where = address(self._thread_id, "", self.checkpoint_id)
+        for attempt in range(12):
+            saved = yield from saver.call("get_tuple", where)
+            writes = (saved.pending_writes if saved else None) or ()
+            if any(tuple(w[:2]) == (_NULL_TASK, RESUME) and w[2] is not None for w in writes):
+                break
+            yield from sleep(0.0005 * 2**attempt)
+        yield from saver.call("put_writes", where, [(RESUME, None)], _NULL_TASK)
+
+    @property
+    def replays_on_purpose(self) -> bool:
+        """Whether the caller named a checkpoint to go on from."""
+        return bool(self._root.config["configurable"].get("checkpoint_id"))
+
+    def is_overtaken(self, interrupt_id: str) -> Flow[bool]:
+        """Whether another run has stored progress past the interrupt since this one loaded it."""
+        saver = Saver(self._root.checkpointer, self.event_loop)
+        saved = yield from saver.call("get_tuple", address(self._thread_id))
+        if saved is None or saved.checkpoint["id"] < self.checkpoint_id:
+            return False
+        if saved.checkpoint["id"] > self.checkpoint_id:
+            return True
+        return interrupt_id not in _waiting_ids(saved.pending_writes or ())

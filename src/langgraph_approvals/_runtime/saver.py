@@ -1,0 +1,72 @@
+"""The user's checkpointer, callable from a sync or an async gate."""
+
+import asyncio
+import base64
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+
+from .._flow import Flow, blocking, either, running_loop
+
+
+@dataclass(frozen=True, slots=True)
+class Saver:
+    """A checkpointer, used through the methods that the graph's own run uses.
+
+    Some savers are only sync and some only async, and a sync node can run in an async graph.
+    """
+
+    checkpointer: BaseCheckpointSaver[Any]
+    event_loop: asyncio.AbstractEventLoop | None = None
+    """The loop of an async run."""
+
+    def call(self, method: str, *args: Any) -> Flow[Any]:
+        plain = getattr(self.checkpointer, method)
+        return self._bridge(
+            partial(plain, *args), lambda: getattr(self.checkpointer, f"a{method}")(*args)
+        )
+
+    def list(self, config: RunnableConfig, before: RunnableConfig) -> Flow[list[CheckpointTuple]]:
+        async def collect() -> Any:
+            return [saved async for saved in self.checkpointer.alist(config, before=before)]
+
+        return self._bridge(lambda: [*self.checkpointer.list(config, before=before)], collect)
+
+    def _bridge(
+        self, plain: Callable[[], Any], start: Callable[[], Coroutine[Any, Any, Any]]
+    ) -> Flow[Any]:
+        loop = self.event_loop
+        if loop is None:
+            return blocking(plain)
+
+        def run() -> Any:
+            if running_loop() is loop:  # waiting here would stop the loop that has to answer
+                return plain()
+            return asyncio.run_coroutine_threadsafe(start(), loop).result()
+
+        async def arun() -> Any:
+            if running_loop() is loop:
+                return await start()
+            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(start(), loop))
+
+        return either(run, arun)
+
+    def pack(self, value: Any) -> str:
+        """Any value as text, through the checkpointer's serializer (and so its encryption)."""
+        kind, data = self.checkpointer.serde.dumps_typed(value)
+        return f"{kind}:{base64.b64encode(data).decode()}"
+
+    def unpack(self, text: str) -> Any:
+        kind, _, data = text.rpartition(":")
+        return self.checkpointer.serde.loads_typed((kind, base64.b64decode(data)))
+
+
+def address(thread_id: str, ns: str = "", checkpoint_id: str | None = None) -> RunnableConfig:
+    where = {"thread_id": thread_id, "checkpoint_ns": ns}
+    if checkpoint_id:
+        where["checkpoint_id"] = checkpoint_id
+    return {"configurable": where}

@@ -1,0 +1,111 @@
+"""A corner of the task for one effect, so that it can pause without disturbing its siblings."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.prebuilt import ToolRuntime
+from langgraph.types import Interrupt
+
+from .._flow import Flow
+from .._rules.request import is_request
+from .._rules.values import digest
+from .run import NO_ANSWER, RESUME
+from .task import Task
+
+
+class Scope:
+    """The effect's own interrupt counter, subgraph namespaces and answers.
+
+    LangGraph matches all three by position within the task. A sibling that is replayed from the
+    ledger would shift the positions, and one effect would get another's answer or checkpoint.
+    """
+
+    def __init__(self, task: Task, call: str, paused: dict[str, Any] | None) -> None:
+        self._task = task
+        self._call = call
+        self._again = paused is not None
+        self._bare: list[Any] = []
+        # After a fork the task has a new namespace, and the sub-agent's checkpoints the old one.
+        self.ns: str = paused["ns"] if paused else task.ns
+        stored = task.saver.unpack(paused["nested"]) if paused else {}
+        self._kept: list[Any] = list(stored.get("answers", ()))
+        self._answers = list(self._kept)
+        self.interrupts: list[Interrupt] = list(stored.get("interrupts", ()))
+
+    def collect_answers(self) -> Flow[bool]:
+        """Take what this run brings for the effect. False if entering it would change nothing."""
+        run = self._task.run
+        worth_entering = not self.interrupts
+        for interrupt in self.interrupts:
+            if is_request(interrupt.value):  # its own gate reads its answer, or the inbox's
+                worth_entering = True
+                continue
+            answer = run.answers.get(interrupt.id, NO_ANSWER)
+            by_id = answer is not NO_ANSWER
+            if not by_id:
+                answer = yield from self._task.take_bare(interrupt.id)
+            if answer is NO_ANSWER:
+                continue
+            worth_entering = True
+            if interrupt.id == self._own_id():
+                self._answers.append(answer)
+            elif not by_id:
+                self._bare.append(answer)
+        return worth_entering
+
+    def config(self) -> RunnableConfig:
+        task, bare = self._task, self._bare
+        send = task.configurable["__pregel_send"]
+
+        def get_null_resume(consume: bool = False) -> Any:
+            return (bare.pop() if consume else bare[0]) if bare else None
+
+        vars(get_null_resume)["approvals_call"] = self._call
+        # LangGraph appends this number to a subgraph's namespace, and skips digits wherever it
+        # reads one. So the effect's own namespace, which streams show, stays as it is.
+        first_subgraph = (int(self._call[:12], 16) + 1) * 1_000_000
+        scratchpad = dataclasses.replace(
+            task.scratchpad,
+            interrupt_counter=itertools.count().__next__,
+            subgraph_counter=itertools.count(first_subgraph).__next__,
+            resume=self._answers,
+            get_null_resume=get_null_resume,
+        )
+        configurable = {
+            **task.configurable,
+            "checkpoint_ns": self.ns,
+            "__pregel_scratchpad": scratchpad,
+            "__pregel_send": lambda writes: send([w for w in writes if w[0] != RESUME]),
+            "__pregel_resuming": self._again,
+            "__pregel_replay_state": None,
+        }
+        return {**task.config, "configurable": configurable}
+
+    def pause(self, raised: Sequence[Interrupt]) -> None:
+        """Keep the interrupts, giving the effect's own `interrupt()` an id that no sibling has."""
+        names = (self.ns, f"{self.ns}|{len(self._answers)}")
+        shared = {Interrupt.from_ns(None, name).id for name in names}
+        self._kept = list(self._answers)
+        self.interrupts = [
+            Interrupt(each.value, self._own_id(), response_schema=each.response_schema)
+            if each.id in shared
+            else each
+            for each in raised
+        ]
+
+    def packed(self) -> str:
+        return self._task.saver.pack({"answers": self._kept, "interrupts": self.interrupts})
+
+    def _own_id(self) -> str:
+        return digest(self._call, "interrupt", len(self._kept))
+
+
+def with_config(values: dict[str, Any], config: RunnableConfig) -> dict[str, Any]:
+    """Point an injected ToolRuntime at the effect's config, which a sub-agent is given."""
+    return {
+        name: dataclasses.replace(value, config=config) if isinstance(value, ToolRuntime) else value
+        for name, value in values.items()
+    }

@@ -1,0 +1,181 @@
+"""The graph task that a call runs in: its identity, its siblings, and how it pauses."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.types import Interrupt
+
+from .._flow import Flow
+from .._rules.errors import ApprovalError
+from .._rules.values import digest
+from .run import INTERRUPT, Run, loop_of
+from .saver import Saver
+from .toolnode import Host
+from .turn import turn_of
+
+
+@dataclass(slots=True)
+class Siblings:
+    """What the calls of one attempt at a task share."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    counts: dict[str, int] = field(default_factory=dict)
+    retryable: dict[str, list[tuple[object, int]]] = field(default_factory=dict)
+    positions: dict[str, int] = field(default_factory=dict)
+    interrupts: list[Interrupt] = field(default_factory=list)
+    error: Exception | None = None
+
+
+class Task:
+    """One call's view of the task."""
+
+    def __init__(self, name: str, config: RunnableConfig, host: Host | None = None) -> None:
+        self.config = config
+        self.configurable: dict[str, Any] = config.get("configurable", {})
+        self._name = name
+        self._host = host
+        self._loop = loop_of(self.configurable)
+        root = _root_of(name, self._loop)
+        thread_id = self.configurable.get("thread_id")
+        if thread_id is None or thread_id == "":
+            raise ApprovalError(
+                f"{name} needs a thread_id to wait for approval, and did not run. Invoke the "
+                'graph with {"configurable": {"thread_id": ...}}.'
+            )
+        self.thread_id = str(thread_id)
+        self.ns: str = self.configurable["checkpoint_ns"]
+        self.run = Run(root, self.thread_id)
+        self.saver = Saver(self._loop.checkpointer, self.run.event_loop)
+        self.scratchpad = self.configurable["__pregel_scratchpad"]
+        # A function made anew for each task of each run: what is kept on it goes with the task.
+        kept = vars(self.scratchpad.get_null_resume)
+        info = getattr(self.configurable.get("__pregel_runtime"), "execution_info", None)
+        attempt = f"approvals_{info.node_attempt if info else 1}"
+        self._siblings: Siblings = kept.get(attempt) or kept.setdefault(attempt, Siblings())
+        self._enclosing_call: str | None = kept.get("approvals_call")
+        self._turn = turn_of(self._loop, host.messages_key if host else "messages")
+        self._counted: tuple[str, object, int] | None = None
+        self.position = 0
+        self.message_key: str | None = None
+
+    def identify(self, tool_call_id: str | None, args: dict[str, Any], source: object) -> str:
+        """Name the call with a secret that every replay of it arrives at again.
+
+        The model's message anchors it where there is one, since `update_state` and forks give the
+        task a new id. `source` is the config object that the caller passed.
+        """
+        turn = self._turn
+        matches = turn.calls(tool_call_id, self._name) if turn and tool_call_id is not None else []
+        where: list[Any] = [self.ns]
+        if turn and matches:
+            self.position = next((at for at, c in matches if c["args"] == args), matches[0][0])
+            self.message_key = message_key(turn.message.id)
+            if turn.message.id:
+                nodes = [part.partition(":")[0] for part in self.ns.split("|") if ":" in part]
+                # A sub-agent starts afresh each time, and a cached model repeats its ids.
+                opening = turn.opening_id if self._loop.is_nested else None
+                where = [nodes, turn.message.id, turn.repeats, opening]
+                if len(matches) > 1:
+                    where.append(str(self.config.get("metadata", {}).get("langgraph_path")))
+        base = digest(self.thread_id, where, self._enclosing_call, tool_call_id, self._name, args)
+        return base if len(matches) == 1 else f"{base}:{self._occurrence(base, source)}"
+
+    def _occurrence(self, base: str, source: object) -> int:
+        siblings = self._siblings
+        with siblings.lock:
+            failed = siblings.retryable.get(base, [])
+            if retried := next((entry for entry in failed if entry[0] is source), None):
+                failed[:] = [entry for entry in failed if entry is not retried]
+                number = retried[1]
+            else:
+                number = siblings.counts[base] = siblings.counts.get(base, 0) + 1
+        self._counted = (base, source, number)
+        return number
+
+    def expect_retry(self) -> None:
+        """The same call again from the same source is a retry of this one, not a second call."""
+        if self._counted:
+            base, source, number = self._counted
+            with self._siblings.lock:
+                self._siblings.retryable.setdefault(base, []).append((source, number))
+
+    def earlier_rejection(self, args: dict[str, Any]) -> ToolMessage | None:
+        """The rejection of the same call, if the user has not written since."""
+        if self._turn and self.message_key:
+            for call, message in self._turn.rejections:
+                if call["name"] == self._name and digest(call["args"]) == digest(args):
+                    return message
+        return None
+
+    def take_bare(self, interrupt_id: str) -> Flow[Any]:
+        loop, host, turn = self._loop, self._host, self._turn
+        alone = bool(
+            host
+            and turn
+            and self.message_key
+            and len(turn.message.tool_calls) == 1
+            and not loop.is_nested
+            and len(loop.tasks) == 1
+            and any(node.bound is host.node for node in loop.nodes.values())
+        )
+        return self.run.take_bare(interrupt_id, self.scratchpad, alone=alone)
+
+    def show(self, interrupts: Iterable[Interrupt]) -> GraphInterrupt:
+        """Add to what the task shows when it stops. The exception carries the siblings' too."""
+        siblings = self._siblings
+        with siblings.lock:
+            for interrupt in interrupts:
+                if interrupt.id not in siblings.positions:
+                    siblings.positions[interrupt.id] = self.position
+                    siblings.interrupts.append(interrupt)
+        return GraphInterrupt(siblings.interrupts)
+
+    def postpone(self, error: Exception) -> None:
+        if not isinstance(error, GraphInterrupt) and self._siblings.error is None:
+            self._siblings.error = error
+
+    def stop(self) -> Exception:
+        """The one exception for the whole task, once all of its calls have returned."""
+        siblings = self._siblings
+        siblings.interrupts.sort(key=lambda interrupt: siblings.positions[interrupt.id])
+        error = siblings.error
+        if error is None:
+            return GraphInterrupt(siblings.interrupts)
+        if siblings.interrupts and not isinstance(error, GraphBubbleUp):
+            # Otherwise the checkpoint would go on showing the siblings that have just finished.
+            self.configurable["__pregel_send"]([(INTERRUPT, list(siblings.interrupts))])
+        return error
+
+
+def message_key(message_id: str | None) -> str:
+    """Tells messages apart in the ledger, and does not give away the id that salts the call."""
+    return digest("message", message_id)[:16]
+
+
+def _root_of(name: str, loop: Any) -> Any:
+    if loop is None:
+        raise ApprovalError(
+            f"{name} was called outside a graph, where it cannot wait for approval, and did not "
+            "run. Call it from a graph compiled with checkpointer=InMemorySaver(), and invoke "
+            "that with a thread_id."
+        )
+    loops = [loop]
+    while loops[-1].is_nested and (parent := loop_of(loops[-1].config["configurable"])):
+        loops.append(parent)
+    if loops[-1].checkpointer is None:
+        raise ApprovalError(
+            f"{name} needs a checkpointer to wait for approval, and did not run. Compile the "
+            "graph with checkpointer=InMemorySaver()."
+        )
+    if any(each.checkpointer is None for each in loops):
+        raise ApprovalError(
+            f"{name} is in a subgraph compiled with checkpointer=False, which cannot wait for "
+            "approval, and did not run. Leave that argument out, so that the subgraph uses its "
+            "parent's checkpointer."
+        )
+    return loops[-1]

@@ -1,0 +1,76 @@
+"""Living with ToolNode, which passes on one exception and drops the calls it has not started."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any, NoReturn
+
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt.tool_node import _get_all_injected_args
+from langgraph.types import Command
+
+_CALLERS = ("_execute_tool_sync", "_execute_tool_async")
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    """The ToolNode that called the tool."""
+
+    node: ToolNode
+    messages_key: str
+    can_postpone: bool
+
+
+def host_of(caller: FrameType | None) -> Host | None:
+    """Look at the caller's frame, since nothing in a tool's config says who called it."""
+    if caller is None or caller.f_code.co_name not in _CALLERS:
+        return None
+    local = caller.f_locals
+    node = local.get("self")
+    if not isinstance(node, ToolNode):
+        return None
+    # Under create_agent each call is a task of its own, and its middleware expects an exception.
+    wrapped = node._wrap_tool_call is not None or node._awrap_tool_call is not None
+    return Host(node, node._messages_key, not wrapped or local["input_type"] != "tool_calls")
+
+
+class Postponed(Command[Any]):
+    """A result that raises when it is used.
+
+    ToolNode first reads `graph` when all of its calls have returned. So a call that has to pause
+    returns this, and every sibling gets to ask, or to record its answer and finish its effect,
+    whatever the concurrency. It cannot pass for a result: LangGraph reads `graph` of every Command.
+    """
+
+    update = None
+    resume = None
+    goto = ()
+
+    def __init__(self, stop: Callable[[], BaseException]) -> None:
+        object.__setattr__(self, "_stop", stop)
+
+    @property
+    def graph(self) -> NoReturn:  # type: ignore[override]
+        raise self._stop()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise self._stop()  # a wrapper took it for a ToolMessage
+
+    def __repr__(self) -> str:
+        return "<a tool call that waits for approval>"
+
+
+def injected_names(tool: BaseTool) -> frozenset[str]:
+    """The arguments that the host supplies, and not the model."""
+    found = _get_all_injected_args(tool)
+    names = {*found.all_injected_keys, *found.state, found.store, found.runtime}
+    return frozenset(name for name in names if name) | tool._injected_args_keys
+
+
+def tool_names(loop: Any) -> set[str]:
+    """The tools of every ToolNode in a running graph."""
+    nodes = (node.bound for node in loop.nodes.values())
+    return {name for node in nodes if isinstance(node, ToolNode) for name in node.tools_by_name}

@@ -1,0 +1,113 @@
+"""`requires_approval` and `run_once`: a copy of a tool with the gate in front of every way in."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar, Unpack, overload
+
+from langchain_core.tools import BaseTool
+from langchain_core.tools import tool as make_tool
+
+from ._gate.options import ApprovalOptions, Gate, check_option_names
+from ._gate.signature import signature_of
+from ._gate.wrapper import Gated, gated_copy
+from ._rules.state import Mode
+
+ToolT = TypeVar("ToolT", bound=BaseTool)
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, tool: ToolT, /) -> ToolT: ...
+    @overload
+    def __call__(self, tool: Callable[..., Any], /) -> BaseTool: ...
+
+
+@overload
+def requires_approval(tool: ToolT, /, **options: Unpack[ApprovalOptions]) -> ToolT: ...
+@overload
+def requires_approval(
+    tool: Callable[..., Any], /, **options: Unpack[ApprovalOptions]
+) -> BaseTool: ...
+@overload
+def requires_approval(**options: Unpack[ApprovalOptions]) -> _Decorator: ...
+def requires_approval(
+    tool: BaseTool | Callable[..., Any] | None = None, /, **options: Unpack[ApprovalOptions]
+) -> Any:
+    """Make a tool wait for a person's approval, and then run at most once.
+
+    Use it bare or with options, on a function or a method, above `@tool`, or as
+    `requires_approval(any_tool, ...)`. The graph needs a checkpointer and a `thread_id`.
+
+    Args:
+        tool: A LangChain tool, or a function with a docstring. It is left unchanged.
+        **options: See `ApprovalOptions`.
+
+    Returns:
+        A tool that shows the model the same name, description and schema.
+
+    Raises:
+        TypeError: An option is unknown, or names an argument that the tool lacks.
+    """
+    check_option_names(options)
+    if tool is None:
+        return lambda target: _gated(target, options, "review")
+    return _gated(tool, options, "review")
+
+
+@overload
+def run_once(tool: ToolT, /) -> ToolT: ...
+@overload
+def run_once(tool: Callable[..., Any], /) -> BaseTool: ...
+def run_once(tool: BaseTool | Callable[..., Any], /) -> Any:
+    """Keep a tool that needs no approval from running again when its `ToolNode` resumes.
+
+    A resume runs the whole node again, finished calls included. With this, a finished call gives
+    its recorded result. Nobody is asked, unless a crash leaves the outcome unknown.
+
+    Args:
+        tool: A LangChain tool, or a function with a docstring. It is left unchanged.
+    """
+    return _gated(tool, {}, "once")
+
+
+def _gated(target: Any, options: ApprovalOptions, mode: Mode) -> Any:
+    if isinstance(target, Gated | _Method):
+        raise TypeError(
+            f"{getattr(target, 'name', 'This tool')} is gated already. Put all of its options in "
+            "one requires_approval."
+        )
+    if isinstance(target, BaseTool):
+        tool = target
+    elif isinstance(target, type) or not callable(target):
+        raise TypeError(
+            f"Expected a function or a LangChain tool, not {target!r}. Options are keyword-only, "
+            "and a tool class has to be instantiated first."
+        )
+    elif (
+        inspect.isfunction(target)
+        and next(iter(inspect.signature(target).parameters), "") == "self"
+    ):
+        return _Method(target, options, mode)
+    else:
+        tool = make_tool(target)
+    return gated_copy(tool, Gate(tool.name, signature_of(tool), options, mode))
+
+
+class _Method:
+    """A method decorated in its class. Each instance gets a gated tool of its own."""
+
+    def __init__(self, function: Any, options: ApprovalOptions, mode: Mode) -> None:
+        self.name: str = function.__name__
+        self._bind: Callable[[object], Any] = lambda instance: _gated(
+            function.__get__(instance), options, mode
+        )
+        self._bind(object())  # so that a wrong option fails now, and not at first use
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        tool = self._bind(instance)
+        return getattr(instance, "__dict__", {}).setdefault(self.name, tool)
