@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import END
 from langgraph.pregel import Pregel
-from langgraph.types import Interrupt, StateSnapshot
+from langgraph.types import Interrupt, StateSnapshot, StateUpdate
 
 from ._flow import Flow, adrive, drive, either, running_loop
 from ._gate import closing
@@ -59,8 +59,10 @@ def _requests_in(source: Any) -> Iterator[tuple[Mapping[str, Any], Any]]:
     elif isinstance(source, list | tuple):
         for item in source:
             yield from _requests_in(item)
-    elif source is not None:
-        yield from _requests_in(getattr(source, "interrupts", None))
+    elif callable(interrupts := getattr(source, "interrupts", None)):
+        raise TypeError("For an async stream, use pending(await stream.interrupts()).")
+    elif interrupts:
+        yield from _requests_in(interrupts)
 
 
 def history(graph: Graph, config: RunnableConfig) -> list[ApprovalRequest]:
@@ -155,11 +157,14 @@ def _cancel(thread: _Thread) -> Flow[list[ApprovalRequest]]:
     for key, messages in channels:
         if isinstance(messages, list) and (answers := _answers(messages, records, thread.saver)):
             update = answers if key is None else {**update, key: answers}
+    # The first step keeps the results of the tasks that finished. The last leaves nothing to
+    # run, or a late resume would set the model going again.
+    clear = [StateUpdate(None, END)]
     if update:
-        yield from thread.call("update_state", update, snapshot.next[0])
-    if update or cancelled:
-        # Nothing may be left to run, or a late resume would set the model going again.
-        yield from thread.call("update_state", None, END)
+        steps = [clear, [StateUpdate(update, snapshot.next[0])], clear]
+        yield from thread.call("bulk_update_state", steps)
+    elif cancelled:
+        yield from thread.call("bulk_update_state", [clear])
     return thread.public(cancelled)
 
 

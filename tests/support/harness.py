@@ -5,8 +5,10 @@ import random
 import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack
 
+import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -245,3 +247,23 @@ class Thread:
             if each.parent_config
         ]
         return len(parents) == len(set(parents))
+
+
+def only(*ledgers):
+    """Narrow a test to some back ends, where the store makes no difference."""
+    return pytest.mark.parametrize("backend", ledgers or ["memory", "memory-async"], indirect=True)
+
+
+def at_once(*jobs):
+    """Run the jobs in threads that start together. Gives each one's result or exception."""
+    barrier = threading.Barrier(len(jobs))
+
+    def run(job):
+        barrier.wait()
+        try:
+            return job()
+        except Exception as error:
+            return error
+
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        return list(pool.map(run, jobs))

@@ -4,11 +4,12 @@ import asyncio
 import logging
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphDrained, GraphInterrupt, ParentCommand, is_invalid_resume
+from langgraph.types import Command
 
 from .. import _clock
 from .._flow import Flow, Step, sleep
@@ -26,6 +27,7 @@ from .questions import Questions
 
 logger = logging.getLogger("langgraph_approvals")
 
+_OWN_TASK = "__task__"  # in a stored command, since a fork gives the task a new name
 _SUMMARY = 1_000
 _RECORD_WAITS = (0.05, 0.25, 1.0, 2.0)
 
@@ -70,6 +72,14 @@ class FromEffect(Exception):
         self.error = error
 
 
+def handed_off(command: Command[Any], task: Task) -> FromEffect:
+    return FromEffect(ParentCommand(readdressed(command, _OWN_TASK, task.ns)))
+
+
+def readdressed(command: Command[Any], old: str, new: str) -> Command[Any]:
+    return replace(command, graph=new) if command.graph == old else command
+
+
 @dataclass(frozen=True, slots=True)
 class Attempt:
     """One start of an effect, whose claim is on record."""
@@ -91,10 +101,9 @@ class Attempt:
                 yield from self._paused()
                 raise self.task.show(self.scope.interrupts) from None
             except ParentCommand as handoff:  # a sub-agent's way of returning
-                yield from self._finish(
-                    "succeeded", result=self._pack(handoff.args[0]), raised=True
-                )
-                raise FromEffect(handoff) from None
+                command = readdressed(handoff.args[0], self.scope.ns, _OWN_TASK)
+                yield from self._finish("succeeded", result=self._pack(command), raised=True)
+                raise handed_off(command, self.task) from None
             except Exception as error:
                 if is_invalid_resume(error) or isinstance(error, GraphDrained):
                     yield from self._paused()
@@ -105,7 +114,7 @@ class Attempt:
                 raise FromEffect(error) from None
             except (asyncio.CancelledError, KeyboardInterrupt, SystemExit):
                 with suppress(ApprovalError):  # the claim goes silent, which comes to the same
-                    yield from self._finish("unknown", waits=())
+                    yield from self._finish("unknown", patient=False)
                 raise
             return (yield from self._returned(result))
 
@@ -171,11 +180,9 @@ class Attempt:
     def _paused(self) -> Flow[None]:
         return self._finish("paused", nested=self.scope.packed(), ns=self.scope.ns)
 
-    def _finish(
-        self, kind: str, waits: tuple[float, ...] = _RECORD_WAITS, **fields: Any
-    ) -> Flow[None]:
+    def _finish(self, kind: str, *, patient: bool = True, **fields: Any) -> Flow[None]:
         """Record the outcome, trying hard: without it, a person has to find out what happened."""
-        record, remaining, unsure = self.record, list(waits), False
+        record, remaining, unsure = self.record, list(_RECORD_WAITS if patient else ()), False
         while True:
             try:
                 if unsure:

@@ -7,7 +7,7 @@ the step that belongs to that status, and goes round until the call has a result
 import logging
 from typing import Any
 
-from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, is_invalid_resume
+from langgraph.errors import GraphBubbleUp, GraphInterrupt, is_invalid_resume
 from langgraph.types import Interrupt
 from pydantic import ValidationError
 
@@ -30,7 +30,7 @@ from . import replies, rivals
 from .answers import Answers, parsed_data
 from .arguments import Arguments, Binder, Changed
 from .call import Call
-from .effect import Attempt, FromEffect, new_claim
+from .effect import Attempt, FromEffect, handed_off, new_claim
 from .options import Gate
 from .questions import Questions, require_inbox
 from .signature import BadArguments
@@ -359,7 +359,7 @@ class _Passage:
         if "result" in ended and not (request.settled and request.status == "failed"):
             result = self.task.saver.unpack(ended["result"])
             if ended.get("raised"):
-                raise FromEffect(ParentCommand(result))
+                raise handed_off(result, self.task)
             return result
         if call.tool_call_id is None:
             text = replies.explanation(request)
