@@ -1,0 +1,27 @@
+"""Approvals across threads and processes: a database of requests, and a worker that resumes."""
+
+from importlib.util import find_spec as _find_spec
+
+if _missing := [name for name in ("sqlalchemy", "alembic", "jsonschema") if not _find_spec(name)]:
+    raise ImportError(
+        "langgraph_approvals.inbox needs the `inbox` extra of langgraph-approvals, which brings "
+        "sqlalchemy, alembic, jsonschema, click and rich. Install the extra, or those packages "
+        f"(missing here: {', '.join(_missing)})."
+    )
+
+from .._rules.errors import AlreadyDecided, NotAllowed, RequestExpired
+from ._errors import InboxUnavailable, RequestNotFound
+from ._inbox import Inbox
+from ._worker.graphs import Resumed
+from ._worker.loop import Worker
+
+__all__ = [
+    "AlreadyDecided",
+    "Inbox",
+    "InboxUnavailable",
+    "NotAllowed",
+    "RequestExpired",
+    "RequestNotFound",
+    "Resumed",
+    "Worker",
+]

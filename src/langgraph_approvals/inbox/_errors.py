@@ -1,0 +1,19 @@
+"""The errors that only an inbox raises."""
+
+from .._rules.errors import ApprovalError
+from .._rules.text import clipped, shown
+
+
+class RequestNotFound(ApprovalError):
+    """The inbox has no request with this id."""
+
+
+class InboxUnavailable(ApprovalError):
+    """The inbox's database cannot be used right now. It is safe to make the same call again."""
+
+
+def not_found(request_id: object) -> RequestNotFound:
+    return RequestNotFound(
+        f"The inbox has no request {shown(clipped(str(request_id), 80))}. Check the id, and that "
+        "this is the database that the agent uses."
+    )

@@ -1,0 +1,305 @@
+"""The `Inbox` class. The work is done in the modules that it hands over to."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from langgraph.pregel import Pregel
+
+from .. import _clock
+from .._ledger.protocol import INBOX_KEY
+from .._rules.request import ApprovalEvent, ApprovalRequest
+from .._threads import Graph
+from . import _deciding
+from ._store import queries
+from ._store.database import DEFAULT_URL, Database
+from ._store.ledger import InboxAttachment
+from ._store.writing import Store
+from ._worker.graphs import Attached, LocalThread, Resumed, saver_loop
+from ._worker.loop import OwnLoop, Worker
+
+G = TypeVar("G", bound=Graph)
+_MAX_GRAPH_NAME = 200
+
+
+class Inbox:
+    """A database of requests, which any process can read and decide.
+
+    Whoever can open the database is trusted: `by` and `roles` are the caller's own word. Every
+    method raises `InboxUnavailable` while the database cannot be used.
+
+    Args:
+        url: `sqlite:///path` or `postgresql://...`. An empty database is set up.
+        audit_key: A secret with which events are signed. The default is `APPROVALS_AUDIT_KEY`.
+            Once an event is signed, every process that writes needs the same key.
+
+    Raises:
+        ApprovalError: A newer release wrote the database. It is left as it is.
+    """
+
+    def __init__(self, url: str = DEFAULT_URL, *, audit_key: str | bytes | None = None) -> None:
+        self._open(url, audit_key, create=True)
+
+    @classmethod
+    def _existing(cls, url: str = DEFAULT_URL, *, audit_key: str | bytes | None = None) -> Self:
+        """Open an inbox that is there already. Raises ApprovalError where there is none."""
+        inbox = cls.__new__(cls)
+        inbox._open(url, audit_key, create=False)
+        return inbox
+
+    def _open(self, url: str, audit_key: str | bytes | None, *, create: bool) -> None:
+        if audit_key is not None and not (isinstance(audit_key, str | bytes) and audit_key):
+            raise ValueError("audit_key must be a secret of text or bytes, and not empty.")
+        key = audit_key or os.environ.get("APPROVALS_AUDIT_KEY") or None
+        key = key.encode(errors="surrogateescape") if isinstance(key, str) else key
+        self._store = Store(Database(url, create=create), key)
+        self._graphs: dict[str, Attached] = {}
+        self._local: dict[str, Graph] = {}
+        self._own_loop = OwnLoop()
+        # Loops that a long-running worker runs in threads of their own, until the event is set.
+        self._companions: list[Callable[[threading.Event], None]] = []
+
+    def __repr__(self) -> str:
+        return f"<Inbox at {self._store.database}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def close(self) -> None:
+        """Close the connections. Stop this inbox's workers first."""
+        self._own_loop.close()
+        self._store.database.close()
+
+    def attach(
+        self,
+        graph: G,
+        *,
+        name: str,
+        context: Any = None,
+        config: Mapping[str, Any] | Callable[[ApprovalRequest], Any] | None = None,
+        on_resumed: Callable[[Resumed], Any] | None = None,
+    ) -> G:
+        """A copy of the graph that keeps its requests here. Use it in place of the original.
+
+        The callables may be sync or async.
+
+        Args:
+            graph: The outermost compiled graph.
+            name: What every process calls this graph. A worker resumes a request with the graph
+                that was last attached under its name.
+            context: The `context` for a worker's runs, or a callable that makes it from the
+                `ApprovalRequest`.
+            config: The same for their config. The worker adds `thread_id` and `requested_by`.
+            on_resumed: Called with a `Resumed` when a worker's run has ended or paused again.
+                If it raises, or the worker dies in it, it is called again.
+        """
+        if not isinstance(graph, Pregel):
+            raise TypeError("attach() takes a compiled graph: builder.compile(checkpointer=...).")
+        if not isinstance(name, str) or not 0 < len(name) <= _MAX_GRAPH_NAME:
+            raise ValueError(f"name must be text of 1 to {_MAX_GRAPH_NAME} characters.")
+        if not (config is None or isinstance(config, Mapping) or callable(config)):
+            raise TypeError("config must be a dict, or a callable that makes one from a request.")
+        if not (on_resumed is None or callable(on_resumed)):
+            raise TypeError("on_resumed must be a callable that takes a Resumed.")
+        attached = graph.with_config(configurable={INBOX_KEY: InboxAttachment(self._store, name)})
+        self._local[name] = attached
+        self._graphs[name] = Attached(
+            open=partial(LocalThread, attached),
+            context=context,
+            config=config,
+            on_resumed=on_resumed,
+        )
+        return attached
+
+    def _needs_loop(self, loop: asyncio.AbstractEventLoop) -> bool:
+        return any(saver_loop(graph) is loop for graph in self._local.values())
+
+    def pending(
+        self,
+        *,
+        graph: str | None = None,
+        tool: str | None = None,
+        thread_id: str | None = None,
+        role: str | Collection[str] | None = None,
+        limit: int = 100,
+        after: str | None = None,
+    ) -> list[ApprovalRequest]:
+        """A page of the requests that wait for a decision, oldest first.
+
+        Args:
+            graph: Only this graph's.
+            tool: Only this tool's.
+            thread_id: Only this thread's.
+            role: Only what a reviewer with this role, or these, may decide now. That includes
+                the requests that anybody may decide.
+            limit: The most that a page holds, up to 10,000.
+            after: The last id of the page before.
+        """
+        only = queries.Filter(graph=graph, tool=tool, thread_id=thread_id)
+        with self._store.database.connect() as connection:
+            return queries.queue(connection, only, roles=role, limit=limit, after=after)
+
+    def get(self, id: str) -> ApprovalRequest:
+        """A request as it stands, with its events. Raises `RequestNotFound`."""
+        with self._store.database.connect() as connection:
+            return queries.get(connection, id)
+
+    def events(self, id: str) -> list[ApprovalEvent]:
+        """A request's record, oldest first. Raises `RequestNotFound`."""
+        return self.get(id).events
+
+    def decide(
+        self, id: str, decision: object, *, by: str | None = None, roles: Collection[str] = ()
+    ) -> ApprovalRequest:
+        """Record a decision, which a worker then takes to the thread.
+
+        The first decision that settles a request wins, and the same one again changes nothing.
+
+        Args:
+            id: The request.
+            decision: Any form that a resume takes, such as `"approve"` or `Reject(message=...)`.
+            by: Who decides. It takes the place of a `by` in the decision.
+            roles: That reviewer's roles.
+
+        Returns:
+            The request as it now stands: still `pending` while its quorum is not met.
+
+        Raises:
+            RequestNotFound: There is no such request.
+            ValidationError: The decision makes no sense, or does not fit the request's schema.
+            NotAllowed: The policy does not let this reviewer decide, or it is their own request.
+            AlreadyDecided: Another decision was first. The error says whose.
+            RequestExpired: The deadline has passed.
+        """
+        return _deciding.decide(self._store, id, decision, by, roles)
+
+    def settle(
+        self,
+        id: str,
+        *,
+        happened: bool,
+        by: str,
+        roles: Collection[str] = (),
+        note: str | None = None,
+    ) -> ApprovalRequest:
+        """Say whether a `failed` or `unknown` effect happened. It is not run again either way.
+
+        Args:
+            id: The effect's request, or the request that asks whether it happened.
+            happened: `False` frees the business key.
+            by: Who checked.
+            roles: That reviewer's roles, which must satisfy the request's policy.
+            note: What they found. If the thread still waits, the model is told.
+
+        Raises:
+            NotAllowed: The policy does not let this reviewer decide.
+            AlreadyDecided: Somebody has said the opposite.
+            ApprovalError: The effect is neither failed nor unknown.
+        """
+        return _deciding.settle(self._store, id, happened, by, roles, note)
+
+    def retry(self, id: str, *, by: str | None = None) -> ApprovalRequest:
+        """Have a worker try a stuck request's thread again. Raises `ApprovalError` if not stuck."""
+        return _deciding.retry(self._store, id, by)
+
+    def pause(self, tool: str | None = None, *, by: str | None = None) -> bool:
+        """The emergency stop: from now on no effect of this tool, or of any tool, starts.
+
+        Effects that have started run on. Requests can still be made and decided.
+
+        Returns:
+            False if this stop was set already.
+        """
+        return _deciding.pause(self._store, tool, by)
+
+    def unpause(self, tool: str | None = None, *, by: str | None = None) -> bool:
+        """Lift the stop that `pause` set with the same `tool`. Workers resume what it held back.
+
+        Returns:
+            False if there was no such stop.
+        """
+        return _deciding.unpause(self._store, tool, by)
+
+    def resume_ready(self, *, concurrency: int = 1) -> int:
+        """One pass of a worker: resume the threads that have a decision, or an expired request.
+
+        A resume that fails is logged, and tried again by a later pass.
+
+        Returns:
+            The number of threads that were resumed.
+        """
+        return Worker(self, concurrency=concurrency)._work(_clock.now(), None)
+
+    async def aclose(self) -> None:
+        """`close` for async code."""
+        await asyncio.to_thread(self.close)
+
+    async def apending(
+        self,
+        *,
+        graph: str | None = None,
+        tool: str | None = None,
+        thread_id: str | None = None,
+        role: str | Collection[str] | None = None,
+        limit: int = 100,
+        after: str | None = None,
+    ) -> list[ApprovalRequest]:
+        """`pending` for async code."""
+        page = partial(self.pending, graph=graph, tool=tool, thread_id=thread_id, role=role)
+        return await asyncio.to_thread(page, limit=limit, after=after)
+
+    async def aget(self, id: str) -> ApprovalRequest:
+        """`get` for async code."""
+        return await asyncio.to_thread(self.get, id)
+
+    async def aevents(self, id: str) -> list[ApprovalEvent]:
+        """`events` for async code."""
+        return await asyncio.to_thread(self.events, id)
+
+    async def adecide(
+        self, id: str, decision: object, *, by: str | None = None, roles: Collection[str] = ()
+    ) -> ApprovalRequest:
+        """`decide` for async code."""
+        return await asyncio.to_thread(self.decide, id, decision, by=by, roles=roles)
+
+    async def asettle(
+        self,
+        id: str,
+        *,
+        happened: bool,
+        by: str,
+        roles: Collection[str] = (),
+        note: str | None = None,
+    ) -> ApprovalRequest:
+        """`settle` for async code."""
+        return await asyncio.to_thread(
+            self.settle, id, happened=happened, by=by, roles=roles, note=note
+        )
+
+    async def aretry(self, id: str, *, by: str | None = None) -> ApprovalRequest:
+        """`retry` for async code."""
+        return await asyncio.to_thread(self.retry, id, by=by)
+
+    async def apause(self, tool: str | None = None, *, by: str | None = None) -> bool:
+        """`pause` for async code."""
+        return await asyncio.to_thread(self.pause, tool, by=by)
+
+    async def aunpause(self, tool: str | None = None, *, by: str | None = None) -> bool:
+        """`unpause` for async code."""
+        return await asyncio.to_thread(self.unpause, tool, by=by)
+
+    async def aresume_ready(self, *, concurrency: int = 1) -> int:
+        """`resume_ready` for async code. Async graphs run on this event loop."""
+        return await Worker(self, concurrency=concurrency)._awork(_clock.now())

@@ -1,0 +1,47 @@
+"""Column types that hold the same values on SQLite and PostgreSQL."""
+
+import hashlib
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import BigInteger, Integer, Text, TypeDecorator
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TICK = timedelta(microseconds=1)
+_UNSTORABLE = re.compile("[\x00\x01\ud800-\udfff]")
+_ESCAPED = re.compile("\x01([0-9a-f]{4})")
+
+Serial = BigInteger().with_variant(Integer(), "sqlite")
+"""For a primary key: SQLite makes only an INTEGER the row's own id."""
+
+
+class Moment(TypeDecorator[datetime]):
+    """An aware datetime, stored as microseconds since 1970."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Any) -> int | None:
+        return None if value is None else (value - _EPOCH) // _TICK
+
+    def process_result_value(self, value: int | None, dialect: Any) -> datetime | None:
+        return None if value is None else _EPOCH + value * _TICK
+
+
+class AnyText(TypeDecorator[str]):
+    """Any Python string. PostgreSQL takes no NUL, and neither driver takes a lone surrogate."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Any) -> str | None:
+        return value and _UNSTORABLE.sub(lambda found: f"\x01{ord(found[0]):04x}", value)
+
+    def process_result_value(self, value: str | None, dialect: Any) -> str | None:
+        return value and _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value)
+
+
+def fingerprint(text: str) -> str:
+    """Stands for a text of any length in an index."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]

@@ -1,0 +1,185 @@
+"""Connections and transactions, the same on SQLite and PostgreSQL."""
+
+import importlib.util
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event, exc, make_url
+
+from ..._rules.errors import ApprovalError
+from ..._rules.text import clipped, visible
+from .._errors import InboxUnavailable
+from . import migrations
+
+DEFAULT_URL = "sqlite:///approvals.db"
+_PATIENCE = 30
+_SET_UP_LOCK = int.from_bytes(b"approval")
+_FORMS = "Use sqlite:///approvals.db or postgresql://user:password@host/database."
+
+
+class Database:
+    """An inbox's database, at this release's schema.
+
+    Args:
+        create: Whether a missing file, or a database without an inbox, is set up or refused.
+    """
+
+    def __init__(self, url: str, *, create: bool = True) -> None:
+        self.url = _parse(url)
+        self.is_postgres = self.url.get_backend_name() == "postgresql"
+        self.in_memory = not self.is_postgres and self.url.database in (None, "", ":memory:")
+        if not self.is_postgres and not self.in_memory:
+            path = Path(self.url.database or "").expanduser().absolute()
+            self.url = self.url.set(database=str(path))
+            if not create and not path.is_file():
+                raise self._no_inbox()
+        self.engine = self._engine()
+        self._own_process()
+        try:
+            self._set_up(create)
+        except BaseException:
+            self.close()
+            raise
+
+    def __str__(self) -> str:
+        """Where it is, without a password."""
+        if not self.is_postgres:
+            return visible(self.url.database or ":memory:")
+        return visible(self.url.set(drivername="postgresql", query={}).render_as_string())
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def connect(self) -> Iterator[Connection]:
+        """A connection on which each statement is its own transaction."""
+        if self._pid != os.getpid():
+            self.engine.dispose(close=False)  # those connections belong to the parent
+            self._own_process()
+        try:
+            with self._turn(self.in_memory), self.engine.connect() as connection:
+                yield connection
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            raise InboxUnavailable(
+                f"The inbox at {self} cannot be used: {visible(clipped(cause, 300))}. Check the "
+                "database, then try again."
+            ) from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """All or nothing. To change requests or events, use `Store.writing` instead."""
+        begin = "BEGIN ISOLATION LEVEL READ COMMITTED" if self.is_postgres else "BEGIN IMMEDIATE"
+        with self.connect() as connection, self._turn(not self.is_postgres):
+            connection.exec_driver_sql(begin)
+            try:
+                yield connection
+            except BaseException:
+                connection.rollback()
+                raise
+            connection.commit()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """For reads that must all see one moment."""
+        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if self.is_postgres else "BEGIN"
+        with self.connect() as connection:
+            connection.exec_driver_sql(begin)
+            yield connection
+
+    def _own_process(self) -> None:
+        self._pid = os.getpid()
+        self._lock = threading.RLock()
+
+    def _turn(self, needed: bool) -> AbstractContextManager[Any]:
+        # SQLite makes a second writer poll, which is slow and unfair. Threads can queue instead.
+        return self._lock if needed else nullcontext()
+
+    def _engine(self) -> Engine:
+        options: dict[str, Any] = {"pool_size": 8, "max_overflow": 24, "pool_timeout": _PATIENCE}
+        if self.is_postgres:
+            usual = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+            given = {key: value for key, value in usual.items() if key not in self.url.query}
+            options.update(pool_pre_ping=True, connect_args=given)
+        else:
+            if self.in_memory:
+                options = {"poolclass": StaticPool}
+            options["connect_args"] = {"timeout": _PATIENCE, "check_same_thread": False}
+        # Transactions are begun by hand, so that a lone read costs one round trip.
+        engine = create_engine(
+            self.url, isolation_level="AUTOCOMMIT", hide_parameters=True, **options
+        )
+        if not self.is_postgres:
+            # A claim that a power cut takes back would let its effect run twice.
+            event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous=FULL"))
+        return engine
+
+    def _set_up(self, create: bool) -> None:
+        with self.connect() as connection:
+            if self._is_current(connection, create):
+                return
+            if not self.is_postgres:
+                _use_wal(connection)
+        with self.transaction() as connection:
+            if self.is_postgres:
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SET_UP_LOCK})")
+            if not self._is_current(connection, create):
+                migrations.upgrade(connection)
+
+    def _is_current(self, connection: Connection, create: bool) -> bool:
+        stored, known = migrations.stored_revision(connection), migrations.revisions()
+        if stored is None and not create:
+            raise self._no_inbox()
+        if stored is not None and stored not in known:
+            raise ApprovalError(
+                f"A newer release of langgraph-approvals wrote the inbox at {self} (schema "
+                f"{visible(stored)}; this release knows up to {known[-1]}). Nothing was changed. "
+                "Upgrade this process."
+            )
+        return stored == known[-1]
+
+    def _no_inbox(self) -> ApprovalError:
+        return ApprovalError(
+            f"There is no inbox at {self}. Give the URL that the application passes to Inbox()."
+        )
+
+
+def _parse(given: str) -> URL:
+    if not isinstance(given, str):
+        raise TypeError(f"An inbox takes the URL of its database. {_FORMS}")
+    try:
+        url = make_url(given)
+    except (exc.ArgumentError, ValueError):
+        raise ValueError(f"That is not the URL of a database. {_FORMS}") from None
+    backend = url.get_backend_name()
+    if backend == "sqlite":
+        return url.set(drivername="sqlite")
+    if backend not in ("postgres", "postgresql"):
+        raise ValueError(f"An inbox cannot be kept in {backend}. {_FORMS}")
+    if importlib.util.find_spec("psycopg") is None:
+        raise ImportError(
+            "An inbox on PostgreSQL needs the `postgres` extra of langgraph-approvals, which "
+            "brings psycopg[binary]. Install the extra, or that package."
+        )
+    return url.set(drivername="postgresql+psycopg")
+
+
+def _use_wal(connection: Connection) -> None:
+    # This pragma does not wait for a lock, as other statements do.
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+        except exc.OperationalError as error:
+            busy = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+            if not busy or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+        else:
+            return

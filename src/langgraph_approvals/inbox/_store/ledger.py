@@ -1,0 +1,100 @@
+"""The store as the gate sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from sqlalchemy import bindparam, update
+
+from ..._flow import Flow, blocking, running_loop
+from ..._ledger.protocol import KeyHeld, Stream
+from ..._rules.state import Event
+from . import reading
+from .columns import fingerprint
+from .reading import StoredCall
+from .tables import calls
+from .writing import Outdated, Store
+
+_BEAT = update(calls).where(calls.c.id == bindparam("call"))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class InboxAttachment:
+    """What an attached graph carries in its config."""
+
+    store: Store
+    graph_name: str
+
+    def identity(self) -> Flow[str]:
+        yield from ()
+        return self.store.identity
+
+    def ledger(self, thread_id: str) -> "InboxLedger":
+        return InboxLedger(self.store, self.graph_name, thread_id)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<inbox of {self.graph_name}>"
+
+
+class InboxLedger:
+    """One thread's calls. It remembers what it read, so that an append need not read again."""
+
+    def __init__(self, store: Store, graph: str, thread_id: str) -> None:
+        self._store = store
+        self._graph = graph
+        self._thread_id = thread_id
+        self._is_async = running_loop() is not None
+        self._seen: dict[str, StoredCall] = {}
+
+    def read(self, call: str) -> Flow[Stream]:
+        return (yield from blocking(self._read, call)).stream
+
+    def append(self, call: str, version: int, events: Sequence[Event]) -> Flow[int | None]:
+        return blocking(self._append, call, version, events)
+
+    def beat(self, call: str, at: str) -> Flow[None]:
+        return blocking(self._beat, call, at)
+
+    def calls(self) -> Flow[dict[str, Stream]]:
+        return blocking(self._calls)
+
+    def _read(self, call: str) -> StoredCall:
+        with self._store.database.connect() as connection:
+            found = reading.load(connection, reading.BY_ID, id=call).get(call)
+        self._seen[call] = found or StoredCall(call, self._graph, is_async=self._is_async)
+        return self._seen[call]
+
+    def _append(self, call: str, version: int, events: Sequence[Event]) -> int | None:
+        stored = self._seen.get(call) or self._read(call)
+        if len(stored.state.events) != version:
+            stored = self._read(call)
+        if len(stored.state.events) != version:
+            return None
+        try:
+            with self._store.writing() as writer:
+                after = writer.append(stored, events)
+        except Outdated:
+            return None
+        except KeyHeld:
+            # A twin of this very call may be the holder.
+            if len(self._read(call).state.events) != version:
+                return None
+            raise
+        self._seen[call] = after
+        return len(after.state.events)
+
+    def _beat(self, call: str, at: str) -> None:
+        with self._store.database.connect() as connection:
+            connection.execute(_BEAT, {"call": call, "heartbeat": at})
+
+    def _calls(self) -> dict[str, Stream]:
+        thread = fingerprint(self._thread_id)
+        with self._store.database.connect() as connection:
+            found = reading.load(
+                connection, reading.BY_THREAD, thread=thread, graph_name=self._graph
+            )
+        self._seen.update(found)
+        return {call.id: call.stream for call in found.values()}

@@ -1,0 +1,214 @@
+"""Lists of requests. A page costs the same however many requests are stored.
+
+The exception is a filter that few rows pass and no index covers, such as a search.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, Connection, Row, func, literal, or_, select, text, tuple_
+
+from ... import _clock
+from ..._rules.errors import ApprovalError
+from ..._rules.policy import role_names
+from ..._rules.request import ApprovalRequest
+from ..._rules.state import STATUSES
+from .._errors import not_found
+from . import reading
+from .columns import fingerprint
+from .tables import ANYBODY, deciders, head, requests, stops
+
+MAX_PAGE = 10_000
+r = requests.c
+_LISTED = (r.id, r.call_id, r.stuck, r.seq, r.urgency)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    """What a list is narrowed to. `search` holds words that must all occur, in any case."""
+
+    graph: str | None = None
+    tool: str | None = None
+    thread_id: str | None = None
+    search: str | None = None
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        thread = None if self.thread_id is None else fingerprint(str(self.thread_id))
+        exact = ((r.graph, self.graph), (r.tool, self.tool), (r.thread_key, thread))
+        words = (self.search or "")[:1_000].casefold().split()[:20]
+        return [
+            *(column == value for column, value in exact if value is not None),
+            *(r.search.contains(word, autoescape=True) for word in words),
+        ]
+
+
+EVERYTHING = Filter()
+
+
+@dataclass(frozen=True)
+class Attention:
+    """A request that needs a person: `settle` ends the first two kinds, and `retry` the third."""
+
+    kind: Literal["unknown", "failed", "stuck"]
+    request: ApprovalRequest
+
+
+def get(connection: Connection, request_id: str) -> ApprovalRequest:
+    rows = connection.execute(select(*_LISTED).where(r.id == reading.checked_id(request_id))).all()
+    if not rows:
+        raise not_found(request_id)
+    return _public(connection, rows)[0]
+
+
+def queue(
+    connection: Connection,
+    only: Filter = EVERYTHING,
+    *,
+    roles: Collection[str] | None = None,
+    urgent_first: bool = False,
+    limit: int = 100,
+    after: str | None = None,
+) -> list[ApprovalRequest]:
+    """Requests that take a decision now, oldest or most urgent first.
+
+    Args:
+        roles: Only those that a reviewer with these roles may decide. None means all.
+        after: The last id of the page before.
+    """
+    _check_limit(limit)
+    now = _clock.now()
+    source = requests if roles is None else deciders
+    names = ("urgency", "seq") if urgent_first else ("seq",)
+    order = [source.c[name] for name in names]
+    page = select(*_LISTED).where(*only.conditions(), _in_time(now)).order_by(*order).limit(limit)
+    if after is not None:
+        last = _position(connection, after)
+        bounds = (literal(getattr(last, column.name), column.type) for column in order)
+        page = page.where(tuple_(*order) > tuple_(*bounds))
+    if roles is None:
+        rows = connection.execute(page.where(r.status == "pending")).all()
+    else:
+        # A statement for each role, so that each reads one stretch of an index.
+        page = page.join_from(deciders, requests, r.id == deciders.c.request_id).where(
+            or_(deciders.c.since.is_(None), deciders.c.since <= now)
+        )
+        found = {
+            row.id: row
+            for role in (ANYBODY, *role_names(roles))
+            for row in connection.execute(page.where(deciders.c.role == role)).all()
+        }
+        rows = sorted(found.values(), key=lambda row: [getattr(row, n) for n in names])[:limit]
+    return _public(connection, rows)
+
+
+def history(
+    connection: Connection,
+    only: Filter = EVERYTHING,
+    *,
+    statuses: Collection[str] | None = None,
+    since: datetime | None = None,
+    limit: int = 100,
+    after: str | None = None,
+) -> list[ApprovalRequest]:
+    """Requests with any of these statuses (by default, any at all), newest first."""
+    _check_limit(limit)
+    page = select(*_LISTED).where(*only.conditions()).order_by(r.seq.desc()).limit(limit)
+    if since is not None:
+        page = page.where(r.created_at >= since)
+    if after is not None:
+        page = page.where(r.seq < _position(connection, after).seq)
+    if statuses is None and (only.graph, only.tool, only.thread_id) == (None, None, None):
+        return _public(connection, connection.execute(page).all())
+    # The indexes are in order within one status.
+    rows = [
+        row
+        for status in STATUSES
+        if statuses is None or status in statuses
+        for row in connection.execute(page.where(r.status == status)).all()
+    ]
+    return _public(connection, sorted(rows, key=lambda row: -row.seq)[:limit])
+
+
+def needs_attention(
+    connection: Connection, only: Filter = EVERYTHING, *, limit: int = 100, after: str | None = None
+) -> list[Attention]:
+    """Unknown and failed effects that nobody has settled, and stuck requests, oldest first."""
+    _check_limit(limit)
+    page = select(*_LISTED, r.status).where(*only.conditions()).order_by(r.seq).limit(limit)
+    if after is not None:
+        page = page.where(r.seq > _position(connection, after).seq)
+    kinds: dict[str, Any] = {}
+    rows = {}
+    for row in connection.execute(page.where(r.stuck.is_not(None))).all():
+        rows[row.id], kinds[row.id] = row, "stuck"
+    # As text, since SQLite uses a partial index only for the very words of its condition.
+    for row in connection.execute(page.where(text("unsettled"))).all():
+        rows[row.id], kinds[row.id] = row, row.status
+    listed = _public(connection, sorted(rows.values(), key=lambda row: row.seq)[:limit])
+    return [Attention(kinds[request.id], request) for request in listed]
+
+
+def count_pending(connection: Connection, *, up_to: int = 1_000) -> int:
+    """How many requests wait, counting no further than `up_to`."""
+    some = select(r.seq).where(r.status == "pending", _in_time(_clock.now())).limit(up_to)
+    return connection.execute(select(func.count()).select_from(some.subquery())).scalar_one()
+
+
+def full_id(connection: Connection, prefix: str) -> str:
+    """The one id that starts with `prefix`. Raises RequestNotFound, or ApprovalError for two."""
+    start = prefix.strip().lower()
+    if not re.fullmatch("[0-9a-f]{1,32}", start):
+        raise not_found(prefix)
+    within = r.id.between(start.ljust(32, "0"), start.ljust(32, "f"))
+    found: Sequence[str] = connection.scalars(select(r.id).where(within).limit(2)).all()
+    if not found:
+        raise not_found(prefix)
+    if len(found) > 1:
+        raise ApprovalError(f"More than one request starts with {start}. Give more of the id.")
+    return found[0]
+
+
+def cursor(connection: Connection) -> int:
+    """A number that grows whenever anything changes."""
+    return int(connection.execute(select(head.c.changes)).scalar_one())
+
+
+def changed_since(connection: Connection, since: int, *, limit: int = 200) -> list[Row[Any]]:
+    """`id`, `status`, `decided_by`, `decision` and `changed` of what changed after a `cursor`."""
+    columns = select(r.id, r.status, r.decided_by, r.decision, r.changed)
+    page = columns.where(r.changed > since).order_by(r.changed).limit(limit)
+    return list(connection.execute(page))
+
+
+def active_stops(connection: Connection) -> list[Row[Any]]:
+    """`tool` (empty for every tool), `at` and `by` of each emergency stop."""
+    return list(connection.execute(select(stops).order_by(stops.c.tool)))
+
+
+def _in_time(now: datetime) -> ColumnElement[bool]:
+    return or_(r.expires_at.is_(None), r.expires_at >= now)
+
+
+def _check_limit(limit: int) -> None:
+    if type(limit) is not int or not 1 <= limit <= MAX_PAGE:
+        raise ValueError(
+            f"limit must be a whole number from 1 to {MAX_PAGE:,}. For more, pass the last id of "
+            "a page as after=."
+        )
+
+
+def _position(connection: Connection, request_id: str) -> Row[Any]:
+    where = select(r.seq, r.urgency).where(r.id == reading.checked_id(request_id))
+    if (row := connection.execute(where).one_or_none()) is None:
+        raise not_found(request_id)
+    return row
+
+
+def _public(connection: Connection, rows: Sequence[Row[Any]]) -> list[ApprovalRequest]:
+    if not rows:
+        return []
+    found = reading.load(connection, reading.BY_IDS, ids=[row.call_id for row in rows])
+    return [found[row.call_id].public(row.id, row.stuck) for row in rows]

@@ -1,0 +1,90 @@
+"""Reading calls, each with all of its events, in one statement."""
+
+import dataclasses
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Executable, bindparam, select
+
+from ..._ledger.protocol import Stream
+from ..._rules.request import ApprovalRequest, public_request
+from ..._rules.state import CallState, RequestState
+from .._errors import not_found
+from . import chain
+from .tables import calls, events, requests
+
+REQUEST_ID = re.compile("[0-9a-f]{32}")
+
+
+@dataclass(slots=True)
+class StoredCall:
+    """A call as it was read. The fields after `graph` are those of the `calls` table."""
+
+    id: str
+    graph: str
+    heartbeat: str | None = None
+    is_async: bool = False
+    owed: int | None = None
+    pruned: bool = False
+    state: CallState = field(default_factory=CallState)
+
+    @property
+    def stream(self) -> Stream:
+        return Stream(tuple(self.state.events), len(self.state.events), self.heartbeat)
+
+    def request(self, request_id: str) -> RequestState:
+        request = self.state.find(request_id)
+        if request is None:
+            raise not_found(request_id)
+        return request
+
+    def public(self, request_id: str, stuck: str | None = None) -> ApprovalRequest:
+        request = public_request(self.request(request_id), self.graph)
+        return dataclasses.replace(request, problem=stuck) if stuck else request
+
+
+def calls_where(*conditions: ColumnElement[bool]) -> Executable:
+    """A statement for `load`."""
+    c = calls.c
+    return (
+        select(c.id, c.graph, c.heartbeat, c.is_async, c.owed, c.pruned)
+        .add_columns(events.c.skeleton, events.c.content)
+        .join_from(calls, events, events.c.call_id == c.id)
+        .where(*conditions)
+        .order_by(events.c.seq)
+    )
+
+
+def load(connection: Connection, statement: Executable, **values: Any) -> dict[str, StoredCall]:
+    """Calls by id, oldest first."""
+    found: dict[str, StoredCall] = {}
+    for *columns, skeleton, content in connection.execute(statement, values).all():
+        call = found.get(columns[0]) or found.setdefault(columns[0], StoredCall(*columns))
+        call.state.extend([chain.join(skeleton, content)])
+    return found
+
+
+BY_ID = calls_where(calls.c.id == bindparam("id"))
+BY_IDS = calls_where(calls.c.id.in_(bindparam("ids", expanding=True)))
+OF_THREAD = (calls.c.thread_key == bindparam("thread"), calls.c.graph == bindparam("graph_name"))
+BY_THREAD = calls_where(*OF_THREAD)
+_BY_REQUEST = calls_where(
+    calls.c.id
+    == select(requests.c.call_id).where(requests.c.id == bindparam("id")).scalar_subquery()
+)
+
+
+def checked_id(request_id: object) -> str:
+    if not isinstance(request_id, str):
+        raise TypeError("Name the request by its id, which is a string: request.id.")
+    if not REQUEST_ID.fullmatch(request_id):
+        raise not_found(request_id)
+    return request_id
+
+
+def call_of(connection: Connection, request_id: str) -> StoredCall:
+    """The call that a request belongs to. Raises RequestNotFound."""
+    for call in load(connection, _BY_REQUEST, id=checked_id(request_id)).values():
+        return call
+    raise not_found(request_id)

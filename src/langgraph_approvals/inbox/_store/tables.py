@@ -1,0 +1,143 @@
+"""The store's tables. A change here needs a revision in `migrations/versions`.
+
+`events` is the record. Every other table but `head` can be worked out from it, or is the
+workers' own bookkeeping.
+"""
+
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text, text
+
+from .columns import AnyText, Moment, Serial
+
+metadata = MetaData()
+
+
+def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    only = text(where)
+    return Index(name, *columns, unique=unique, sqlite_where=only, postgresql_where=only)
+
+
+# One row. Writers lock it first, so events are numbered without gaps in the order of commits.
+head = Table(
+    "approvals_head",
+    metadata,
+    Column("identity", Text, primary_key=True),
+    Column("seq", BigInteger, nullable=False),
+    Column("hash", Text, nullable=False),
+    Column("key_id", Text),  # set by the first event that is signed with an audit key
+    Column("changes", BigInteger, nullable=False),  # counts writes, also those without an event
+    Column("stops", Integer, nullable=False),
+)
+
+events = Table(
+    "approvals_events",
+    metadata,
+    Column("seq", Serial, primary_key=True, autoincrement=False),
+    Column("call_id", Text),  # this, request_id and graph are NULL for the inbox's own events
+    Column("request_id", Text),
+    Column("graph", AnyText),
+    Column("tool", AnyText),
+    Column("type", Text, nullable=False),
+    Column("at", Moment, nullable=False),
+    Column("skeleton", Text, nullable=False),
+    Column("content", Text),  # NULL once pruned, or where content_hash is NULL too
+    Column("content_hash", Text),
+    Column("key_id", Text),
+    Column("hash", Text, nullable=False),
+    Index("approvals_events_call", "call_id", "seq"),
+)
+
+calls = Table(
+    "approvals_calls",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("graph", AnyText, nullable=False),
+    Column("thread_key", Text, nullable=False),
+    Column("tool", AnyText, nullable=False),
+    Column("version", Integer, nullable=False),  # the number of its events
+    Column("heartbeat", Text),
+    Column("held_key", Text),  # the fingerprint of the business key
+    Column("is_async", Boolean, nullable=False),  # how the run that asked was driven
+    Column("live", Boolean, nullable=False),  # a worker may yet have to act on it
+    Column("held", Boolean, nullable=False),  # by an emergency stop
+    Column("owed", BigInteger),  # head.changes at the news that its thread has yet to get
+    Column("timer", Moment),  # when it expires, escalates, or may have a dead claim
+    Column("updated_at", Moment, nullable=False),
+    Column("pruned", Boolean, nullable=False),
+    Index("approvals_calls_thread", "thread_key", "graph"),
+    partial_index("approvals_calls_key", "held_key", where="held_key IS NOT NULL", unique=True),
+    partial_index("approvals_calls_held", "tool", where="held"),
+)
+
+requests = Table(
+    "approvals_requests",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("seq", BigInteger, nullable=False),  # of its `requested` event
+    Column("call_id", Text, nullable=False),
+    Column("graph", AnyText, nullable=False),
+    Column("tool", AnyText, nullable=False),
+    Column("thread_id", AnyText, nullable=False),
+    Column("thread_key", Text, nullable=False),
+    Column("mode", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("expires_at", Moment),
+    Column("urgency", Moment, nullable=False),  # the earlier, the more urgent
+    Column("decided_at", Moment),
+    Column("decided_by", AnyText),
+    Column("decision", Text),
+    Column("unsettled", Boolean, nullable=False),  # failed or unknown, and nobody has said which
+    Column("stuck", AnyText),  # why the worker cannot take it to its thread
+    Column("search", AnyText),  # case-folded; prune sets it to NULL
+    Column("changed", BigInteger, nullable=False),  # head.changes at its last change
+    Index("approvals_requests_seq", "seq", unique=True),
+    Index("approvals_requests_status", "status", "seq"),
+    Index("approvals_requests_graph", "graph", "status", "seq"),
+    Index("approvals_requests_tool", "tool", "status", "seq"),
+    Index("approvals_requests_thread", "thread_key", "status", "seq"),
+    Index("approvals_requests_urgency", "status", "urgency", "seq"),
+    Index("approvals_requests_created", "created_at"),
+    Index("approvals_requests_changed", "changed"),
+    partial_index("approvals_requests_decided", "decided_at", where="decided_at IS NOT NULL"),
+    partial_index("approvals_requests_unsettled", "seq", where="unsettled"),
+    partial_index("approvals_requests_stuck", "seq", where="stuck IS NOT NULL"),
+)
+
+ANYBODY = ""
+# Who may decide each pending request, and from when.
+deciders = Table(
+    "approvals_deciders",
+    metadata,
+    Column("request_id", Text, primary_key=True),
+    Column("role", AnyText, primary_key=True),
+    Column("since", Moment),
+    Column("seq", BigInteger, nullable=False),
+    Column("urgency", Moment, nullable=False),
+    Index("approvals_deciders_seq", "role", "seq"),
+    Index("approvals_deciders_urgency", "role", "urgency", "seq"),
+)
+
+EVERY_TOOL = ""
+stops = Table(
+    "approvals_stops",
+    metadata,
+    Column("tool", AnyText, primary_key=True),
+    Column("at", Moment, nullable=False),
+    Column("by", AnyText),
+)
+
+# The workers' queue: one row for each thread that needs a look.
+wakes = Table(
+    "approvals_wakes",
+    metadata,
+    Column("graph", AnyText, primary_key=True),
+    Column("thread_key", Text, primary_key=True),
+    Column("thread_id", AnyText, nullable=False),
+    Column("due_at", Moment),  # NULL while it is stuck
+    Column("owner", Text),
+    Column("leased_until", Moment),  # without an owner: no use looking before then
+    Column("resume", Text),  # JSON: the resume that a worker began and has not seen through
+    Column("failures", Integer, nullable=False, server_default="0"),
+    Column("forced", Boolean, nullable=False, server_default=text("false")),
+    Index("approvals_wakes_due", "graph", "due_at"),
+)

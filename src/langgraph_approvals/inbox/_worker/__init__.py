@@ -1,0 +1,1 @@
+"""Taking decisions to the threads that wait for them."""

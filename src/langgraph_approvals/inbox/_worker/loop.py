@@ -1,0 +1,238 @@
+"""The worker: one pass over the threads that are due, or passes without end."""
+
+import asyncio
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any
+
+from ... import _clock
+from ..._flow import running_loop
+from ..._rules.errors import ApprovalError
+from .._errors import InboxUnavailable
+from . import jobs
+from .signals import listen
+from .visit import Visit
+
+if TYPE_CHECKING:
+    from .._inbox import Inbox
+
+logger = logging.getLogger("langgraph_approvals")
+
+_POLL = 0.5
+
+
+class Worker:
+    """Resumes threads as decisions arrive, until it is stopped.
+
+    It takes only the graphs that are attached to `inbox` in this process. Any number of workers
+    may share a database: each thread is in the hands of one at a time.
+
+    Args:
+        inbox: The inbox, with its graphs attached.
+        concurrency: How many threads it resumes at once.
+        attempts: How often a resume may fail before its requests are shown as stuck. The waits
+            in between start at a second and double.
+    """
+
+    def __init__(self, inbox: "Inbox", *, concurrency: int = 8, attempts: int = 8) -> None:
+        for name, value in (("concurrency", concurrency), ("attempts", attempts)):
+            if type(value) is not int or value < 1:
+                raise ValueError(f"{name} must be a whole number from 1 up, not {value!r}.")
+        self._inbox = inbox
+        self._store = inbox._store
+        self._concurrency = concurrency
+        self._attempts = attempts
+        self._bell: SimpleQueue[None] = SimpleQueue()  # unlike an Event, safe in a signal handler
+        self._stopping = False
+        self._running: dict[Future[Visit], jobs.Job] = {}
+        self._resumed = 0
+        self._renewed = self._next_look = 0.0
+        self._outage: float | None = None
+        self._take_over_from = 0.0
+
+    def run(self) -> None:
+        """Work until `stop`. In the main thread, SIGTERM and SIGINT stop it too."""
+        with _on_signals(self.stop):
+            self._work(None, None)
+
+    async def arun(self) -> None:
+        """`run` for async code: async graphs run on this event loop. Cancelling it stops it."""
+        await self._awork(None)
+
+    def stop(self) -> None:
+        """Take no more threads, and have `run` return once those in hand are done."""
+        self._stopping = True
+        self._ring()
+
+    async def _awork(self, due_by: datetime | None) -> int:
+        loop = asyncio.get_running_loop()
+        # Not the loop's own executor, which the graphs need and which may be small.
+        own = ThreadPoolExecutor(1, "approvals-worker")
+        work = loop.run_in_executor(own, self._work, due_by, loop)
+        own.shutdown(wait=False)
+        try:
+            return await asyncio.shield(work)
+        except asyncio.CancelledError:
+            self.stop()
+            await work
+            raise
+
+    def _work(self, due_by: datetime | None, loop: asyncio.AbstractEventLoop | None) -> int:
+        """With `due_by`, one pass. Returns the number of threads that were resumed."""
+        if (blocked := running_loop()) and self._inbox._needs_loop(blocked):
+            raise ApprovalError(
+                "This call would block the event loop that the graph's checkpointer needs. Use "
+                "`await inbox.aresume_ready()`, or `await Worker(inbox).arun()`."
+            )
+        get_loop = (lambda: loop) if loop else self._inbox._own_loop.get
+        with ExitStack() as stack:
+            if due_by is None:
+                stack.enter_context(self._companions())
+            pool = stack.enter_context(ThreadPoolExecutor(self._concurrency, "approvals-resume"))
+            try:
+                while not self._stopping and self._round(pool, get_loop, due_by):
+                    self._sleep()
+            finally:
+                while self._running:  # their leases must not lapse, even after a Ctrl-C
+                    with suppress(InboxUnavailable):
+                        self._collect()
+                        self._renew()
+                    if self._running:
+                        self._sleep()
+        return self._resumed
+
+    def _round(self, pool: ThreadPoolExecutor, get_loop: Any, due_by: datetime | None) -> bool:
+        """False once a single pass has nothing left to do."""
+        graphs = self._inbox._graphs
+        try:
+            self._collect()
+            self._renew()
+            free = self._concurrency - len(self._running)
+            # After an outage, every lease has lapsed, and its owner may well be alive.
+            take_over = self._outage is None and time.monotonic() >= self._take_over_from
+            found = (
+                jobs.claim(self._store, list(graphs), free, due_by=due_by, take_over=take_over)
+                if free and graphs
+                else []
+            )
+        except InboxUnavailable as error:
+            if due_by:
+                raise
+            if self._outage is None:
+                self._outage = time.monotonic()
+                logger.warning("%s The worker keeps trying.", error)
+            return True
+        if self._outage is not None:
+            logger.info("The inbox is back after %.0f s.", time.monotonic() - self._outage)
+            self._outage, self._take_over_from = None, time.monotonic() + _clock.LEASE
+        for job in found:
+            future = pool.submit(Visit(job, graphs[job.graph], get_loop, self._attempts).run)
+            self._running[future] = job
+            future.add_done_callback(lambda _: self._ring())
+        return due_by is None or bool(self._running)
+
+    def _collect(self) -> None:
+        for future in [future for future in self._running if future.done()]:
+            del self._running[future]
+            visit = future.result()
+            self._resumed += visit.resumed
+            if visit.again_in is not None:
+                soon = time.monotonic() + visit.again_in
+                if not time.monotonic() < self._next_look < soon:
+                    self._next_look = soon
+
+    def _renew(self) -> None:
+        if not self._running:
+            self._renewed = time.monotonic()
+        elif time.monotonic() - self._renewed >= _clock.HEARTBEAT:
+            jobs.renew(self._store, self._running.values())
+            self._renewed = time.monotonic()
+
+    def _ring(self) -> None:
+        if self._bell.empty():
+            self._bell.put(None)
+
+    def _sleep(self) -> None:
+        usual, until_look = min(_POLL, _clock.HEARTBEAT), self._next_look - time.monotonic()
+        with suppress(Empty):
+            self._bell.get(timeout=until_look if 0 < until_look < usual else usual)
+
+    @contextmanager
+    def _companions(self) -> Iterator[None]:
+        """Run the listener, and the inbox's other loops, each in a thread of its own."""
+        stopped = threading.Event()
+        loops: list[Callable[[threading.Event], None]] = [
+            lambda stopped: listen(self._store.database, self._ring, stopped),
+            *self._inbox._companions,
+        ]
+        threads = [threading.Thread(target=loop, args=(stopped,), daemon=True) for loop in loops]
+        self._store.bells.add(self._ring)
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            self._store.bells.discard(self._ring)
+            stopped.set()
+            for thread in threads:
+                thread.join()
+
+
+@contextmanager
+def _on_signals(stop: Callable[[], None]) -> Iterator[None]:
+    """The first signal asks for a clean stop. A second one has its usual effect."""
+    in_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGTERM, signal.SIGINT) if in_main else ()
+    usual = {number: signal.getsignal(number) for number in numbers}
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def handle(*_: object) -> None:
+        restore()
+        stop()
+
+    for number in usual:
+        signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        restore()
+
+
+class OwnLoop:
+    """An event loop in a thread, for async graphs under a sync worker. It starts when needed.
+
+    It outlasts a pass, since a model's HTTP client is tied to the loop on which it was first used.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
+
+    def get(self) -> asyncio.AbstractEventLoop:
+        with self._lock:
+            if self._running is None or not self._running[1].is_alive():
+                loop = asyncio.new_event_loop()
+                thread = threading.Thread(target=loop.run_forever, name="approvals-loop")
+                thread.daemon = True
+                thread.start()
+                self._running = loop, thread
+            return self._running[0]
+
+    def close(self) -> None:
+        with self._lock:
+            running, self._running = self._running, None
+        if running:
+            loop, thread = running
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            loop.close()

@@ -1,0 +1,315 @@
+"""One look at one thread: apply its timers, drop what it has left behind, and resume it."""
+
+import logging
+from collections.abc import Iterable
+from datetime import datetime
+
+from sqlalchemy import or_
+
+from ... import _clock
+from ..._gate.closing import REASON
+from ..._ledger.heartbeat import silence
+from ..._rules import voting
+from ..._rules.errors import ApprovalError
+from ..._rules.request import ApprovalRequest
+from ..._rules.state import CallState, Event, event
+from ..._rules.text import clipped, visible
+from .._errors import InboxUnavailable
+from .._store import reading
+from .._store.projections import is_abandoned, is_claimed, timer
+from .._store.reading import StoredCall
+from .._store.tables import calls
+from .._store.writing import Outdated
+from .graphs import Attached, GetLoop, Resumed, Thread, call_user
+from .jobs import Job, Resume
+from .standing import Standing, View, standing
+
+logger = logging.getLogger("langgraph_approvals")
+
+PATIENCE = 600
+"""Seconds after which a decision that waits for the agent's own run is shown as stuck."""
+
+_OF_INTEREST = reading.calls_where(*reading.OF_THREAD, or_(calls.c.live, calls.c.owed.is_not(None)))
+_DELETED = "The checkpointer no longer has its thread."
+_NEVER_PAUSED = "The run that asked never stored its pause."
+_STILL_RUNNING = (
+    "The run that asked has not stored its pause. If it is still running, wait. If its process "
+    "died, retry this request."
+)
+_HIDDEN = (
+    "The thread stops at another interrupt before it reaches this call. Answer that interrupt, "
+    "and the call goes ahead."
+)
+
+
+class Visit:
+    """What a worker does with one job.
+
+    Attributes:
+        resumed: Whether the graph ran to an end or a pause.
+        again_in: Seconds after which the thread is worth another look, if that is soon.
+    """
+
+    def __init__(self, job: Job, attached: Attached, get_loop: GetLoop, attempts: int) -> None:
+        self.job = job
+        self.resumed = False
+        self.again_in: float | None = None
+        self._attached = attached
+        self._get_loop = get_loop
+        self._attempts = attempts
+        self._calls: dict[str, StoredCall] = {}
+        self._served: dict[str, int] = {}
+
+    def run(self) -> "Visit":
+        """Raises InboxUnavailable, after which the lease lapses and the thread is taken again."""
+        try:
+            self._visit()
+        except Outdated:
+            self._wait(0)
+        except InboxUnavailable:
+            raise
+        except BaseException as error:  # also an effect's SystemExit, or its being cancelled
+            if _is_rival(error):
+                self._wait(_clock.HEARTBEAT)
+            else:
+                self._fail(f"{type(error).__name__}: {error}", error)
+        return self
+
+    def _visit(self) -> None:
+        job = self.job
+        self._load()
+        if not self._calls and not job.resume:
+            return job.done({})
+        for call in self._calls.values():
+            self._apply_timers(call)
+        if any(_is_in_effect(call) for call in self._calls.values()):
+            return self._wait(_clock.HEARTBEAT / 4 if self._owed() else _clock.HEARTBEAT)
+        is_async = any(call.is_async for call in self._calls.values())
+        is_async |= bool(job.resume and job.resume.is_async)
+        thread = self._attached.open(job.thread_id, is_async, self._get_loop)
+        view = thread.look()
+        if view.busy:
+            return self._wait(_clock.HEARTBEAT / 4)
+        if job.resume and not _is_from(job.resume, view):
+            job.resume = None
+        here, early = self._sort_out(thread, view)
+        if early or (here and not self._is_at_rest(view, here)):
+            return self._wait_for_own_run([*early, *here])
+        if here or (job.resume and not _has_ended(job.resume, view)):
+            return self._resume(thread, view, here, is_async)
+        self._tell_application(thread, view)
+        return job.done(self._served)
+
+    # Before the run
+
+    def _load(self) -> None:
+        job = self.job
+        with job.store.database.connect() as connection:
+            self._calls = reading.load(
+                connection, _OF_INTEREST, thread=job.thread_key, graph_name=job.graph
+            )
+
+    def _append(self, call: StoredCall, events: list[Event], *, wake: bool = False) -> None:
+        if events:
+            with self.job.store.writing() as writer:
+                after = writer.append(call, events, wake=wake)
+            self._calls[call.id] = after
+
+    def _owed(self) -> list[StoredCall]:
+        return [c for c in self._calls.values() if c.owed and c.id not in self._served]
+
+    def _apply_timers(self, call: StoredCall) -> None:
+        request, now = call.state.current, _clock.now()
+        due = request.escalates_at
+        if voting.is_overdue(request, now):
+            self._append(call, [event("expired", request.id, now)], wake=True)
+        elif request.status == "pending" and not request.escalated and due and now >= due:
+            self._append(call, [event("escalated", request.id, now)])
+
+    def _sort_out(self, thread: Thread, view: View) -> tuple[list[StoredCall], list[StoredCall]]:
+        """Close what the thread has left behind. Of the calls with news, return those that a run
+        would reach, and those whose checkpoint is still to come."""
+        here, early = [], []
+        for call in list(self._calls.values()):
+            where, has_died = standing(call.state, view), _has_died(call)
+            if where is Standing.HERE:
+                if call.owed or has_died:
+                    here.append(call)
+            elif has_died or where is Standing.GONE:
+                self._close(call, REASON if view.checkpoint_id else _DELETED)
+            elif not thread.remembers(call.id):
+                self._close(call, _DELETED)
+            elif call.owed and (self.job.forced or self.job.resume or view.busy is False):
+                self._close(call, _NEVER_PAUSED)
+            elif call.owed:
+                early.append(call)
+        return here, early
+
+    def _close(self, call: StoredCall, reason: str) -> None:
+        # Whether an effect happened is worth knowing, with or without its thread.
+        if _has_died(call):
+            self._append(call, _ask_what_happened(call.state))
+        elif call.state.current.mode != "outcome":
+            self._append(call, voting.cancel(call.state, reason, _clock.now()))
+        if call.owed:
+            self._served[call.id] = call.owed
+
+    def _is_at_rest(self, view: View, here: Iterable[StoredCall]) -> bool:
+        """Whether no run is in flight. A second one would fork the thread."""
+        if view.accounted_for or view.failed or view.busy is False or view.source == "update":
+            return True
+        if view.source == "fork" and view.written_at and _age(view.written_at) > _clock.LEASE:
+            return True
+        return bool(self.job.forced or self.job.resume or any(map(_has_died, here)))
+
+    def _wait_for_own_run(self, waiting: list[StoredCall]) -> None:
+        ages = {
+            call.state.current.id: _age(datetime.fromisoformat(call.state.events[-1]["at"]))
+            for call in waiting
+        }
+        stuck = {request_id: _STILL_RUNNING for request_id, age in ages.items() if age > PATIENCE}
+        self._wait(min(max(min(ages.values()) / 4, 0.02), 10), stuck)
+
+    # The run
+
+    def _resume(self, thread: Thread, view: View, here: list[StoredCall], is_async: bool) -> None:
+        job, before = self.job, self.job.resume
+        ids = [*(before.requests if before else ()), *(call.state.current.id for call in here)]
+        token = before.token if before else _clock.new_id()
+        job.resume = Resume(token, view.checkpoint_id, list(dict.fromkeys(ids)), is_async)
+        if not job.renew():
+            return
+        first = here[0].public(here[0].state.current.id) if here else self._requests(ids)[0]
+        self._attached.resume(thread, first, token)
+        self.resumed = True
+
+        missed = self._missed(here)
+        if missed or self._attached.on_resumed:
+            view = thread.look()
+        for call in missed:
+            if standing(call.state, view) is not Standing.HERE:
+                self._close(call, REASON)
+        self._tell_application(thread, view)
+        if any(standing(call.state, view) is Standing.HERE for call in missed):
+            return self._fail(_HIDDEN)
+        return job.done(self._served)
+
+    def _missed(self, here: list[StoredCall]) -> list[StoredCall]:
+        """The calls on which the gate had to act, and that the run did not reach."""
+        self._load()
+        missed = []
+        for old in here:
+            new = self._calls.get(old.id)
+            unchanged = new is not None and len(new.state.events) == len(old.state.events)
+            request = old.state.current
+            if unchanged and ((request.is_open and not request.held) or _has_died(old)):
+                missed.append(old)
+            elif old.owed:
+                self._served[old.id] = old.owed
+        return missed
+
+    def _requests(self, ids: Iterable[str]) -> list[ApprovalRequest]:
+        with self.job.store.database.connect() as connection:
+            return [reading.call_of(connection, each).public(each) for each in ids]
+
+    def _tell_application(self, thread: Thread, view: View) -> None:
+        job, hook = self.job, self._attached.on_resumed
+        if job.resume and hook:
+            resumed = Resumed(
+                graph=job.graph,
+                thread_id=job.thread_id,
+                requests=self._requests(job.resume.requests),
+                values=view.values,
+                pending=view.pending,
+            )
+            call_user(hook, thread, resumed)
+        job.resume = None
+
+    # Not now
+
+    def _wait(self, seconds: float, stuck: dict[str, str] | None = None) -> None:
+        self.job.wait(self._served, seconds, stuck or {})
+        self.again_in = seconds
+
+    def _fail(self, why: str, error: BaseException | None = None) -> None:
+        job = self.job
+        ids = {call.state.current.id for call in self._owed()}
+        ids.update(call.state.current.id for call in self._calls.values() if _has_died(call))
+        ids.update(job.resume.requests if job.resume else ())
+        # An error's own text may hold a redacted value, which only the gate knows how to mask.
+        if error is not None:
+            told = why if isinstance(error, ApprovalError) else f"{type(error).__name__}."
+            why = f"Resuming its thread failed: {told} See the worker's log, then retry it."
+        stuck = job.failed(self._served, ids, visible(clipped(why, 1_000)), self._attempts)
+        logger.log(
+            logging.ERROR if stuck else logging.WARNING,
+            "Could not resume thread %r of %r (attempt %d). %s",
+            job.thread_id,
+            job.graph,
+            job.failures + 1,
+            "It is stuck until somebody retries it." if stuck else "It will be tried again.",
+            exc_info=error,
+        )
+
+
+def _age(at: datetime) -> float:
+    return (_clock.now() - at).total_seconds()
+
+
+def _is_in_effect(call: StoredCall) -> bool:
+    request = call.state.current
+    started = request.started
+    return bool(is_claimed(request) and started and silence(started, call.heartbeat) < _clock.LEASE)
+
+
+def _has_died(call: StoredCall) -> bool:
+    request = call.state.current
+    if is_abandoned(request):
+        due = timer(call.state)
+        return due is not None and _age(due) >= 0
+    return is_claimed(request) and not _is_in_effect(call)
+
+
+def _is_rival(error: BaseException) -> bool:
+    return isinstance(error, ApprovalError) and str(error).startswith("Another run is ")
+
+
+def _is_from(resume: Resume, view: View) -> bool:
+    """Whether nobody else has written to the thread since a worker began this resume."""
+    own = view.mark == resume.token and view.source == "loop"
+    return own or view.checkpoint_id == resume.checkpoint_id
+
+
+def _has_ended(resume: Resume, view: View) -> bool:
+    if view.checkpoint_id == resume.checkpoint_id or view.failed:
+        return False
+    return not view.unfinished or view.at_breakpoint or (view.accounted_for and view.interrupted)
+
+
+def _ask_what_happened(call: CallState) -> list[Event]:
+    """What the gate would add for a dead claim, where no run will enter the call again."""
+    effect, now = call.current, _clock.now()
+    assert effect.started
+    asked, final = effect.asked, effect.final
+    same = ("name", "thread_id", "tool_call_id", "position", "message_key", "details")
+    question = event(
+        "requested",
+        _clock.new_id(),
+        now,
+        **{name: asked.get(name) for name in (*same, "requested_by")},
+        mode="outcome",
+        args=final["args"],
+        parsed_args=final.get("parsed_args"),
+        description=f"Did this happen? {asked['description']}",
+        problem=(
+            "The effect started, and its run was lost before the outcome was recorded. Check the "
+            "other system. If it happened, respond with the result. If not, reject."
+        ),
+        allowed_decisions=["reject", "respond"],
+        editable=[],
+        policy={**asked["policy"], "quorum": 1} if "policy" in asked else None,
+        replaces=effect.id,
+    )
+    if effect.status == "unknown":
+        return [question]
+    return [event("unknown", effect.id, now, claim=effect.started["claim"]), question]
