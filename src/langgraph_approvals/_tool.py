@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol, TypeVar, Unpack, overload
 
 from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as make_tool
 
 from ._gate.options import ApprovalOptions, Gate, check_option_names
-from ._gate.signature import signature_of
+from ._gate.signature import hints_of, signature_of
 from ._gate.wrapper import Gated, gated_copy
 from ._rules.state import Mode
 
@@ -39,7 +40,8 @@ def requires_approval(
     `requires_approval(any_tool, ...)`. The graph needs a checkpointer and a `thread_id`.
 
     Args:
-        tool: A LangChain tool, or a function with a docstring. It is left unchanged.
+        tool: A LangChain tool, or a function (or a `partial` of one) with a docstring. It is
+            left unchanged.
         **options: See `ApprovalOptions`.
 
     Returns:
@@ -78,19 +80,51 @@ def _gated(target: Any, options: ApprovalOptions, mode: Mode) -> Any:
         )
     if isinstance(target, BaseTool):
         tool = target
-    elif isinstance(target, type) or not callable(target):
+    elif isinstance(target, partial) and hasattr(target.func, "__name__"):
+        tool = make_tool(_as_function(target))
+    elif isinstance(target, type) or not callable(target) or not hasattr(target, "__name__"):
         raise TypeError(
             f"Expected a function or a LangChain tool, not {target!r}. Options are keyword-only, "
-            "and a tool class has to be instantiated first."
+            "a tool class has to be instantiated first, and a Runnable has `as_tool()`."
         )
-    elif (
-        inspect.isfunction(target)
-        and next(iter(inspect.signature(target).parameters), "") == "self"
-    ):
+    elif _first_parameter(target) == "self":
         return _Method(target, options, mode)
+    elif _first_parameter(target) == "cls" and "cls" not in target.__annotations__:
+        raise TypeError(
+            f"{target.__name__} is a class method, which has no class yet. Gate it after the "
+            f"class is made: requires_approval({target.__qualname__})."
+        )
     else:
         tool = make_tool(target)
-    return gated_copy(tool, Gate(tool.name, signature_of(tool), options, mode))
+    return gated_copy(tool, lambda plain: Gate(plain.name, signature_of(plain), options, mode))
+
+
+def _first_parameter(target: Any) -> str | None:
+    if inspect.isfunction(target):
+        return next(iter(inspect.signature(target).parameters), None)
+    return None
+
+
+def _as_function(bound: "partial[Any]") -> Callable[..., Any]:
+    """A function without the arguments that a partial has fixed, so no model can set them."""
+
+    def call(**kwargs: Any) -> Any:
+        return bound(**kwargs | bound.keywords)
+
+    async def acall(**kwargs: Any) -> Any:
+        return await call(**kwargs)
+
+    signature, hints = inspect.signature(bound), hints_of(bound)
+    free = {name: p for name, p in signature.parameters.items() if name not in bound.keywords}
+    named = bound if hasattr(bound, "__name__") else bound.func  # after `update_wrapper`
+    function: Any = acall if inspect.iscoroutinefunction(bound) else call
+    function.__name__ = function.__qualname__ = named.__name__
+    function.__doc__ = vars(bound).get("__doc__") or bound.func.__doc__
+    function.__annotations__ = {name: hints[name] for name in free if name in hints}
+    function.__signature__ = signature.replace(
+        parameters=[p.replace(annotation=hints.get(n, p.annotation)) for n, p in free.items()]
+    )
+    return function  # type: ignore[no-any-return]
 
 
 class _Method:
@@ -103,11 +137,16 @@ class _Method:
         )
         self._bind(object())  # so that a wrong option fails now, and not at first use
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:
             return self
-        tool = self._bind(instance)
-        return getattr(instance, "__dict__", {}).setdefault(self.name, tool)
+        tools = getattr(instance, "__dict__", {}).setdefault("_approval_tools", _Tools())
+        key = (id(instance), self)  # a shallow copy of the instance shares `tools`
+        return tools.get(key) or tools.setdefault(key, self._bind(instance))
+
+
+class _Tools(dict[Any, Any]):
+    """An instance's gated methods. Its deep copy or pickle starts with none."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Tools, ()

@@ -1,25 +1,22 @@
 """The gate by tool name, for tools that you never hold. Needs the package `langchain`."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import RemoveMessage, ToolMessage
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
-from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
-from ._flow import Flow, adrive, drive, running_loop
-from ._gate import closing
+from ._flow import adrive, drive
+from ._gate.cut_short import close_last_turn
 from ._gate.hooks import nearest
-from ._gate.options import ApprovalOptions, check_option_names
-from ._ledger.protocol import INBOX_KEY
-from ._ledger.record import thread_records
+from ._gate.options import ApprovalOptions, Gate, check_option_names
+from ._gate.signature import signature_of
+from ._gate.wrapper import Gated, MakeGate, gated_copy
 from ._rules.errors import ApprovalError
+from ._runtime.last_word import have_last_word
 from ._runtime.run import loop_of
-from ._runtime.saver import Saver
 from ._runtime.toolnode import tool_names
-from ._runtime.turn import latest_turn
-from ._tool import requires_approval
 
 try:
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
@@ -31,12 +28,27 @@ except ImportError as error:
 
 __all__ = ["ApprovalMiddleware"]
 
+_KEPT_COPIES = 256  # some middleware makes a new tool for every call
+
+
+@dataclass(frozen=True, slots=True)
+class _Copy:
+    original: BaseTool
+    fields: dict[str, Any]
+    gated: BaseTool
+
+    def is_current(self) -> bool:
+        now = vars(self.original)
+        watched = ["args_schema"] if vars(self.gated) is now else self.fields
+        return all(now.get(name) is self.fields[name] for name in watched)
+
 
 class ApprovalMiddleware(AgentMiddleware[Any, Any]):
     """Gate tools of `create_agent` or `create_deep_agent` by name.
 
     A new message on a paused thread cancels what waits, as `cancel_pending` does. Put this after
-    any middleware that replaces a call's tool. Sub-agents do not inherit it: give each its own.
+    any middleware that supplies tools at run time, and after any that runs a tool itself.
+    Sub-agents do not inherit it: list it in each one's middleware too.
 
     Args:
         tools: For each tool's name, `True` or a dict of the options of `requires_approval`.
@@ -47,27 +59,26 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any]):
         super().__init__()
         if not isinstance(tools, Mapping):
             raise TypeError('Name the tools in a dict: ApprovalMiddleware({"write_file": True}).')
-        self._options: dict[str, ApprovalOptions] = {}
+        self._gates: dict[str, MakeGate] = {}
         for name, options in tools.items():
             if not isinstance(name, str) or not isinstance(options, bool | Mapping):
                 raise TypeError(
                     f"Map a tool's name to True or to options, not {name!r} to {options!r}."
                 )
             if options is not False:
-                self._options[name] = {} if options is True else options.copy()
-                check_option_names(self._options[name])
-        self._gated: dict[str, tuple[BaseTool, BaseTool]] = {}
+                self._gates[name] = _gate_maker({} if options is True else {**options})
+        self._copies: dict[tuple[str, int], _Copy] = {}
 
-    def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+    def before_agent(self, state: Any, runtime: Any) -> Any:
         """Close the turn that a new message has cut short."""
-        return drive(_close_last_turn(state["messages"], is_async=False))
+        return drive(close_last_turn(state["messages"], is_async=False))
 
-    async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+    async def abefore_agent(self, state: Any, runtime: Any) -> Any:
         """The async form of `before_agent`."""
-        return await adrive(_close_last_turn(state["messages"], is_async=True))
+        return await adrive(close_last_turn(state["messages"], is_async=True))
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[Any], Any]) -> Any:
-        """Check that every name is a tool."""
+        """Check that every name is a tool, and that its options fit it."""
         self._check_names(request)
         return handler(request)
 
@@ -80,70 +91,69 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any]):
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
         """Put the gated tool in the place of the original."""
-        return handler(self._with_gate(request))
+        return handler(self._hand_on(request))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[Any], Awaitable[Any]]
     ) -> Any:
         """The async form of `wrap_tool_call`."""
-        return await handler(self._with_gate(request))
+        return await handler(self._hand_on(request))
 
     def _check_names(self, request: ModelRequest[Any]) -> None:
-        known = {tool.name for tool in request.tools if isinstance(tool, BaseTool)}
-        if not known >= self._options.keys():  # other middleware may hide a tool for this call
+        tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
+        known = set(tools)
+        if not known >= self._gates.keys():  # other middleware may hide a tool for this call
             known |= tool_names(loop_of(ensure_config()["configurable"]))
-        for name in self._options.keys() - known:
+        for name in self._gates:
+            if name not in known:
+                raise ApprovalError(
+                    f"ApprovalMiddleware names {name!r}, which is not a tool of this agent, so "
+                    f"the agent did not run. {nearest(name, known)}"
+                )
+            if name in tools and not any(name == seen for seen, _ in list(self._copies)):
+                self._gated(name, tools[name])
+
+    def _hand_on(self, request: ToolCallRequest) -> ToolCallRequest:
+        name = request.tool_call["name"]
+        if request.tool is None and name in self._gates:
             raise ApprovalError(
-                f"ApprovalMiddleware names {name!r}, which is not a tool of this agent, so the "
-                f"agent did not run. {nearest(name, known)}"
+                f"{name} did not run: no tool has been supplied for it when ApprovalMiddleware "
+                "has its turn. Put ApprovalMiddleware after the middleware that supplies it."
             )
+        # Later middleware may put another tool in the place of the gated one.
+        have_last_word(loop_of(ensure_config()["configurable"]), self, self._with_gate)
+        return self._with_gate(request)
 
     def _with_gate(self, request: ToolCallRequest) -> ToolCallRequest:
         tool = request.tool
-        name = request.tool_call["name"]
-        if name not in self._options and (tool is None or (name := tool.name) not in self._options):
-            return request
         if tool is None:
+            return request
+        for name in (request.tool_call["name"], tool.name):
+            if name in self._gates:
+                if isinstance(tool, Gated) and type(tool).__seal__ is self._gates[name]:
+                    return request
+                return request.override(tool=self._gated(name, tool))
+        return request
+
+    def _gated(self, name: str, tool: BaseTool) -> BaseTool:
+        copy = self._copies.get((name, id(tool)))
+        if copy and copy.is_current():
+            return copy.gated
+        if isinstance(tool, Gated):
             raise ApprovalError(
-                f"{name} did not run: another middleware supplies it, after ApprovalMiddleware has "
-                "had its turn. Put ApprovalMiddleware last in the list."
+                f"{name} is gated already, and ApprovalMiddleware names it too, so it did not "
+                "run. Keep its options in one of the two places."
             )
-        cached = self._gated.get(name)
-        if cached is None or cached[0] is not tool:
-            try:
-                cached = self._gated[name] = (tool, requires_approval(tool, **self._options[name]))
-            except (TypeError, ValueError, ImportError) as error:
-                raise ApprovalError(f"{name} did not run. {error}") from error
-        return request.override(tool=cached[1])
+        try:
+            gated = gated_copy(tool, self._gates[name], share_state=True)
+        except (TypeError, ValueError, ImportError) as error:
+            raise ApprovalError(f"{name} did not run. {error}") from error
+        if len(self._copies) >= _KEPT_COPIES:
+            self._copies.clear()
+        self._copies[name, id(tool)] = _Copy(tool, dict(vars(tool)), gated)
+        return gated
 
 
-def _close_last_turn(messages: list[Any], *, is_async: bool) -> Flow[dict[str, Any] | None]:
-    turn = latest_turn(messages)
-    configurable = ensure_config()["configurable"]
-    loop = loop_of(configurable)
-    if turn is None or not turn.message.tool_calls or loop is None or loop.checkpointer is None:
-        return None
-    saver = Saver(loop.checkpointer, running_loop() if is_async else None)
-    thread_id = str(configurable["thread_id"])
-    records = yield from thread_records(saver, thread_id, configurable.get(INBOX_KEY))
-    own = closing.records_of(turn.message, records)
-    # In a sub-agent, the thread's other requests may belong to a sibling that is still waiting.
-    yield from closing.cancel_all(own if loop.is_nested else records)
-
-    at = next(i for i in range(len(messages) - 1, -1, -1) if messages[i] is turn.message) + 1
-    rest, answers = messages[at:], []
-    for call in turn.message.tool_calls:
-        found = next(
-            (m for m in rest if isinstance(m, ToolMessage) and m.tool_call_id == call["id"]), None
-        )
-        rest = [m for m in rest if m is not found]
-        recorded = closing.take_answer(call, own, saver)
-        # deepagents has by now put a guess in the place of each missing result.
-        guessed = found is not None and found.text.startswith(f"Tool call {call['name']} with id")
-        answers.append(
-            (recorded or found if guessed else found or recorded) or closing.no_result(call)
-        )
-    closed = [*messages[:at], *answers, *rest]
-    if len(closed) == len(messages) and all(a is b for a, b in zip(closed, messages, strict=True)):
-        return None
-    return {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES), *closed]}
+def _gate_maker(options: ApprovalOptions) -> MakeGate:
+    check_option_names(options)
+    return lambda tool: Gate(tool.name, signature_of(tool), options)

@@ -7,6 +7,7 @@ from typing import Any
 from .._rules.state import Event
 from .._rules.text import MASK
 from .._rules.values import jsonable, same
+from .objects import detached
 from .options import Gate
 from .signature import BadArguments
 
@@ -60,7 +61,23 @@ class Binder:
         kept = [k for k in asked.get("defaulted", ()) if k in args and same(args[k], old[k])]
         shown: Any = asked.get("parsed_args", old)
         expected = {key: shown[key] for key in kept if key in shown}
+        for key in self._derived(args, kept, expected):
+            del expected[key]
+            args = {name: value for name, value in args.items() if name != key}
         return self._reach(self._tries(args, kept, as_given=False), expected, whole=False)
+
+    def _derived(self, args: dict[str, Any], kept: list[str], was: dict[str, Any]) -> list[str]:
+        """The defaults that the tool works out from values that the edit has changed."""
+        if not was:
+            return []
+        try:
+            edited = next(self._tries(args, kept, as_given=False))
+            after = self._shown(self._describe(edited, self._parse(edited)))
+            moved = [key for key in was if not same(after.get(key), was[key])]
+            before = self._shown(self.fresh()) if moved else {}
+        except BadArguments:
+            return []
+        return [key for key in moved if same(before.get(key), was[key])]
 
     def _tries(
         self, args: dict[str, Any], defaulted: Any, *, as_given: bool
@@ -103,12 +120,16 @@ class Binder:
             assert failure
             raise failure
         # A validator that reads the clock, say, or one that a deploy has changed.
+        signature = self.gate.signature
         parsed, shown = dict(nearest.parsed), self._shown(nearest)
         try:
-            for name in parsed.keys() - self.gate.signature.injected:
-                key = self._key(name, nearest.supplied)
+            for name in parsed.keys() - signature.injected:
+                key = signature.key(name, nearest.supplied)
                 if key in expected and not same(shown[key], expected[key]):
-                    parsed[name] = self.gate.signature.restore(name, expected[key])
+                    parsed[name] = signature.restore(name, parsed[name], expected[key])
+                    is_plain_default = not (key in nearest.supplied or name in signature.generated)
+                    if is_plain_default and parsed[name] is not None:
+                        self._parse({**nearest.supplied, key: parsed[name]})  # is it still allowed?
         except Exception:
             raise Changed(nearest) from None
         if not fits(restored := self._describe(nearest.supplied, parsed)):
@@ -117,18 +138,15 @@ class Binder:
 
     def _parse(self, supplied: dict[str, Any]) -> dict[str, Any]:
         # A copy, since validators and effects may change lists and dicts in place.
-        return self.gate.signature.parse({**_copy(supplied), **self.injected}, self.tool_call_id)
-
-    def _key(self, name: str, supplied: Mapping[str, Any]) -> str:
-        return name if name in supplied else self.gate.signature.keys.get(name, name)
+        return self.gate.signature.parse({**detached(supplied), **self.injected}, self.tool_call_id)
 
     def _shown(self, found: Arguments) -> dict[str, Any]:
         shown: dict[str, Any] = found.fixed["parsed_args"]
         return found.fixed["args"] if shown is None else shown
 
     def _describe(self, supplied: dict[str, Any], parsed: dict[str, Any]) -> Arguments:
-        injected = self.gate.signature.injected
-        own = {self._key(n, supplied): value for n, value in parsed.items() if n not in injected}
+        key_of, injected = self.gate.signature.key, self.gate.signature.injected
+        own = {key_of(name, supplied): v for name, v in parsed.items() if name not in injected}
         result = self.masked(own)
         args = _filled(self.masked(supplied), result)
         hidden = self.gate.hidden(own)
@@ -149,12 +167,6 @@ def _json(value: Any) -> Any:
         return jsonable(value)
     except ValueError:  # a validator may turn an id into any object
         return f"<{type(value).__name__}>"
-
-
-def _copy(value: Any) -> Any:
-    if type(value) is dict:
-        return {key: _copy(item) for key, item in value.items()}
-    return [_copy(item) for item in value] if type(value) is list else value
 
 
 def _with_defaults(given: Any, result: Any) -> Any:

@@ -4,7 +4,7 @@ import difflib
 import inspect
 import re
 import string
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -88,6 +88,13 @@ class _Mask:
         return self
 
 
+def _fields(text: str) -> Iterator[str]:
+    for _, field, spec, _ in string.Formatter().parse(text):
+        if field is not None:
+            yield field
+            yield from _fields(spec or "")
+
+
 class Template:
     """A developer's format string over the arguments. The values are never formatted again."""
 
@@ -95,12 +102,12 @@ class Template:
         self._label = f"`{option}` of {tool}"
         self._text = text
         try:
-            fields = [field for _, field, _, _ in string.Formatter().parse(text)]
+            fields = list(_fields(text))
         except ValueError as error:
             raise ValueError(
                 f"{self._label} is not a format string ({error}). Double a literal brace."
             ) from None
-        self.names = {re.split(r"[.\[]", field)[0] for field in fields if field is not None}
+        self.names = {re.split(r"[.\[]", field)[0] for field in fields}
         for name in self.names - set(known):
             raise no_such_argument(tool, option, name, known)
 

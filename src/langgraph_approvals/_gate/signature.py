@@ -1,19 +1,22 @@
 """A tool's arguments: their names, their schema, and how the tool itself parses them."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
+from functools import partial
 from typing import Any, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, Tool
+from langchain_core.tools import BaseTool, Tool, ToolException
 from langchain_core.utils.pydantic import get_fields, model_json_schema
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 from pydantic.v1 import ValidationError as ValidationErrorV1
 
-from .._rules.schema import Schema
+from .._rules.errors import ApprovalError
+from .._rules.schema import Schema, resolved
 from .._rules.text import clipped
 from .._runtime.toolnode import injected_names
+from .objects import detached, field_keys, restored
 
 _SHOWN_ERRORS = 10
 
@@ -39,6 +42,8 @@ class Signature:
         self.config_name: str | None = None
         self.generated: frozenset[str] = frozenset()
         self.takes_others = True
+        self.uses_own_parser = False
+        """`parse` has been through the tool's `_parse_input`, which must not run again."""
 
     @property
     def names(self) -> set[str]:
@@ -52,12 +57,17 @@ class Signature:
     def schema(self) -> Schema:
         return {"type": "object"}
 
-    def restore(self, name: str, shown: Any) -> Any:
-        """A parameter's value from its JSON form, without the tool's validators."""
+    def restore(self, name: str, value: Any, shown: Any) -> Any:
+        """Make a parameter's value what was shown as JSON, without the tool's validators."""
         return deepcopy(shown)
 
     def by_name(self, parsed: dict[str, Any]) -> dict[str, Any]:
-        return parsed
+        """The values for a user's callable. If it changes them, the effect does not see it."""
+        return {k: v if k in self.injected else detached(v) for k, v in parsed.items()}
+
+    def key(self, name: str, supplied: Mapping[str, Any]) -> str:
+        """The key under which a parameter arrived, or would have."""
+        return name
 
     def spellings(self, name: str, given: Iterable[str] = ()) -> set[str]:
         """Every key under which a parameter can arrive."""
@@ -83,44 +93,82 @@ class _ModelSignature(_ToolSignature):
         super().__init__(tool)
         self._model: Any = tool.get_input_schema()
         self._fields: Mapping[str, Any] = get_fields(self._model)
+        self.uses_own_parser = tool.args_schema is not None
+        self._for_host = self.injected | {self.config_name}
+        self._accepted = {
+            name: field_keys(self._model, name)
+            for name in self._fields
+            if name not in (self.injected if self.uses_own_parser else self._for_host)
+        }
         self.keys = {
-            name: _alias(field) or name
-            for name, field in self._fields.items()
-            if name not in self.injected
+            name: name if name in keys or not keys else keys[0]
+            for name, keys in self._accepted.items()
         }
         self.generated = frozenset(name for name in self.keys if self._fields[name].default_factory)
-        self.takes_others = tool.args_schema is None
+        self.takes_others = (
+            not self.uses_own_parser
+            or getattr(self._model, "model_config", {}).get("extra") == "allow"
+            or any(len(keys) != 1 for keys in self._accepted.values())
+        )
+
+    def key(self, name: str, supplied: Mapping[str, Any]) -> str:
+        arrived = (key for key in self._accepted.get(name, ()) if key in supplied)
+        return next(arrived, self.keys.get(name, name))
+
+    def spellings(self, name: str, given: Iterable[str] = ()) -> set[str]:
+        return {name, *(field_keys(self._model, name, paths=True) if name in self._fields else ())}
 
     def parse(self, args: dict[str, Any], tool_call_id: str | None) -> dict[str, Any]:
+        if not self.uses_own_parser:
+            return self._check_only(args)
+        if tool_call_id is None and "tool_call_id" in self.injected:  # code called `func`
+            tool_call_id = args.get("tool_call_id")
         try:
-            if self._tool.args_schema is None:
-                return self._check_only(args)
             parsed = self._tool._parse_input(dict(args), tool_call_id)
+            if not isinstance(parsed, dict):
+                raise ApprovalError(
+                    f"{self._tool.name} did not run: its `_parse_input` gives no dict, so a "
+                    "reviewer cannot be shown its arguments. Gate a function that calls it."
+                )
+            # Pydantic checks an `Iterable` lazily, and showing it would use it up.
+            lazy = [k for k, v in parsed.items() if k in self.keys and isinstance(v, Iterator)]
+            return parsed | {name: list(parsed[name]) for name in lazy}
         except (ValidationError, ValidationErrorV1) as error:
             raise BadArguments((each["loc"], each["msg"]) for each in error.errors()) from error
-        assert isinstance(parsed, dict)
-        return parsed
+        except ToolException as error:
+            raise BadArguments([((), str(error))]) from None
 
     def _check_only(self, args: dict[str, Any]) -> dict[str, Any]:
         # LangChain hands such a tool its arguments unparsed, so they stay as they are.
-        checked = self._model.model_validate(args)
+        try:
+            self._model(**args)
+        except (ValidationError, ValidationErrorV1) as error:
+            errors: list[Any] = list(error.errors())
+            if own := [e for e in errors if self._for_host.isdisjoint(e["loc"][:1])]:
+                raise BadArguments((each["loc"], each["msg"]) for each in own) from error
         parameters = inspect.signature(self._body).parameters
         if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()) and (
             unknown := args.keys() - parameters.keys()
         ):
             raise BadArguments(([name], "the tool has no such argument") for name in unknown)
-        variadic = [n for n, p in parameters.items() if p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
-        missing = [name for name in self.keys if name not in args and name not in variadic]
-        return {**args, **{name: getattr(checked, name) for name in missing if name in parameters}}
+        return args | {
+            name: each.default
+            for name, each in parameters.items()
+            if name in self.keys and name not in args and each.default is not each.empty
+        }
 
     def schema(self) -> Schema:
         shown: Any = self._tool.tool_call_schema
-        return dict(model_json_schema(shown))
+        whole = dict(model_json_schema(shown))
+        # LangChain leaves aliases out of the model's schema, and an edit has to use them.
+        fields = whole.get("properties", {})
+        whole["properties"] = {self.keys.get(name, name): each for name, each in fields.items()}
+        whole["required"] = [self.keys.get(name, name) for name in whole.get("required", ())]
+        return whole
 
-    def restore(self, name: str, shown: Any) -> Any:
-        if shown is None or name not in self._fields:
-            return deepcopy(shown)
-        return TypeAdapter(self._fields[name].annotation).validate_python(deepcopy(shown))
+    def restore(self, name: str, value: Any, shown: Any) -> Any:
+        field = self._fields.get(name) if self.uses_own_parser else None
+        return restored(value, shown, field.annotation) if field else deepcopy(shown)
 
 
 class _JsonSignature(_ToolSignature):
@@ -139,22 +187,40 @@ class _JsonSignature(_ToolSignature):
         self._schema = schema
         kind = validators.validator_for(schema, default=Draft202012Validator)
         self._validator = kind(schema, registry=Registry())  # empty, so no reference is fetched
-        fields = {k: v for k, v in schema.get("properties", {}).items() if k not in self.injected}
-        self.keys = {name: name for name in fields}
-        self._defaults = {
-            name: field["default"]
-            for name, field in fields.items()
-            if isinstance(field, dict)
-            and "default" in field
-            and self._validator.evolve(schema=field).is_valid(field["default"])
-        }
+        self.keys = {k: k for k in schema.get("properties", {}) if k not in self.injected}
 
     def parse(self, args: dict[str, Any], tool_call_id: str | None) -> dict[str, Any]:
         own = {name: value for name, value in args.items() if name not in self.injected}
         if errors := list(self._validator.iter_errors(own)):
             raise BadArguments((error.absolute_path, error.message) for error in errors)
-        missing = {name: value for name, value in self._defaults.items() if name not in args}
-        return {**args, **deepcopy(missing)}
+        full: dict[str, Any] = self._with_defaults(own, self._schema)
+        # A default is only a note in JSON Schema, and may clash with what the model has given.
+        if full != own and not self._validator.is_valid(full):
+            full = own
+        return full | {name: value for name, value in args.items() if name in self.injected}
+
+    def _with_defaults(self, value: Any, described: Any) -> Any:
+        described = resolved(described, self._schema)
+        if not isinstance(value, dict | list) or not isinstance(described, Mapping):
+            return value
+        options = described.get("anyOf") or described.get("oneOf") or ()
+        if len(fitting := [each for each in options if self._fits(value, each)]) == 1:
+            value = self._with_defaults(value, fitting[0])
+        if isinstance(value, list):
+            return [self._with_defaults(item, described.get("items")) for item in value]
+        fields = described.get("properties", {})
+        given = {name: self._with_defaults(item, fields.get(name)) for name, item in value.items()}
+        return given | {
+            name: deepcopy(field["default"])
+            for name, field in fields.items()
+            if name not in value
+            and isinstance(field, Mapping)
+            and "default" in field
+            and self._fits(field["default"], field)
+        }
+
+    def _fits(self, value: Any, described: Any) -> bool:
+        return bool(self._validator.evolve(schema=described).is_valid(value))
 
     def schema(self) -> Schema:
         return self._schema
@@ -181,7 +247,7 @@ class _SingleSignature(_ToolSignature):
         return dict(args)
 
     def by_name(self, parsed: dict[str, Any]) -> dict[str, Any]:
-        return dict.fromkeys(self._aliases, next(iter(parsed.values())))
+        return dict.fromkeys(self._aliases, detached(next(iter(parsed.values()))))
 
     def spellings(self, name: str, given: Iterable[str] = ()) -> set[str]:
         return {*self._aliases, *given} if name in self._aliases else {name}
@@ -198,14 +264,13 @@ def signature_of(tool: BaseTool) -> Signature:
     return _ModelSignature(tool)
 
 
-def _alias(field: Any) -> str | None:
-    alias = getattr(field, "validation_alias", None) or field.alias
-    return alias if isinstance(alias, str) else None
+def hints_of(body: Callable[..., Any]) -> dict[str, Any]:
+    try:
+        return get_type_hints(body.func if isinstance(body, partial) else body, include_extras=True)
+    except (NameError, TypeError):  # LangChain too goes on without them
+        return {}
 
 
 def _config_parameter(body: Callable[..., Any]) -> str | None:
-    try:
-        hints = get_type_hints(getattr(body, "func", body))
-    except (NameError, TypeError):
-        return None
+    hints = {name: getattr(hint, "__origin__", hint) for name, hint in hints_of(body).items()}
     return next((name for name, hint in hints.items() if hint is RunnableConfig), None)

@@ -5,17 +5,15 @@ state and overrides. Every public way in goes through the gate, before a trace s
 gate then calls the tool's own method with a permit, which lets that one call through the rest.
 """
 
+import dis
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
-from types import FrameType
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+from collections.abc import Callable, Mapping
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
-from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 
 from .._flow import Flow, Step, adrive, drive
@@ -24,47 +22,13 @@ from .._runtime.toolnode import host_of
 from .call import Call
 from .options import Gate
 from .passage import through_gate
+from .permit import SOURCE_KEY, Permit, admitted, held, holding, is_tool_call
+from .signature import hints_of
 
 ToolT = TypeVar("ToolT", bound=BaseTool)
+MakeGate: TypeAlias = Callable[[BaseTool], Gate]
 
-
-@dataclass(frozen=True, slots=True)
-class _Permit:
-    gate: Gate
-    supplied: dict[str, Any]
-    parsed: dict[str, Any]
-    live: list[bool]
-    """Emptied when the effect ends: a task that the effect started keeps a copy of its context."""
-    used: frozenset[str] = frozenset()
-
-
-_permit: ContextVar[_Permit | None] = ContextVar("approval_permit", default=None)
-
-
-@contextmanager
-def _holding(permit: _Permit | None) -> Iterator[None]:
-    token = _permit.set(permit)
-    try:
-        yield
-    finally:
-        _permit.reset(token)
-
-
-def _admitted(gate: Gate, way: str, tool_input: Any = None) -> _Permit | None:
-    """The permit, if this entry is the approved call on its way down to the tool's body."""
-    permit = _permit.get()
-    if permit is None or permit.gate is not gate or not permit.live or way in permit.used:
-        return None
-    if way != "body" and not permit.used.isdisjoint(("run", "arun")):
-        # From inside `_run`, only the same call may pass. Any other needs its own approval.
-        args = tool_input["args"] if _is_tool_call(tool_input) else tool_input
-        if args not in (permit.supplied, permit.parsed):
-            return None
-    return replace(permit, used=permit.used | {way})
-
-
-def _is_tool_call(value: Any) -> bool:
-    return isinstance(value, dict) and value.get("type") == "tool_call"
+_BODIES = ("func", "coroutine")
 
 
 class Gated(BaseTool if TYPE_CHECKING else object):  # type: ignore[misc]
@@ -72,37 +36,74 @@ class Gated(BaseTool if TYPE_CHECKING else object):  # type: ignore[misc]
 
     __slots__ = ()
     __gate__: ClassVar[Gate]
+    __seal__: ClassVar[MakeGate]
+    """Makes the gate. Copies of one gated tool share it, even if their schemas differ."""
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        if permit := _admitted(self.__gate__, "invoke", input):
-            with _holding(permit):
+        if permit := admitted(type(self).__seal__, "invoke", input):
+            with holding(permit):
                 return super().invoke(input, config, **kwargs)
         return drive(_by_invoke(self, input, config, kwargs, sys._getframe(1), sync=True))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        if permit := _admitted(self.__gate__, "ainvoke", input):
-            with _holding(permit):
+        if permit := admitted(type(self).__seal__, "ainvoke", input):
+            with holding(permit):
                 return await super().ainvoke(input, config, **kwargs)
         return await adrive(_by_invoke(self, input, config, kwargs, sys._getframe(1), sync=False))
 
     def run(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-        if permit := _admitted(self.__gate__, "run", tool_input):
-            with _holding(permit):
+        if permit := admitted(type(self).__seal__, "run", tool_input):
+            with holding(permit):
                 return super().run(tool_input, *args, **kwargs)
         return drive(_by_run(self, tool_input, args, kwargs, sync=True))
 
     async def arun(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-        if permit := _admitted(self.__gate__, "arun", tool_input):
-            with _holding(permit):
+        if permit := admitted(type(self).__seal__, "arun", tool_input, last=_is_sync_only(self)):
+            with holding(permit):
                 return await super().arun(tool_input, *args, **kwargs)
         return await adrive(_by_run(self, tool_input, args, kwargs, sync=False))
 
     def _parse_input(self, tool_input: Any, tool_call_id: str | None) -> Any:
-        # The body gets the very values that the rules passed, and no validator runs on them twice.
-        permit = _permit.get()
-        if permit and permit.gate is self.__gate__ and tool_input == permit.supplied:
-            return dict(permit.parsed)
-        return super()._parse_input(tool_input, tool_call_id)
+        permit = held(type(self).__seal__)
+        if permit is None or not isinstance(tool_input, dict):
+            return super()._parse_input(tool_input, tool_call_id)
+        if tool_input in (permit.supplied, permit.parsed):
+            # The body gets the very values that the rules passed, and no validator runs twice.
+            parsed = dict(permit.parsed)
+            is_final = self.__gate__.signature.uses_own_parser
+            return parsed if is_final else super()._parse_input(parsed, tool_call_id)
+        # The tool's own `invoke` has changed its input. The rest stays as it was shown.
+        found: Any = super()._parse_input(tool_input, tool_call_id)
+        if not self.__gate__.signature.uses_own_parser:
+            return found
+        spellings, before = self.__gate__.signature.spellings, permit.supplied
+        return found | {
+            name: value
+            for name, value in permit.parsed.items()
+            if all(
+                (key in tool_input) == (key in before) and tool_input.get(key) is before.get(key)
+                for key in spellings(name)
+            )
+        }
+
+    def with_retry(self, **kwargs: Any) -> Runnable[Any, Any]:
+        from .retry import GatedRetry  # it imports tenacity
+
+        return GatedRetry(**dict(cast(Any, super().with_retry(**kwargs))))
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy: Self = super().model_copy(update=update, deep=deep)
+        if update and "args_schema" in update:
+            _set_gate(copy, type(self).__seal__)
+        for field in _BODIES:
+            if (guard := vars(copy).get(field)) and getattr(guard, "__guards__", None) is self:
+                vars(copy)[field] = _guarded(copy, guard.__wrapped__, field)
+        return copy
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "args_schema":
+            _set_gate(self, type(self).__seal__)
 
 
 def _by_invoke(
@@ -114,7 +115,7 @@ def _by_invoke(
     *,
     sync: bool,
 ) -> Flow[Any]:
-    from_model = _is_tool_call(input)
+    from_model = is_tool_call(input)
     if from_model and input.get("id") is None:
         raise ApprovalError(
             f"The call to {tool.name} has no id, so no message could answer it. Nobody was asked, "
@@ -156,30 +157,35 @@ def _pass(
     **known: Any,
 ) -> Flow[Any]:
     gate = tool.__gate__
-    if sync and _is_async_only(tool):
+    if _lacks_body(tool, sync=sync):
+        kind, fix = ("async", "ainvoke or astream") if sync else ("sync", "invoke or stream")
         raise ApprovalError(
-            f"{tool.name} is async only, and could not run after its approval. Nobody was asked. "
-            "Use ainvoke or astream."
+            f"{tool.name} is {kind} only, and could not run after its approval. Nobody was asked. "
+            f"Use {fix}."
         )
+    source: object = config
+    if config and SOURCE_KEY in config.get("configurable", ()):
+        settings = dict(config["configurable"])
+        source, config = settings.pop(SOURCE_KEY), {**config, "configurable": settings}
     is_text = isinstance(tool_input, str)
     args = gate.signature.from_text(tool_input) if is_text else dict(tool_input)
 
     def effect(supplied: dict[str, Any], parsed: dict[str, Any], own: RunnableConfig) -> Step:
-        permit = _Permit(gate, supplied, parsed, [True])
+        permit = Permit(type(tool).__seal__, supplied, parsed, known.get("tool_call_id"), [True])
         # A tool without a schema takes text as it comes, by position.
         as_text = is_text and tool.args_schema is None and supplied == args
         given = tool_input if as_text else dict(supplied)
 
         def run() -> Any:
             try:
-                with _holding(permit):
+                with holding(permit):
                     return enter(given, own)
             finally:
                 permit.live.clear()
 
         async def arun() -> Any:
             try:
-                with _holding(permit):
+                with holding(permit):
                     return await enter(given, own)
             finally:
                 permit.live.clear()
@@ -191,7 +197,7 @@ def _pass(
         name=tool.name,
         args=args,
         config=_with_task(config),
-        source=config,
+        source=source,
         effect=effect,
         for_customer=tool.return_direct,
         in_thread=not sync and _is_sync_only(tool),
@@ -223,63 +229,122 @@ def _ambient_task() -> dict[str, Any]:
     }
 
 
-def _is_async_only(tool: BaseTool) -> bool:
-    if isinstance(tool, StructuredTool | Tool) and tool._run.__func__ in _DELEGATING:  # type: ignore[attr-defined]
-        return tool.func is None
-    code = getattr(tool._run, "__code__", None)
-    overrides_invoke = super(Gated, cast(Gated, tool)).invoke.__func__ is not BaseTool.invoke
-    return code is not None and code.co_names == ("NotImplementedError",) and not overrides_invoke
+def _lacks_body(tool: BaseTool, *, sync: bool) -> bool:
+    """Whether the tool is sure to fail under this driver, which it must not do after approval."""
+    kind = _own_class(tool)
+    entry, body = ("invoke", "_run") if sync else ("ainvoke", "_arun")
+    if getattr(kind, body) in (StructuredTool._run, Tool._run):
+        return cast(Tool, tool).func is None and kind.invoke is BaseTool.invoke
+    if any(getattr(kind, way) is not getattr(BaseTool, way) for way in (entry, body[1:])):
+        return False
+    code = getattr(getattr(kind, body), "__code__", None)
+    return code is not None and _only_raises(code)
 
 
-_DELEGATING = (StructuredTool._run, Tool._run)
+@functools.lru_cache(maxsize=256)
+def _only_raises(code: CodeType) -> bool:
+    returns = ("RETURN_VALUE", "RETURN_CONST")
+    return "NotImplementedError" in code.co_names and not any(
+        each.opname in returns for each in dis.get_instructions(code)
+    )
 
 
 def _is_sync_only(tool: BaseTool) -> bool:
-    if isinstance(tool, StructuredTool | Tool):
-        return tool.coroutine is None
+    if type(tool)._arun in (StructuredTool._arun, Tool._arun):
+        return cast(Tool, tool).coroutine is None
     return type(tool)._arun is BaseTool._arun
 
 
-def gated_copy(tool: ToolT, gate: Gate) -> ToolT:
-    kind: Any = type(tool)
+def _own_class(tool: BaseTool) -> Any:
+    return type(tool).__bases__[1] if isinstance(tool, Gated) else type(tool)
+
+
+def gated_copy(tool: ToolT, make_gate: MakeGate, *, share_state: bool = False) -> ToolT:
+    """With `share_state`, what the copy's body keeps on `self` is kept on the original."""
+    copy: Any = tool.model_copy()
+    _set_gate(copy, make_gate)
+    bodies = {field: body for field in _BODIES if callable(body := vars(copy).get(field))}
+    vars(copy).update({field: _guarded(copy, body, field) for field, body in bodies.items()})
+    if share_state:
+        object.__setattr__(copy, "__pydantic_private__", tool.__pydantic_private__)
+        if not bodies:
+            object.__setattr__(copy, "__dict__", vars(tool))
+    return cast(ToolT, copy)
+
+
+def _set_gate(tool: BaseTool, make_gate: MakeGate) -> None:
+    kind = _own_class(tool)
+    plain = kind.model_copy(tool)
+    object.__setattr__(plain, "__class__", kind)
+    for field in _BODIES:  # ToolNode's search for injected arguments fails on a partial
+        if isinstance(body := vars(plain).get(field), functools.partial):
+            vars(plain)[field] = _like(body, lambda *args, **kwargs: None)
+    gate = make_gate(plain)
     namespace = {
         "__module__": kind.__module__,
         "__qualname__": kind.__qualname__,
         "__doc__": kind.__doc__,
     }
     subclass = type(kind)(kind.__name__, (Gated, kind), namespace)
-    subclass.__gate__ = gate
-    copy = tool.model_copy()
-    object.__setattr__(copy, "__class__", subclass)
-    for field in ("func", "coroutine"):
-        if callable(body := vars(copy).get(field)):
-            vars(copy)[field] = _guarded(cast(Gated, copy), body, is_async=field == "coroutine")
-    return copy
+    subclass.__gate__, subclass.__seal__ = gate, make_gate
+    object.__setattr__(tool, "__class__", subclass)
 
 
-def _guarded(tool: Gated, body: Callable[..., Any], *, is_async: bool) -> Callable[..., Any]:
+def _like(body: Callable[..., Any], stand_in: Callable[..., Any]) -> Any:
+    functools.update_wrapper(stand_in, body)
+    if isinstance(body, functools.partial):
+        stand_in.__annotations__ = hints_of(body)
+    return stand_in
+
+
+def _guarded(tool: Gated, body: Callable[..., Any], field: str) -> Callable[..., Any]:
     """`func` or `coroutine`: the body for the approved call, and the gate for anyone else."""
-    gate = tool.__gate__
-
-    def named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        inspect.signature(body).bind_partial(*args, **kwargs)
-        given = {**dict(zip(inspect.signature(body).parameters, args, strict=False)), **kwargs}
-        return {k: v for k, v in given.items() if k != gate.signature.config_name}
+    seal = type(tool).__seal__
 
     def func(*args: Any, **kwargs: Any) -> Any:
-        if not _admitted(gate, "body"):
-            return tool.invoke(named(args, kwargs))
-        with _holding(None):
+        if not held(seal):
+            return drive(_by_body(tool, func, args, kwargs, sync=True))
+        with holding(None):
             return body(*args, **kwargs)
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
-        if not _admitted(gate, "body"):
-            return await tool.ainvoke(named(args, kwargs))
-        with _holding(None):
+        if not held(seal):
+            return await adrive(_by_body(tool, coroutine, args, kwargs, sync=False))
+        with holding(None):
             return await body(*args, **kwargs)
 
-    guard: Callable[..., Any] = coroutine if is_async else func
-    functools.update_wrapper(guard, body)
-    if isinstance(body, functools.partial):  # LangChain reads a partial's hints from its function
-        guard.__annotations__ = getattr(body.func, "__annotations__", {})
-    return guard
+    guard = _like(body, func if field == "func" else coroutine)
+    guard.__guards__ = tool
+    return cast(Callable[..., Any], guard)
+
+
+def _by_body(
+    tool: Gated,
+    guard: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    *,
+    sync: bool,
+) -> Flow[Any]:
+    signature = tool.__gate__.signature
+    if is_single := isinstance(tool, Tool):  # its function's parameter may have any name
+        names = [*signature.keys][:1] or ["tool_input"]
+    else:
+        bound = inspect.signature(guard).bind_partial(*args, **kwargs)
+        parameters = bound.signature.parameters.values()
+        names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    if len(args) > len(names):
+        raise TypeError(f"{tool.name} is gated, so pass its arguments by name.")
+    given = {**dict(zip(names, args, strict=False)), **kwargs}
+    for_host = {k: given.pop(k) for k in ("callbacks", signature.config_name) if k and k in given}
+
+    def enter(_: Any, own: RunnableConfig) -> Any:
+        permit = held(type(tool).__seal__)
+        assert permit
+        others = {**for_host, **({signature.config_name: own} if signature.config_name else {})}
+        if is_single:
+            return guard(*permit.parsed.values(), **others)
+        return guard(**{**permit.parsed, **others})
+
+    named = {signature.keys.get(name, name): value for name, value in given.items()}
+    return _pass(tool, named, for_host.get(signature.config_name or ""), enter, sync=sync)

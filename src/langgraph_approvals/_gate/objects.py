@@ -1,0 +1,83 @@
+"""Parsed values as Python objects: copying them, and setting them back to what was shown."""
+
+import copy
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import AliasChoices, AliasPath, BaseModel, TypeAdapter, ValidationError
+from pydantic.v1 import BaseModel as BaseModelV1
+
+from .._rules.values import jsonable, same
+
+
+def field_keys(model: Any, name: str, *, paths: bool = False) -> list[str]:
+    """The keys that fill a model's field, in the order in which Pydantic tries them."""
+    if issubclass(model, BaseModelV1):
+        alias = model.__fields__[name].alias
+        by_name = model.__config__.allow_population_by_field_name
+    else:
+        alias, settings = model.model_fields[name].validation_alias or name, model.model_config
+        by_name = settings.get("populate_by_name") or settings.get("validate_by_name")
+    keys = []
+    for each in alias.choices if isinstance(alias, AliasChoices) else [alias]:
+        if not isinstance(each, AliasPath):
+            keys.append(each)
+        elif paths:
+            keys.append(each.path[0])
+    return [*keys, name] if by_name and name not in keys else keys
+
+
+def detached(value: Any) -> Any:
+    """A copy of lists, dicts, sets and plain models. Other objects may not bear copying."""
+    kind = type(value)
+    if kind is dict:
+        return {key: detached(item) for key, item in value.items()}
+    if kind in (list, set, tuple):
+        return kind(map(detached, value))
+    if isinstance(value, BaseModel) and vars(value).keys() <= kind.model_fields.keys():
+        return _with(value, detached(vars(value)))
+    return value
+
+
+def restored(value: Any, shown: Any, annotation: Any = None) -> Any:
+    """`value`, changed only where it differs from `shown`. No nested model is validated again."""
+    if same(jsonable(value), shown):
+        return value
+    if shown is None:
+        return None
+    if isinstance(shown, dict) and (fields := _fields(value)):
+        changes = {
+            name: restored(getattr(value, name), shown[key], hint)
+            for name, (key, hint) in fields.items()
+            if key in shown
+        }
+        return _with(value, changes)
+    if isinstance(value, list | tuple) and isinstance(shown, list) and len(value) == len(shown):
+        return type(value)(map(restored, value, shown))
+    if type(value) is dict and isinstance(shown, dict) and value.keys() == shown.keys():
+        return {key: restored(item, shown[key]) for key, item in value.items()}
+    if type(value) is type(shown) and not isinstance(value, dict | list):
+        return shown
+    try:
+        return TypeAdapter(annotation or type(value)).validate_python(copy.deepcopy(shown))
+    except ValidationError:
+        return TypeAdapter(type(value)).validate_python(copy.deepcopy(shown))
+
+
+def _fields(value: Any) -> Mapping[str, tuple[str, Any]]:
+    """For each field of a model or a dataclass, its key in JSON and its type, if known."""
+    if isinstance(value, BaseModel):
+        return {n: (f.alias or n, f.annotation) for n, f in type(value).model_fields.items()}
+    if isinstance(value, BaseModelV1):
+        return {name: (name, field.annotation) for name, field in value.__fields__.items()}
+    if dataclasses.is_dataclass(value):
+        return {field.name: (field.name, None) for field in dataclasses.fields(value)}
+    return {}
+
+
+def _with(value: Any, changes: dict[str, Any]) -> Any:
+    new = value.copy() if isinstance(value, BaseModelV1) else copy.copy(value)
+    for name, item in changes.items():
+        object.__setattr__(new, name, item)  # past `frozen` and `validate_assignment`
+    return new

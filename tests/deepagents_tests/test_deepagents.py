@@ -1,0 +1,161 @@
+"""`ApprovalMiddleware` with real deepagents, whose built-in tools write to a real folder."""
+
+import json
+
+import pytest
+from deepagents import create_deep_agent
+from deepagents.backends import FilesystemBackend
+from deepagents.middleware.subagents import GENERAL_PURPOSE_SUBAGENT
+from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.tools import tool
+from support.harness import Backend, Thread, edit, tool_messages
+
+from langgraph_approvals import ApprovalError, pending, requires_approval
+from langgraph_approvals.middleware import ApprovalMiddleware
+from langgraph_approvals.testing import ScriptedModel
+
+
+def reply(messages):
+    """Make the calls that the last user's message lists, then repeat their results."""
+    if isinstance(messages[-1], HumanMessage):
+        text = messages[-1].text
+        return json.loads(text[text.index('[{"') :]) if '[{"' in text else "hello"
+    return AIMessage(messages[-1].text)
+
+
+def write(name):
+    return {"name": "write_file", "args": {"file_path": f"/{name}", "content": "text"}}
+
+
+def task(agent, *calls):
+    return {"name": "task", "args": {"subagent_type": agent, "description": json.dumps(calls)}}
+
+
+def say(thread, *calls):
+    return thread.invoke({"messages": [HumanMessage(json.dumps(calls))]})
+
+
+def by_file(state):
+    return {request.args["file_path"][1:]: request.id for request in pending(state)}
+
+
+def recipe(approvals):
+    writer = {"name": "writer", "description": "Writes.", "system_prompt": "Write."}
+    return {
+        "middleware": [approvals],
+        "subagents": [
+            {**GENERAL_PURPOSE_SUBAGENT, "middleware": [approvals]},
+            {**writer, "middleware": [approvals]},
+        ],
+    }
+
+
+@pytest.fixture
+def files(tmp_path):
+    return lambda: sorted(path.name for path in tmp_path.iterdir())
+
+
+@pytest.fixture(params=["sync", "async"])
+def deep(request, tmp_path):
+    backend = Backend("memory", is_async=request.param == "async")
+
+    def deep(names=("write_file",), **settings):
+        agent = create_deep_agent(
+            ScriptedModel(reply),
+            checkpointer=backend.saver,
+            **{
+                "backend": FilesystemBackend(tmp_path, virtual_mode=True),
+                **recipe(ApprovalMiddleware(dict.fromkeys(names, True))),
+                **settings,
+            },
+        )
+        return Thread(agent, backend)
+
+    yield deep
+    backend.close()
+
+
+def test_a_built_in_tool_waits_for_its_decision(deep, files):
+    thread = deep()
+    ids = by_file(say(thread, write("a"), write("b"), write("c")))
+    assert files() == []
+    moved = edit("write_file", file_path="/d", content="text")
+    thread.resume({ids["a"]: "approve", ids["b"]: "reject", ids["c"]: moved})
+    assert files() == ["a", "d"]
+
+
+def test_a_file_in_the_state_is_written_once_approved(deep):
+    thread = deep(backend=None)
+    assert not say(thread, write("a")).get("files")
+    assert list(thread.answer("approve")["files"]) == ["/a"]
+
+
+def test_a_misspelt_name_names_the_nearest_tool(deep, files):
+    with pytest.raises(ApprovalError, match="Did you mean 'write_file'"):
+        say(deep(["write_fiel"]), write("a"))
+    assert files() == []
+
+
+def test_sub_agents_do_not_inherit_it(deep, files):
+    """The reason for the recipe. If this fails, deepagents has changed, and so must the docs."""
+    assert not pending(say(deep(subagents=[]), task("general-purpose", write("a"))))
+    assert files() == ["a"]
+
+
+@pytest.mark.parametrize("agent", ["general-purpose", "writer"])
+def test_the_recipe_gates_parallel_sub_agents(deep, files, agent):
+    thread = deep()
+    ids = by_file(say(thread, task(agent, write("a")), task(agent, write("b")), write("c")))
+    assert (sorted(ids), files()) == (["a", "b", "c"], [])
+
+    assert sorted(by_file(thread.resume({ids["b"]: "approve"}))) == ["a", "c"]
+    state = thread.resume({ids["a"]: "reject", ids["c"]: "approve"})
+
+    assert (pending(state), files()) == ([], ["b", "c"])
+    assert "rejected" in tool_messages(state)[0].text
+    started = [e for request in thread.history() for e in request.events if e.type == "started"]
+    assert len(started) == 2
+
+
+def test_a_gated_task_asks_and_then_its_sub_agent_does(deep, files):
+    thread = deep(middleware=[ApprovalMiddleware({"task": True})])
+    [outer] = pending(say(thread, task("writer", write("a"))))
+    [inner] = pending(thread.answer("approve"))
+    assert (outer.name, inner.name, files()) == ("task", "write_file", [])
+    assert not pending(thread.answer("approve"))
+    assert files() == ["a"]
+
+
+def test_a_decorated_tool_is_gated_in_the_default_sub_agent_too(deep):
+    paid = []
+    pay = requires_approval(tool("pay", description="Pay.")(lambda amount: paid.append(amount)))
+    thread = deep(tools=[pay], middleware=[], subagents=[])
+    say(thread, task("general-purpose", {"name": "pay", "args": {"amount": 5}}))
+    assert paid == []
+    thread.answer("approve")
+    assert paid == [5]
+
+
+def test_a_new_message_replaces_deepagents_guesses_with_what_happened(deep):
+    thread = deep(backend=None)
+    listing = {"name": "ls", "args": {"path": "/"}}
+    ids = by_file(say(thread, write("a"), write("b"), listing, task("writer", write("c"))))
+    thread.resume({ids["a"]: "approve"})
+
+    state = say(thread)
+
+    a, b, ls, sub_agent = tool_messages(state)
+    assert (a.status, ls.status, list(state["files"])) == ("success", "success", ["/a"])
+    assert "did not run: the request was cancelled" in b.text
+    assert "the turn was cancelled" in sub_agent.text
+    assert [message.type for message in state["messages"][-2:]] == ["human", "ai"]
+    assert sorted(r.status for r in thread.history()) == ["cancelled", "cancelled", "succeeded"]
+    late = thread.resume({ids["b"]: "approve", ids["c"]: "approve"})
+    assert list(late["files"]) == ["/a"]
+
+
+def test_a_new_message_keeps_the_result_beside_a_paused_sub_agent(deep, files):
+    thread = deep(middleware=[ApprovalMiddleware({})])
+    say(thread, write("a"), task("writer", write("b")))
+    written, _ = tool_messages(say(thread))
+    assert (written.status, files()) == ("success", ["a"])
