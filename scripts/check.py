@@ -62,11 +62,7 @@ def tests(full):
     command = [sys.executable, "scripts/test.py", "-q", "--no-skips", "--durations=10"]
     if not full:
         return run(*command)
-    servers = [
-        from_conda_forge("mongodb", "mongod"),
-        from_conda_forge("redis-server", "redis-server"),
-    ]
-    path = [*(str(server.parent) for server in servers), os.environ["PATH"]]
+    path = [str(from_conda_forge("mongodb", "mongod").parent), os.environ["PATH"]]
     return run(*command, "--full", env={**os.environ, "PATH": os.pathsep.join(path)})
 
 
@@ -95,7 +91,7 @@ STEPS = {step.__name__: step for step in (lint, types, docs, tests, matrix, inst
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("steps", nargs="*", metavar="STEP", help=", ".join(STEPS))
-    parser.add_argument("--full", action="store_true", help="add soaks, MongoDB and Redis")
+    parser.add_argument("--full", action="store_true", help="add soaks and the rarer checkpointers")
     args = parser.parse_args()
     if unknown := [name for name in args.steps if name not in STEPS]:
         parser.error(f"there is no step {unknown[0]!r}: choose from {', '.join(STEPS)}")

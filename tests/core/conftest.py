@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import pytest
 from support.harness import HOSTS, Backend, Shop, Thread, build
+from support.savers import open_backend
 
 from langgraph_approvals import _clock
 
@@ -16,6 +17,10 @@ LEDGERS = [
 ]
 if importlib.util.find_spec("langgraph_approvals.inbox"):
     LEDGERS += ["inbox-sqlite", "inbox-postgres-async"]
+LEDGERS += [
+    pytest.param(name, marks=pytest.mark.full)
+    for name in ("mongodb", "mongodb-async", "pool", "pool-async", "encrypted")
+]
 
 
 @pytest.fixture(params=HOSTS)
@@ -23,18 +28,51 @@ def host(request):
     return request.param
 
 
+@pytest.fixture(scope="session")
+def mongodb(tmp_path_factory):
+    from support.mongodb import MongoDB
+
+    server = MongoDB(tmp_path_factory.mktemp("mongodb"))
+    if server.binary is None:
+        pytest.skip("no mongod on PATH: `python3 scripts/check.py --full` fetches one")
+    with server:
+        yield server
+
+
+@pytest.fixture
+def mongodb_url(mongodb):
+    from pymongo import MongoClient
+
+    url = mongodb.new_url()
+    yield url
+    with MongoClient(url) as client:
+        client.drop_database(client.get_default_database())
+
+
+@pytest.fixture
+def url_of(request, tmp_path):
+    """Give the address of an empty store of some kind."""
+
+    def url_of(store):
+        if store in ("memory", "sqlite"):
+            return f"{tmp_path}/db"
+        return request.getfixturevalue("mongodb_url" if store == "mongodb" else "postgres_url")
+
+    return url_of
+
+
 @pytest.fixture(params=LEDGERS)
-def backend(request, tmp_path):
+def backend(request, url_of):
     """Every ledger back end. Narrow it with `parametrize("backend", ..., indirect=True)`."""
     parts = request.param.split("-")
     in_inbox = parts[0] == "inbox"
     store = parts[in_inbox]
-    url = request.getfixturevalue("postgres_url") if store == "postgres" else f"{tmp_path}/db"
+    url = url_of(store)
     if in_inbox:
         inbox_url = url if store == "postgres" else f"sqlite:///{url}"
         made = Backend("memory", is_async="async" in parts, inbox_url=inbox_url)
     else:
-        made = Backend(store, is_async="async" in parts, url=url)
+        made = open_backend(store, url, is_async="async" in parts)
     yield made
     made.close()
 

@@ -1,11 +1,12 @@
-"""Races and SIGKILL between real processes, on SQLite and PostgreSQL."""
+"""Races and SIGKILL between real processes, on each store that processes can share."""
 
 import signal
 import time
 
 import pytest
 from support.gate_process import Agent
-from support.harness import HOSTS, Backend, Thread, at_once, build, call, statuses
+from support.harness import HOSTS, Thread, at_once, build, call, statuses
+from support.savers import OPENERS, open_backend
 
 from langgraph_approvals import ApprovalError, _clock, pending
 
@@ -14,7 +15,7 @@ class Shared:
     """A store that this process and the agents' processes have in common."""
 
     def __init__(self, store, url, folder, shop):
-        self.backend = Backend(store, url=url)
+        self.backend = open_backend(store, url)
         self.folder = folder
         self._where = (store, url, folder)
         self._shop = shop
@@ -43,11 +44,12 @@ class Shared:
         self.backend.close()
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def shared(request, tmp_path, shop):
-    is_file = request.param == "sqlite"
-    url = str(tmp_path / "db") if is_file else request.getfixturevalue("postgres_url")
-    made = Shared(request.param, url, tmp_path, shop)
+RARE = [pytest.param(store, marks=pytest.mark.full) for store in OPENERS]
+
+
+@pytest.fixture(params=["sqlite", "postgres", *RARE])
+def shared(request, url_of, tmp_path, shop):
+    made = Shared(request.param, url_of(request.param), tmp_path, shop)
     yield made
     made.close()
 

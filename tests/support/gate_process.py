@@ -43,9 +43,10 @@ class Agent:
 
 
 def serve(store, url, folder, is_async):
-    from support.harness import Backend, Shop, Thread, build, statuses
+    from support.harness import Shop, Thread, build, statuses
+    from support.savers import open_backend
 
-    backend, shop, order = Backend(store, is_async=is_async == "1", url=url), Shop(os.getpid()), {}
+    backend, shop, order = open_backend(store, url, is_async=is_async == "1"), Shop(os.getpid()), {}
 
     def effect(order_id):
         with Path(folder, "effects").open("a") as log:

@@ -59,9 +59,12 @@ class CheckpointerLedger:
         return self._write(call, _HEARTBEAT, at, _OVERWRITING_CHANNEL)
 
     def calls(self) -> Flow[dict[str, Stream]]:
+        # A shallow saver has no history to skip, and PostgreSQL's fails when asked to.
+        kinds = type(self._saver.checkpointer).__mro__
+        is_shallow = any("Shallow" in kind.__name__ for kind in kinds)
+        before: Any = None if is_shallow else {"configurable": {"checkpoint_id": _AFTER_CHECKPOINT}}
         found = yield from self._saver.list(
-            {"configurable": {"thread_id": self._thread_id}},
-            before={"configurable": {"checkpoint_id": _AFTER_CHECKPOINT}},
+            {"configurable": {"thread_id": self._thread_id}}, before=before
         )
         return {
             ns.removeprefix(_NS): _stream(_by_task(saved))
