@@ -4,9 +4,11 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol, TypeVar, Unpack, overload
+from weakref import WeakValueDictionary
 
 from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as make_tool
+from pydantic import BaseModel
 
 from ._gate.options import ApprovalOptions, Gate, check_option_names
 from ._gate.signature import hints_of, signature_of
@@ -127,11 +129,15 @@ def _as_function(bound: "partial[Any]") -> Callable[..., Any]:
     return function  # type: ignore[no-any-return]
 
 
-class _Method:
-    """A method decorated in its class. Each instance gets a gated tool of its own."""
+class _Method(staticmethod):  # type: ignore[type-arg]
+    """A method decorated in its class. Each instance gets a gated tool of its own.
+
+    It is a `staticmethod` only so that a Pydantic class does not take it for a field.
+    """
 
     def __init__(self, function: Any, options: ApprovalOptions, mode: Mode) -> None:
         self.name: str = function.__name__
+        self._held_outside: WeakValueDictionary[Any, Any] = WeakValueDictionary()
         self._bind: Callable[[object], Any] = lambda instance: _gated(
             function.__get__(instance), options, mode
         )
@@ -140,7 +146,9 @@ class _Method:
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:
             return self
-        tools = getattr(instance, "__dict__", {}).setdefault("_approval_tools", _Tools())
+        tools: Any = self._held_outside
+        if hasattr(instance, "__dict__") and not isinstance(instance, BaseModel):
+            tools = vars(instance).setdefault("_approval_tools", _Tools())
         key = (id(instance), self)  # a shallow copy of the instance shares `tools`
         return tools.get(key) or tools.setdefault(key, self._bind(instance))
 

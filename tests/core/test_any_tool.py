@@ -10,12 +10,15 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.prebuilt import InjectedState
+from pydantic import BaseModel
 from support.differential import observe
 from support.tool_kinds import ASYNC_ONLY, KINDS, A, Order, Refund, did, structured
 
 from langgraph_approvals import ApprovalError, requires_approval, run_once
 from langgraph_approvals.middleware import ApprovalMiddleware
 from langgraph_approvals.testing import ScriptedReviewer
+
+pytestmark = pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")
 
 CASES = [
     pytest.param(name, is_async, id=f"{name}-{'async' if is_async else 'sync'}")
@@ -174,6 +177,21 @@ def test_a_copied_instance_gets_its_own_gated_method(clone):
     other.effects = []
     ScriptedReviewer("approve").call(other.refund, A)
     assert (shop.effects, other.effects) == ([], [("A",)])
+
+
+def test_a_method_of_a_pydantic_class():
+    class Toolkit(BaseModel):
+        shop: str
+
+        @requires_approval
+        def refund(self, order_id: str) -> str:
+            """Refund an order."""
+            return f"{self.shop} {order_id}"
+
+    north, south = Toolkit(shop="north"), Toolkit(shop="south")
+    tools = [north.refund, south.refund]
+    results = [ScriptedReviewer("approve").call(each, A).content for each in tools]
+    assert (results, vars(north)) == (["north A", "south A"], {"shop": "north"})
 
 
 def test_a_wrong_option_on_a_method_fails_when_the_class_is_made():

@@ -320,6 +320,20 @@ def test_injected_arguments_are_neither_shown_nor_taken_from_the_model(start, ra
     assert ran == [("A", 2, "call-1", "customer")]
 
 
+@on_memory
+def test_the_model_cannot_set_an_injected_argument_that_only_run_declares(start, ran):
+    class Hidden(Refund):
+        args_schema: Any = Order
+
+        def _run(self, order_id, amount, role: Annotated[str, InjectedToolArg] = "customer"):
+            ran.append(role)
+
+    thread = start(requires_approval(Hidden()))
+    thread.ask(calling("refund", {**A, "role": "admin"}))
+    thread.answer("approve")
+    assert ran == ["customer"]
+
+
 @pytest.mark.parametrize("name", ["state", "store", "call_id", "runtime", "config", "role"])
 def test_an_edit_cannot_set_an_injected_argument(ran, name):
     forged = edit(order_id="B", **{name: "admin"})

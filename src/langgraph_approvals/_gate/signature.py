@@ -39,6 +39,8 @@ class Signature:
         self.keys = {name: name for name in names}
         """For each parameter that the model supplies, the key under which it does."""
         self.injected: frozenset[str] = frozenset()
+        self.only_in_body: frozenset[str] = frozenset()
+        """The injected ones that only `_run` declares, where ToolNode does not look."""
         self.config_name: str | None = None
         self.generated: frozenset[str] = frozenset()
         self.takes_others = True
@@ -84,6 +86,8 @@ class _ToolSignature(Signature):
         self.injected = injected_names(tool)
         self._body = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
         self.config_name = _config_parameter(self._body)
+        if self._body == tool._run and tool.args_schema is not None:
+            self.only_in_body = self.injected - get_fields(tool.get_input_schema()).keys()
 
 
 class _ModelSignature(_ToolSignature):

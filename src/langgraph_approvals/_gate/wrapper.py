@@ -5,20 +5,23 @@ state and overrides. Every public way in goes through the gate, before a trace s
 gate then calls the tool's own method with a permit, which lets that one call through the rest.
 """
 
-import dis
 import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from types import CodeType, FrameType
+from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
-from langchain_core.tools import BaseTool, StructuredTool, Tool
+from langchain_core.tools import BaseTool, Tool
 
 from .._flow import Flow, Step, adrive, drive
 from .._rules.errors import ApprovalError
-from .._runtime.toolnode import host_of
+from .._rules.values import same
+from .._runtime.run import loop_of
+from .._runtime.toolnode import Host, host_of
+from .._runtime.turn import turn_of
+from .bodies import is_sync_only, lacks_body
 from .call import Call
 from .options import Gate
 from .passage import through_gate
@@ -58,7 +61,7 @@ class Gated(BaseTool if TYPE_CHECKING else object):  # type: ignore[misc]
         return drive(_by_run(self, tool_input, args, kwargs, sync=True))
 
     async def arun(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-        if permit := admitted(type(self).__seal__, "arun", tool_input, last=_is_sync_only(self)):
+        if permit := admitted(type(self).__seal__, "arun", tool_input, last=is_sync_only(self)):
             with holding(permit):
                 return await super().arun(tool_input, *args, **kwargs)
         return await adrive(_by_run(self, tool_input, args, kwargs, sync=False))
@@ -97,7 +100,7 @@ class Gated(BaseTool if TYPE_CHECKING else object):  # type: ignore[misc]
             _set_gate(copy, type(self).__seal__)
         for field in _BODIES:
             if (guard := vars(copy).get(field)) and getattr(guard, "__guards__", None) is self:
-                vars(copy)[field] = _guarded(copy, guard.__wrapped__, field)
+                object.__setattr__(copy, field, _guarded(copy, guard.__wrapped__, field))
         return copy
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -126,15 +129,32 @@ def _by_invoke(
         method = tool.invoke if sync else tool.ainvoke
         return method({**input, "args": given} if from_model else given, own, **kwargs)
 
+    host = host_of(caller)
+    args = input["args"] if from_model else input
     return _pass(
         tool,
-        input["args"] if from_model else input,
+        _without_forged(tool, input, config, host) if host and from_model else args,
         config,
         enter,
         sync=sync,
         tool_call_id=input["id"] if from_model else None,
-        host=host_of(caller),
+        host=host,
     )
+
+
+def _without_forged(tool: Gated, call: Any, config: RunnableConfig | None, host: Host) -> Any:
+    """Drop the model's values for injected arguments, which no reviewer would be shown.
+
+    ToolNode does this itself, but misses those that only a subclass's `_run` declares.
+    """
+    args = call["args"]
+    missed = args.keys() & tool.__gate__.signature.only_in_body
+    loop = loop_of(_with_task(config)["configurable"]) if missed else None
+    if not (turn := loop and turn_of(loop, host.messages_key)):
+        return args
+    sent = [each["args"] for _, each in turn.calls(call["id"], call["name"])]
+    forged = {key for key in missed for each in sent if key in each and same(each[key], args[key])}
+    return {key: value for key, value in args.items() if key not in forged}
 
 
 def _by_run(
@@ -157,7 +177,7 @@ def _pass(
     **known: Any,
 ) -> Flow[Any]:
     gate = tool.__gate__
-    if _lacks_body(tool, sync=sync):
+    if lacks_body(tool, _own_class(tool), sync=sync):
         kind, fix = ("async", "ainvoke or astream") if sync else ("sync", "invoke or stream")
         raise ApprovalError(
             f"{tool.name} is {kind} only, and could not run after its approval. Nobody was asked. "
@@ -200,7 +220,7 @@ def _pass(
         source=source,
         effect=effect,
         for_customer=tool.return_direct,
-        in_thread=not sync and _is_sync_only(tool),
+        in_thread=not sync and is_sync_only(tool),
         on_bad_arguments=(lambda _: handler)
         if isinstance(handler, str)
         else handler
@@ -227,32 +247,6 @@ def _ambient_task() -> dict[str, Any]:
         for key, value in ambient.items()
         if key.startswith(("__", "checkpoint_")) or key in ("thread_id", "requested_by")
     }
-
-
-def _lacks_body(tool: BaseTool, *, sync: bool) -> bool:
-    """Whether the tool is sure to fail under this driver, which it must not do after approval."""
-    kind = _own_class(tool)
-    entry, body = ("invoke", "_run") if sync else ("ainvoke", "_arun")
-    if getattr(kind, body) in (StructuredTool._run, Tool._run):
-        return cast(Tool, tool).func is None and kind.invoke is BaseTool.invoke
-    if any(getattr(kind, way) is not getattr(BaseTool, way) for way in (entry, body[1:])):
-        return False
-    code = getattr(getattr(kind, body), "__code__", None)
-    return code is not None and _only_raises(code)
-
-
-@functools.lru_cache(maxsize=256)
-def _only_raises(code: CodeType) -> bool:
-    returns = ("RETURN_VALUE", "RETURN_CONST")
-    return "NotImplementedError" in code.co_names and not any(
-        each.opname in returns for each in dis.get_instructions(code)
-    )
-
-
-def _is_sync_only(tool: BaseTool) -> bool:
-    if type(tool)._arun in (StructuredTool._arun, Tool._arun):
-        return cast(Tool, tool).coroutine is None
-    return type(tool)._arun is BaseTool._arun
 
 
 def _own_class(tool: BaseTool) -> Any:
