@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol, TypeVar, Unpack, overload
+from typing import Any, NoReturn, Protocol, TypeVar, Unpack, overload
 from weakref import WeakValueDictionary
 
 from langchain_core.tools import BaseTool
@@ -136,6 +136,13 @@ class _Method(staticmethod):  # type: ignore[type-arg]
     """
 
     def __init__(self, function: Any, options: ApprovalOptions, mode: Mode) -> None:
+        def unbound(*args: Any, **kwargs: Any) -> NoReturn:
+            raise TypeError(
+                f"{function.__qualname__} is a gated tool, and did not run. Take it from an "
+                f"instance: instance.{function.__name__}.invoke(...)."
+            )
+
+        super().__init__(unbound)
         self.name: str = function.__name__
         self._held_outside: WeakValueDictionary[Any, Any] = WeakValueDictionary()
         self._bind: Callable[[object], Any] = lambda instance: _gated(

@@ -179,6 +179,13 @@ def test_a_copied_instance_gets_its_own_gated_method(clone):
     assert (shop.effects, other.effects) == ([], [("A",)])
 
 
+def test_a_gated_method_cannot_be_called_through_its_class():
+    shop = Shop()
+    with pytest.raises(TypeError, match="did not run"):
+        Shop.refund(shop, "A")
+    assert shop.effects == []
+
+
 def test_a_method_of_a_pydantic_class():
     class Toolkit(BaseModel):
         shop: str

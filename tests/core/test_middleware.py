@@ -152,6 +152,21 @@ def test_a_tool_that_other_middleware_swaps_in_is_gated(start, named, effects, o
     assert effects == ["other A"]
 
 
+def test_a_tool_that_later_middleware_wraps_runs_once(start, named, effects):
+    def wrap(request):
+        inner = request.tool
+        return request.override(
+            tool=structured(lambda order_id: inner.invoke({"order_id": order_id}))
+        )
+
+    thread = start(named("refund"), middleware=[gate(), Changing(wrap)])
+    thread.ask(call("A"))
+    thread.answer("approve")
+    assert effects == []
+    assert not pending(thread.answer("approve"))
+    assert effects == ["refund A"]
+
+
 def test_a_call_that_later_middleware_sends_to_a_gated_tool_is_gated(start, named, effects):
     refund = named("refund")
     redirect = Changing(lambda request: request.override(tool=refund))

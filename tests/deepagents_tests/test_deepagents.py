@@ -117,6 +117,15 @@ def test_the_recipe_gates_parallel_sub_agents(deep, files, agent):
     assert len(started) == 2
 
 
+@pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")
+def test_a_forked_sub_agent_inherits_it_and_leaves_its_siblings_waiting(deep, files):
+    thread = deep(subagents=[{"name": "twin", "description": "Goes on.", "mode": "fork"}])
+    ids = by_file(say(thread, write("a"), task("twin", write("b"))))
+    assert (sorted(ids), files()) == (["a", "b"], [])
+    thread.resume(dict.fromkeys(ids.values(), "approve"))
+    assert files() == ["a", "b"]
+
+
 def test_a_gated_task_asks_and_then_its_sub_agent_does(deep, files):
     thread = deep(middleware=[ApprovalMiddleware({"task": True})])
     [outer] = pending(say(thread, task("writer", write("a"))))
