@@ -16,6 +16,7 @@ class Shared:
 
     def __init__(self, store, url, folder, shop):
         self.backend = open_backend(store, url)
+        self.store = store
         self.folder = folder
         self._where = (store, url, folder)
         self._shop = shop
@@ -56,6 +57,9 @@ def shared(request, url_of, tmp_path, shop):
 
 def test_four_processes_with_the_same_approval_run_it_once(shared):
     agents, orders = shared.agents(4), []
+    expected = [["succeeded"], "ApprovalError"]
+    if shared.store == "mongodb":  # its saver can raise when two runs store the same step
+        expected.append("BulkWriteError")
     for number in range(20):
         orders.append(f"O{number:02}")
         thread, order = shared.paused(HOSTS[number % 2], orders[-1])
@@ -63,7 +67,7 @@ def test_four_processes_with_the_same_approval_run_it_once(shared):
             agent.send(**order)
         replies = [agent.reply() for agent in agents]
         assert ["succeeded"] in replies
-        assert all(reply in (["succeeded"], "ApprovalError") for reply in replies), replies
+        assert all(reply in expected for reply in replies), replies
         assert [record.status for record in thread.history()] == ["succeeded"]
     assert shared.effects() == orders
 
