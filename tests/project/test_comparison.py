@@ -1,0 +1,18 @@
+import subprocess
+import sys
+from pathlib import Path
+
+SCRIPT = Path(__file__).parents[2] / "benchmarks" / "compare.py"
+
+
+def test_the_comparison_runs_and_this_library_holds_every_case():
+    done = subprocess.run(
+        [sys.executable, SCRIPT, "--rounds=1"], capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    table = [line[2:-2].split(" | ") for line in done.stdout.splitlines() if line.startswith("|")]
+    header, _, *cases, total = table
+    assert (header[-1], total[-1]) == ("this library", "20 of 20")
+    assert [row[-1] for row in cases] == ["holds"] * 20
+    assert cases[0][3:] == cases[1][3:] == ["holds"] * 4, "every way approves and rejects"
+    assert cases[15][3] == "**ran A, A**", "the crash really happens"
