@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from langgraph.pregel import Pregel
 
@@ -20,6 +20,9 @@ from ._store.ledger import InboxAttachment
 from ._store.writing import Store
 from ._worker.graphs import Attached, LocalThread, Resumed, saver_loop
 from ._worker.loop import OwnLoop, Worker
+
+if TYPE_CHECKING:
+    from langgraph_sdk.client import SyncLangGraphClient
 
 G = TypeVar("G", bound=Graph)
 _MAX_GRAPH_NAME = 200
@@ -90,6 +93,7 @@ class Inbox:
         context: Any = None,
         config: Mapping[str, Any] | Callable[[ApprovalRequest], Any] | None = None,
         on_resumed: Callable[[Resumed], Any] | None = None,
+        server: "str | SyncLangGraphClient | None" = None,
     ) -> G:
         """A copy of the graph that keeps its requests here. Use it in place of the original.
 
@@ -104,6 +108,8 @@ class Inbox:
             config: The same for their config. The worker adds `thread_id` and `requested_by`.
             on_resumed: Called with a `Resumed` when a worker's run has ended or paused again.
                 If it raises, or the worker dies in it, it is called again.
+            server: For a graph that LangGraph's Agent Server runs: that server's URL, or a
+                client from `langgraph_sdk.get_sync_client`. Workers then resume it there.
         """
         if not isinstance(graph, Pregel):
             raise TypeError("attach() takes a compiled graph: builder.compile(checkpointer=...).")
@@ -114,12 +120,14 @@ class Inbox:
         if not (on_resumed is None or callable(on_resumed)):
             raise TypeError("on_resumed must be a callable that takes a Resumed.")
         attached = graph.with_config(configurable={INBOX_KEY: InboxAttachment(self._store, name)})
+        opener: Any = partial(LocalThread, attached)
+        if server is not None:
+            from ._worker.server import ServerThread, client_for
+
+            opener = partial(ServerThread, client_for(server))
         self._local[name] = attached
         self._graphs[name] = Attached(
-            open=partial(LocalThread, attached),
-            context=context,
-            config=config,
-            on_resumed=on_resumed,
+            open=opener, context=context, config=config, on_resumed=on_resumed
         )
         return attached
 

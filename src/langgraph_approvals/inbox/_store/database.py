@@ -20,6 +20,11 @@ from . import migrations
 DEFAULT_URL = "sqlite:///approvals.db"
 _PATIENCE = 30
 _SET_UP_LOCK = int.from_bytes(b"approval")
+# All writers queue for one lock, so a process that freezes while it has it must lose it.
+_BEGIN_POSTGRES = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '60s'; "
+    "SET LOCAL idle_in_transaction_session_timeout = '30s'"
+)
 _FORMS = "Use sqlite:///approvals.db or postgresql://user:password@host/database."
 
 
@@ -75,7 +80,7 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         """All or nothing. To change requests or events, use `Store.writing` instead."""
-        begin = "BEGIN ISOLATION LEVEL READ COMMITTED" if self.is_postgres else "BEGIN IMMEDIATE"
+        begin = _BEGIN_POSTGRES if self.is_postgres else "BEGIN IMMEDIATE"
         with self.connect() as connection, self._turn(not self.is_postgres):
             connection.exec_driver_sql(begin)
             try:

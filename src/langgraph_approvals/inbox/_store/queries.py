@@ -200,14 +200,14 @@ def _check_limit(limit: int) -> None:
         )
 
 
-def _position(connection: Connection, request_id: str) -> Row[Any]:
+def _position(connection: Connection, request_id: str) -> Any:
     where = select(r.seq, r.urgency).where(r.id == reading.checked_id(request_id))
     if (row := connection.execute(where).one_or_none()) is None:
         raise not_found(request_id)
     return row
 
 
-def _public(connection: Connection, rows: Sequence[Row[Any]]) -> list[ApprovalRequest]:
+def _public(connection: Connection, rows: Sequence[Any]) -> list[ApprovalRequest]:
     if not rows:
         return []
     found = reading.load(connection, reading.BY_IDS, ids=[row.call_id for row in rows])

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from datetime import datetime
 
-from sqlalchemy import or_
+from sqlalchemy import or_, select
 
 from ... import _clock
 from ..._gate.closing import REASON
@@ -18,9 +18,9 @@ from .._errors import InboxUnavailable
 from .._store import reading
 from .._store.projections import is_abandoned, is_claimed, timer
 from .._store.reading import StoredCall
-from .._store.tables import calls
+from .._store.tables import calls, requests
 from .._store.writing import Outdated
-from .graphs import Attached, GetLoop, Resumed, Thread, call_user
+from .graphs import Attached, GetLoop, Resumed, Thread, ThreadBusy, call_user
 from .jobs import Job, Resume
 from .standing import Standing, View, standing
 
@@ -30,10 +30,11 @@ PATIENCE = 600
 """Seconds after which a decision that waits for the agent's own run is shown as stuck."""
 
 _OF_INTEREST = reading.calls_where(*reading.OF_THREAD, or_(calls.c.live, calls.c.owed.is_not(None)))
+_ENDS = ("succeeded", "failed", "refused", "rejected", "responded")
 _DELETED = "The checkpointer no longer has its thread."
 _NEVER_PAUSED = "The run that asked never stored its pause."
 _STILL_RUNNING = (
-    "The run that asked has not stored its pause. If it is still running, wait. If its process "
+    "A run of this thread has not stored its pause. If it is still running, wait. If its process "
     "died, retry this request."
 )
 _HIDDEN = (
@@ -64,7 +65,7 @@ class Visit:
         """Raises InboxUnavailable, after which the lease lapses and the thread is taken again."""
         try:
             self._visit()
-        except Outdated:
+        except (Outdated, ThreadBusy):
             self._wait(0)
         except InboxUnavailable:
             raise
@@ -139,7 +140,7 @@ class Visit:
                 self._close(call, REASON if view.checkpoint_id else _DELETED)
             elif not thread.remembers(call.id):
                 self._close(call, _DELETED)
-            elif call.owed and (self.job.forced or self.job.resume or view.busy is False):
+            elif call.owed and (self._is_forced(call) or view.busy is False):
                 self._close(call, _NEVER_PAUSED)
             elif call.owed:
                 early.append(call)
@@ -154,19 +155,32 @@ class Visit:
         if call.owed:
             self._served[call.id] = call.owed
 
-    def _is_at_rest(self, view: View, here: Iterable[StoredCall]) -> bool:
+    def _is_at_rest(self, view: View, here: list[StoredCall]) -> bool:
         """Whether no run is in flight. A second one would fork the thread."""
-        if view.accounted_for or view.failed or view.busy is False or view.source == "update":
+        if view.busy is False or view.failed or (view.source == "update" and not view.interrupted):
             return True
-        if view.source == "fork" and view.written_at and _age(view.written_at) > _clock.LEASE:
+        if self.job.resume or any(_has_died(call) or self._is_forced(call) for call in here):
             return True
-        return bool(self.job.forced or self.job.resume or any(map(_has_died, here)))
+        if view.accounted_for:
+            return not self._shows_an_old_pause(view)
+        written_at = view.written_at
+        return bool(view.source == "fork" and written_at and _age(written_at) > _clock.LEASE)
+
+    def _is_forced(self, call: StoredCall) -> bool:
+        """Whether a person, told that the run seems to be in flight, has said to go on."""
+        return self.job.forced and _waited(call) > PATIENCE
+
+    def _shows_an_old_pause(self, view: View) -> bool:
+        """Whether a run has ended a request that the checkpoint still shows, and is not done."""
+        known = {request.id for call in self._calls.values() for request in call.state.requests}
+        if not (others := [shown.id for shown in view.pending if shown.id not in known]):
+            return False
+        ended = select(requests.c.id).where(requests.c.id.in_(others), requests.c.status.in_(_ENDS))
+        with self.job.store.database.connect() as connection:
+            return bool(connection.execute(ended).all())
 
     def _wait_for_own_run(self, waiting: list[StoredCall]) -> None:
-        ages = {
-            call.state.current.id: _age(datetime.fromisoformat(call.state.events[-1]["at"]))
-            for call in waiting
-        }
+        ages = {call.state.current.id: _waited(call) for call in waiting}
         stuck = {request_id: _STILL_RUNNING for request_id, age in ages.items() if age > PATIENCE}
         self._wait(min(max(min(ages.values()) / 4, 0.02), 10), stuck)
 
@@ -254,6 +268,10 @@ class Visit:
 
 def _age(at: datetime) -> float:
     return (_clock.now() - at).total_seconds()
+
+
+def _waited(call: StoredCall) -> float:
+    return _age(datetime.fromisoformat(call.state.events[-1]["at"]))
 
 
 def _is_in_effect(call: StoredCall) -> bool:

@@ -1,0 +1,105 @@
+"""A thread on LangGraph's Agent Server, which runs it. The worker only says when."""
+
+from collections.abc import Awaitable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from langchain_core.messages import convert_to_messages
+from langgraph_sdk import get_sync_client
+from langgraph_sdk.client import SyncLangGraphClient
+from langgraph_sdk.errors import ConflictError, NotFoundError
+
+from ..._rules.errors import ApprovalError
+from ..._rules.values import jsonable
+from ..._threads import pending
+from .graphs import GetLoop, ThreadBusy, wait_on
+from .standing import MARK, View
+
+
+def client_for(server: object) -> SyncLangGraphClient:
+    if isinstance(server, SyncLangGraphClient):
+        return server
+    if isinstance(server, str) and server.startswith(("http://", "https://")):
+        return get_sync_client(url=server)
+    raise TypeError(
+        "server must be the Agent Server's URL, or a client from langgraph_sdk.get_sync_client()."
+    )
+
+
+class ServerThread:
+    def __init__(
+        self, client: SyncLangGraphClient, thread_id: str, asked_async: bool, get_loop: GetLoop
+    ) -> None:
+        self._client = client
+        self._id = thread_id
+        self._get_loop = get_loop
+        self._assistant: str | None = None
+
+    def look(self) -> View:
+        try:
+            thread = self._client.threads.get(self._id)
+        except NotFoundError:
+            # A wrong URL gives 404 too, and must not pass for a deleted thread.
+            self._client.assistants.search(limit=1)
+            return View(busy=False)
+        if thread["status"] == "busy":
+            return View(busy=True)
+        state = self._client.threads.get_state(self._id)
+        metadata = {**(thread["metadata"] or {}), **(state["metadata"] or {})}
+        self._assistant = metadata.get("assistant_id") or metadata.get("graph_id")
+        tasks = state["tasks"]
+        waiting = [task for task in tasks if task.get("result") is None]
+        interrupts = [each for task in waiting for each in task["interrupts"]]
+        failed = any(task["error"] for task in waiting)
+        return View(
+            checkpoint_id=(state["checkpoint"] or {}).get("checkpoint_id") or "",
+            source=metadata.get("source"),
+            mark=(state["metadata"] or {}).get(MARK),
+            values=_with_messages(state["values"]),
+            pending=pending(interrupts),
+            unfinished=bool(tasks),
+            accounted_for=all(task["interrupts"] for task in waiting),
+            interrupted=bool(interrupts),
+            failed=failed,
+            at_breakpoint=thread["status"] == "interrupted" and not interrupts and not failed,
+            busy=False,
+        )
+
+    def remembers(self, call: str) -> bool:
+        return self._assistant is not None
+
+    def run(self, config: dict[str, Any], context: Any) -> None:
+        if self._assistant is None:
+            raise ApprovalError("The Agent Server does not say which assistant ran this thread.")
+        config = dict(config)
+        metadata, configurable = config.pop("metadata"), dict(config.pop("configurable"))
+        del configurable["thread_id"]
+        # The server takes `configurable` or `context`, not both. The gate reads either place.
+        if "requested_by" in configurable:
+            metadata = {**metadata, "requested_by": configurable.pop("requested_by")}
+        if configurable:
+            config["configurable"] = configurable
+        try:
+            self._client.runs.wait(
+                self._id,
+                self._assistant,
+                metadata=jsonable(metadata),
+                config=jsonable(config),
+                context=jsonable(context),
+                multitask_strategy="reject",
+                on_disconnect="continue",
+                durability="sync",
+            )
+        except ConflictError:
+            raise ThreadBusy from None
+
+    def wait_for(self, awaitable: Awaitable[Any]) -> Any:
+        return wait_on(self._get_loop(), awaitable)
+
+
+def _with_messages(values: Any) -> Any:
+    """The state as a local graph has it, with message objects where the server sends dicts."""
+    if isinstance(values, Mapping) and isinstance(values.get("messages"), list):
+        with suppress(ValueError, NotImplementedError):
+            return {**values, "messages": convert_to_messages(values["messages"])}
+    return values

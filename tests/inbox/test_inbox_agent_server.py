@@ -1,0 +1,190 @@
+"""A graph on a real `langgraph dev`, resumed through the SDK."""
+
+import importlib.util
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph_sdk import get_sync_client
+from support.harness import Shop, build, call
+from support.postgres import free_port
+
+from langgraph_approvals.inbox import Inbox, NotAllowed
+
+pytestmark = pytest.mark.full
+
+APP = '''
+import time
+from pathlib import Path
+
+from langchain.tools import ToolRuntime
+from langchain_core.tools import tool
+from support.harness import build
+
+from langgraph_approvals import requires_approval
+from langgraph_approvals.inbox import Inbox
+
+HERE = Path(__file__).parent
+
+
+@requires_approval
+def refund(order_id: str, runtime: ToolRuntime) -> str:
+    """Refund an order."""
+    with (HERE / "effects").open("a") as file:
+        print(order_id, (runtime.context or {}).get("tenant"), file=file)
+    return "refunded"
+
+
+@tool
+def slow(order_id: str) -> str:
+    """Wait for a file."""
+    while not (HERE / order_id).exists():
+        time.sleep(0.02)
+    return "ok"
+
+
+inbox = Inbox(f"sqlite:///{HERE}/approvals.db")
+graph = inbox.attach(build("agent", [refund, slow], None).copy({"store": None}), name="returns")
+'''
+
+
+class Server:
+    def __init__(self, folder, url):
+        self.folder, self.url = folder, url
+        self.client = get_sync_client(url=url, api_key=None)
+
+    def ask(self, *steps, wait=True, **options):
+        thread_id = self.client.threads.create()["thread_id"]
+        message = {"type": "human", "content": "please", "additional_kwargs": {"steps": steps}}
+        start = self.client.runs.wait if wait else self.client.runs.create
+        start(thread_id, "agent", input={"messages": [message]}, **options)
+        return thread_id
+
+    def effects(self, order_id):
+        path = self.folder / "effects"
+        lines = path.read_text().splitlines() if path.exists() else []
+        return [line for line in lines if line.split()[0] == order_id]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    if not importlib.util.find_spec("langgraph_api"):
+        pytest.skip("needs langgraph-cli[inmem]")
+    folder, port = tmp_path_factory.mktemp("agent-server"), free_port()
+    (folder / "app.py").write_text(APP)
+    settings = {"dependencies": ["."], "graphs": {"agent": "./app.py:graph"}}
+    (folder / "langgraph.json").write_text(json.dumps(settings))
+    paths = [str(Path(__file__).parents[1]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    offline = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "1"}
+    options = ["--no-browser", "--no-reload", "--host", "127.0.0.1", "--port", str(port)]
+    with (folder / "log").open("wb") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "langgraph_cli", "dev", *options, "--n-jobs-per-worker", "4"],
+            cwd=folder,
+            env={**os.environ, **offline, "PYTHONPATH": os.pathsep.join(filter(None, paths))},
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + 180
+    try:
+        while True:
+            assert process.poll() is None, (folder / "log").read_text()
+            assert time.monotonic() < deadline, (folder / "log").read_text()
+            with suppress(httpx.TransportError):
+                if httpx.get(f"{url}/ok", trust_env=False).is_success:
+                    break
+            time.sleep(0.2)
+        yield Server(folder, url)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@pytest.fixture
+def inbox(server):
+    with Inbox(f"sqlite:///{server.folder}/approvals.db") as made:
+        yield made
+
+
+def attach(inbox, server, **options):
+    graph = build("agent", [Shop().tool()], InMemorySaver())  # never run here
+    inbox.attach(graph, name="returns", server=server, **options)
+
+
+def test_the_server_runs_what_the_inbox_decides(server, inbox):
+    heard = []
+    attach(inbox, server.url, context={"tenant": "acme"}, on_resumed=heard.append)
+    thread_id = server.ask(
+        [call("A"), call("B")], [call("C")], config={"configurable": {"requested_by": "eve"}}
+    )
+    first = {request.args["order_id"]: request.id for request in inbox.pending(thread_id=thread_id)}
+    inbox.decide(first["A"], "approve", by="ana")
+    inbox.decide(first["B"], "reject", by="ana")
+    assert inbox.resume_ready() == 1
+    assert server.effects("A") == ["A acme"]
+    [third] = inbox.pending(thread_id=thread_id)
+    assert [request.id for request in heard[0].pending] == [third.id]
+    with pytest.raises(NotAllowed):
+        inbox.decide(third.id, "approve", by="eve")
+    inbox.decide(third.id, "approve", by="ana")
+    assert inbox.resume_ready() == 1
+    assert inbox.resume_ready() == 0
+    assert [len(server.effects(order)) for order in "ABC"] == [1, 0, 1]
+    assert [resumed.reply for resumed in heard] == [None, "done"]
+    assert server.client.threads.get(thread_id)["status"] == "idle"
+
+
+def test_a_busy_thread_is_left_to_its_run(server, inbox, until):
+    attach(inbox, server.client)
+    thread_id = server.ask([call("D"), call("go", name="slow")], wait=False)
+    [request] = until(lambda: inbox.pending(thread_id=thread_id))
+    inbox.decide(request.id, "approve")
+    assert inbox.resume_ready() == 0
+    (server.folder / "go").touch()
+    until(inbox.resume_ready)
+    assert len(server.effects("D")) == 1
+    assert len(server.client.runs.list(thread_id)) == 2
+
+
+def test_a_thread_that_moved_on_or_was_deleted_has_its_request_cancelled(server, inbox):
+    attach(inbox, server.url)
+    moved, deleted = server.ask([call("E")]), server.ask([call("F")])
+    ids = [inbox.pending(thread_id=each)[0].id for each in (moved, deleted)]
+    server.client.runs.wait(moved, "agent", input={"messages": [("human", "never mind")]})
+    server.client.threads.delete(deleted)
+    for request_id in ids:
+        inbox.decide(request_id, "approve")
+    assert inbox.resume_ready() == 0
+    assert [inbox.get(each).status for each in ids] == ["cancelled", "cancelled"]
+    assert server.effects("E") == server.effects("F") == []
+
+
+def test_a_request_outlives_update_state(server, inbox):
+    attach(inbox, server.url)
+    thread_id = server.ask([call("G")])
+    server.client.threads.update_state(thread_id, {"messages": []}, as_node="model")
+    inbox.decide(inbox.pending(thread_id=thread_id)[0].id, "approve")
+    assert inbox.resume_ready() == 1
+    assert len(server.effects("G")) == 1
+
+
+def test_a_wrong_address_cancels_nothing(server, inbox, later):
+    attach(inbox, f"{server.url}/wrong")
+    [request] = inbox.pending(thread_id=server.ask([call("H")]))
+    inbox.decide(request.id, "approve")
+    assert inbox.resume_ready() == 0
+    assert inbox.get(request.id).status == "approved"
+    attach(inbox, server.url)
+    later(seconds=2)
+    assert inbox.resume_ready() == 1
+    assert len(server.effects("H")) == 1
