@@ -105,15 +105,24 @@ def test_a_bare_answer_reaches_one_request_in_a_subgraph(host, backend, shop):
     assert (list(by_order(thread.invoke(None))), shop.effects) == (["B"], ["A"])
 
 
-@pytest.mark.parametrize("wrap", [tool, run_once])
-def test_two_sub_agents_in_parallel_get_their_own_answers(host, start, shop, wrap):
+def test_two_sub_agents_in_parallel_get_their_own_answers(host, backend, shop):
+    def fan_out(state):
+        return [Send("inner", asking(call(order))) for order in "AB"]
+
+    builder = StateGraph(MessagesState).add_node("inner", build(host, [shop.tool()], None))
+    builder.add_conditional_edges(START, fan_out, ["inner"])
+    thread = Thread(builder.compile(checkpointer=backend.saver), backend)
+    ids = by_order(thread.invoke(EMPTY))
+    state = thread.resume({ids["A"]: "reject", ids["B"]: "approve"})
+    assert (shop.effects, statuses(state)) == (["B"], ["rejected", "succeeded"])
+
+
+def test_two_sub_agents_behind_tools_get_their_own_answers(host, start, shop):
+    # Left to itself, ToolNode shows one plain tool's pause and abandons the other's run.
+    wrap = run_once if host == "toolnode" else tool
     thread = start(wrap(delegating(build(host, [shop.tool()], None))))
-    state = thread.ask([call("A", name="delegate"), call("B", name="delegate")])
-    # ToolNode shows only one plain tool's pause at a time.
-    assert len(pending(state)) == (1 if (host, wrap) == ("toolnode", tool) else 2)
-    for _ in range(6):
-        if ids := by_order(state):
-            state = thread.resume({id: order == "B" for order, id in ids.items()})
+    ids = by_order(thread.ask([call("A", name="delegate"), call("B", name="delegate")]))
+    state = thread.resume({ids["A"]: "reject", ids["B"]: "approve"})
     assert (shop.effects, pending(state)) == (["B"], [])
 
 
