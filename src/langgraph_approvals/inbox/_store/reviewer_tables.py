@@ -1,0 +1,35 @@
+"""Who may sign in to the server. Tokens, links and sessions are stored only as hashes."""
+
+from sqlalchemy import Column, Index, Table, Text
+
+from .columns import AnyText, Moment
+from .tables import metadata
+
+reviewers = Table(
+    "approvals_reviewers",
+    metadata,
+    Column("person", Text, primary_key=True),  # the fingerprint of the name as votes compare it
+    Column("name", AnyText, nullable=False),
+    Column("roles", Text, nullable=False),  # a JSON list
+    Column("token_hash", Text, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Index("approvals_reviewers_token", "token_hash", unique=True),
+)
+
+sessions = Table(
+    "approvals_sessions",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("kind", Text, nullable=False),  # `session`, or `link` for a sign-in link not yet used
+    # Not the name: a reviewer who is revoked and added again must not get old sessions back.
+    Column("token_hash", Text, nullable=False),
+    Column("expires_at", Moment, nullable=False),
+    Index("approvals_sessions_expiry", "expires_at"),
+)
+
+keys = Table(
+    "approvals_keys",
+    metadata,
+    Column("purpose", Text, primary_key=True),
+    Column("secret", Text, nullable=False),
+)
