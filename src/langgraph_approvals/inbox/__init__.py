@@ -11,17 +11,20 @@ if _missing := [name for name in ("sqlalchemy", "alembic", "jsonschema") if not 
 
 from .._rules.errors import AlreadyDecided, NotAllowed, RequestExpired
 from ._errors import InboxUnavailable, RequestNotFound
+from ._figures import Figures, Stats
 from ._inbox import Inbox
 from ._worker.graphs import Resumed
 from ._worker.loop import Worker
 
 __all__ = [
     "AlreadyDecided",
+    "Figures",
     "Inbox",
     "InboxUnavailable",
     "NotAllowed",
     "RequestExpired",
     "RequestNotFound",
     "Resumed",
+    "Stats",
     "Worker",
 ]

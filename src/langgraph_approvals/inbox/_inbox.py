@@ -4,8 +4,9 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable, Collection, Mapping
+from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from langgraph.pregel import Pregel
 
@@ -13,7 +14,8 @@ from .. import _clock
 from .._ledger.protocol import INBOX_KEY
 from .._rules.request import ApprovalEvent, ApprovalRequest
 from .._threads import Graph
-from . import _deciding
+from . import _deciding, _stats
+from ._figures import Stats
 from ._store import queries
 from ._store.database import DEFAULT_URL, Database
 from ._store.ledger import InboxAttachment
@@ -250,6 +252,29 @@ class Inbox:
         """
         return Worker(self, concurrency=concurrency)._work(_clock.now(), None)
 
+    def stats(
+        self,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        period: Literal["hour", "day", "week"] | None = None,
+        graph: str | None = None,
+        tool: str | None = None,
+    ) -> Stats:
+        """Approval rate, time to decision, backlog and more, worked out from the events.
+
+        Args:
+            since: Count from this time on. It needs a time zone.
+            until: Count up to this time. The default is now.
+            period: Also give the figures for each of these, in UTC. Weeks start on Monday.
+            graph: Only this graph's.
+            tool: Only this tool's.
+        """
+        database = self._store.database
+        return _stats.stats(
+            database, since=since, until=until, period=period, graph=graph, tool=tool
+        )
+
     async def aclose(self) -> None:
         """`close` for async code."""
         await asyncio.to_thread(self.close)
@@ -307,6 +332,20 @@ class Inbox:
     async def aunpause(self, tool: str | None = None, *, by: str | None = None) -> bool:
         """`unpause` for async code."""
         return await asyncio.to_thread(self.unpause, tool, by=by)
+
+    async def astats(
+        self,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        period: Literal["hour", "day", "week"] | None = None,
+        graph: str | None = None,
+        tool: str | None = None,
+    ) -> Stats:
+        """`stats` for async code."""
+        return await asyncio.to_thread(
+            self.stats, since=since, until=until, period=period, graph=graph, tool=tool
+        )
 
     async def aresume_ready(self, *, concurrency: int = 1) -> int:
         """`resume_ready` for async code. Async graphs run on this event loop."""

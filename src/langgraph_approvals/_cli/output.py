@@ -1,0 +1,133 @@
+"""All that the commands print. No text that passes through here is read as markup."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import Any
+
+import click
+from pydantic import ValidationError
+from rich import box
+from rich.console import Console
+from rich.progress import Progress as Bars
+from rich.table import Table
+from rich.text import Text
+
+from .._rules.errors import ApprovalError
+from .._rules.policy import Policy, policy_to_json
+from .._rules.text import visible
+from .._rules.values import portable
+from ..inbox._streaming import Progress
+
+EXPECTED = (click.ClickException, ApprovalError, ValueError, ImportError, OSError)
+"""The errors that a command may raise to end with one line."""
+
+# The library's errors name the next step in Python's words.
+_IN_OUR_WORDS = {"Pass by=<name>": "Pass --by NAME", ", or pass audit_key= to Inbox()": ""}
+_UNLIMITED = 10_000
+
+
+def one_line(text: str) -> str:
+    """Text that cannot leave its row, or move the cursor."""
+    return visible(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def cell(text: str, style: str = "") -> Text:
+    return Text(one_line(text), style=style)
+
+
+def console(*, stderr: bool = False) -> Console:
+    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not made.is_terminal:
+        made.width = _UNLIMITED  # a pipe gets each row whole, on one line
+    return made
+
+
+def say(text: str, style: str = "", *, stderr: bool = False) -> None:
+    console(stderr=stderr).print(cell(text, style), soft_wrap=True)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]] = ()) -> Table:
+    """A table for `console().print`, whose cells fold where they do not fit."""
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for header in headers:
+        made.add_column(cell(header), overflow="fold")
+    for row in rows:
+        made.add_row(*(each if isinstance(each, Text) else cell(each) for each in row))
+    return made
+
+
+def print_json(value: Any) -> None:
+    """Print strict JSON. Dataclasses and times are converted."""
+    click.echo(json.dumps(portable(_plain(value)), indent=2, allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Policy):
+        return policy_to_json(value)
+    if dataclasses.is_dataclass(value):
+        return {each.name: _plain(getattr(value, each.name)) for each in dataclasses.fields(value)}
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.isoformat() if isinstance(value, datetime) else value
+
+
+def explain(error: BaseException) -> str:
+    """An error as one line."""
+    if isinstance(error, ValidationError):
+        text = "; ".join(map(_problem, error.errors())) + ". Nothing was changed."
+    elif isinstance(error, click.ClickException):
+        text = re.sub(r"\n\t?", " ", error.format_message())
+        if isinstance(error, click.UsageError) and error.ctx:
+            text = f"{text.rstrip('.')}. See `{error.ctx.command_path} --help`."
+    else:
+        text = str(error)
+    for theirs, ours in _IN_OUR_WORDS.items():
+        text = text.replace(theirs, ours)
+    return one_line(text)
+
+
+def _problem(details: Any) -> str:
+    path = [str(part) for part in details["loc"]]
+    if path[:2] == ["edited_action", "args"]:
+        path = path[2:]
+    message = details["msg"].rstrip(".")
+    return f"{'.'.join(path)}: {message}" if path and path != ["type"] else str(message)
+
+
+def span(length: timedelta | float | None) -> str:
+    """A length of time in its two largest units, such as `3h 20m`."""
+    if length is None:
+        return "-"
+    seconds = max(length.total_seconds() if isinstance(length, timedelta) else length, 0)
+    if seconds < 10:
+        return f"{seconds:.2g}s" if seconds >= 0.1 else "0s"
+    minutes, rest = divmod(round(seconds), 60)
+    parts = [(minutes // 1440, "d"), (minutes // 60 % 24, "h"), (minutes % 60, "m"), (rest, "s")]
+    first = next(i for i, (count, _) in enumerate(parts) if count)
+    return " ".join(f"{count}{unit}" for count, unit in parts[first : first + 2] if count)
+
+
+def moment(at: datetime) -> str:
+    return f"{at:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def progress_bar(label: str, *, wanted: bool = True) -> Iterator[Progress | None]:
+    """A bar on standard error, where that is a terminal. It goes away when the work is done."""
+    terminal = console(stderr=True)
+    if not (wanted and terminal.is_terminal):
+        yield None
+        return
+    with Bars(console=terminal, transient=True, redirect_stdout=False) as bars:
+        task = bars.add_task(label, total=None)
+        yield lambda done, total: bars.update(task, completed=done, total=total)

@@ -1,0 +1,86 @@
+"""What `Inbox.stats` returns."""
+
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures:
+    """What happened in a stretch of time. Each thing counts at the moment when it happened.
+
+    The two times to decision are rounded to three significant digits.
+
+    Attributes:
+        requests: Calls that were put to a reviewer, replacement requests included.
+        automatic: Calls that `when` let through without a reviewer.
+        approved: Requests that reviewers approved as they were.
+        edited: Requests that they approved with an edit.
+        rejected: Requests that they rejected.
+        responded: Requests that they answered in the tool's place.
+        expired: Requests that passed their deadline.
+        cancelled: Requests that were cancelled or replaced.
+        approval_rate: Approved and edited, as a share of all four kinds of decision, from 0 to 1.
+            `None` without a decision.
+        median_decision_seconds: The median time from a request to the decision that settled it.
+        p95_decision_seconds: Its 95th percentile.
+        backlog: Requests that were waiting for a decision when the stretch ended.
+        backlog_age_seconds: How long the oldest of them had waited by then.
+        refused_before: Calls that failed their check before anybody was asked.
+        refused_after: Calls that were approved, and then failed their check.
+        succeeded: Effects that returned.
+        failed: Effects that raised, or returned an error.
+        unknown: Effects whose run stopped before the outcome was recorded.
+        unapproved_effects: Effects that started without an approval and a passed check after it.
+            Automatic approvals count, and `run_once` is exempt. Anything but 0 is an incident.
+    """
+
+    requests: int = 0
+    automatic: int = 0
+    approved: int = 0
+    edited: int = 0
+    rejected: int = 0
+    responded: int = 0
+    expired: int = 0
+    cancelled: int = 0
+    approval_rate: float | None = None
+    median_decision_seconds: float | None = None
+    p95_decision_seconds: float | None = None
+    backlog: int = 0
+    backlog_age_seconds: float | None = None
+    refused_before: int = 0
+    refused_after: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    unknown: int = 0
+    unapproved_effects: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stats:
+    """An inbox's figures for a stretch of time.
+
+    Attributes:
+        since: Where the stretch starts. `None` is the start of the record.
+        until: Where it ends.
+        total: The figures for all tools together.
+        tools: The figures for each tool, by name.
+        periods: The same for each hour, day or week, oldest first and without gaps. Empty unless
+            `period` was given. The first and the last may be partial.
+    """
+
+    since: datetime | None
+    until: datetime
+    total: Figures
+    tools: dict[str, Figures]
+    periods: tuple["Stats", ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same in JSON types, with times in ISO 8601."""
+        return {
+            "since": self.since and self.since.isoformat(),
+            "until": self.until.isoformat(),
+            "total": asdict(self.total),
+            "tools": {name: asdict(figures) for name, figures in self.tools.items()},
+            "periods": [period.to_dict() for period in self.periods],
+        }
