@@ -8,17 +8,19 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import tool
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import interrupt
+from sqlalchemy import select
 from support.harness import HOSTS, Backend, Thread, asking, build, call, statuses
 
-from langgraph_approvals import ApprovalError, request_approval, requires_approval
+from langgraph_approvals import ApprovalError, _clock, request_approval, requires_approval
 from langgraph_approvals.inbox import Inbox, Worker
-from langgraph_approvals.inbox._store import queries
+from langgraph_approvals.inbox._store import queries, tables
 from langgraph_approvals.inbox._worker import loop
 from langgraph_approvals.testing import ScriptedModel
 
@@ -517,3 +519,58 @@ def test_a_resume_by_id_that_is_still_in_flight_is_not_joined(agent, inbox, shop
     inbox.resume_ready()
     assert (shop.effects, thread.state().next) == (["A"], ())
     assert thread.has_one_branch()
+
+
+def test_a_long_resume_keeps_its_lease(agent, inbox, shop, until, later):
+    telling, go, heard = threading.Event(), threading.Event(), []
+
+    def tell(resumed):
+        heard.append(resumed)
+        telling.set()
+        assert len(heard) > 1 or go.wait(90)
+
+    def lease():
+        with inbox._store.database.connect() as connection:
+            return connection.execute(select(tables.wakes.c.leased_until)).scalar()
+
+    agent(shop.tool(), on_resumed=tell)().ask(call("A"))
+    approve_all(inbox)
+    with working(inbox, concurrency=1):
+        try:
+            telling.wait(90)
+            later(hours=1)
+            until(lambda: lease() > _clock.now())
+            inbox.resume_ready()
+        finally:
+            go.set()
+    assert len(heard) == 1
+
+
+@on_sqlite
+def test_a_saver_that_is_only_async(inbox, shop):
+    inner = InMemorySaver()
+
+    class OnlyAsync(BaseCheckpointSaver):
+        aget_tuple, aput, aput_writes = inner.aget_tuple, inner.aput, inner.aput_writes
+        get_next_version = inner.get_next_version
+
+    graph = inbox.attach(build("toolnode", [shop.tool()], OnlyAsync()), name="g")
+    asyncio.run(graph.ainvoke(asking(call("A")), {"configurable": {"thread_id": "1"}}))
+    approve_all(inbox)
+    assert inbox.resume_ready() == 1
+    assert shop.effects == ["A"]
+
+
+@on_sqlite
+def test_a_sync_node_that_asks_in_an_async_graph(inbox):
+    ran = []
+
+    async def act(state):
+        ran.append(1)
+
+    builder = StateGraph(MessagesState).add_edge(START, "ask").add_edge("ask", "act")
+    builder.add_node("ask", lambda state: request_approval("payment") and None).add_node(act)
+    graph = inbox.attach(builder.compile(InMemorySaver()), name="g")
+    asyncio.run(graph.ainvoke({"messages": []}, {"configurable": {"thread_id": "1"}}))
+    approve_all(inbox)
+    assert (inbox.resume_ready(), ran) == (1, [1])

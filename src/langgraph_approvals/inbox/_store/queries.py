@@ -83,13 +83,22 @@ def queue(
     source = requests if roles is None else deciders
     names = ("urgency", "seq") if urgent_first else ("seq",)
     order = [source.c[name] for name in names]
-    page = select(*_LISTED).where(*only.conditions(), _in_time(now)).order_by(*order).limit(limit)
-    if after is not None:
-        last = _position(connection, after)
-        bounds = (literal(getattr(last, column.name), column.type) for column in order)
-        page = page.where(tuple_(*order) > tuple_(*bounds))
+    last = None if after is None else _position(connection, after)
+    start = [literal(getattr(last, column.name), column.type) for column in order] if last else []
+    page = select(*_LISTED).where(*only.conditions(), _in_time(now)).limit(limit)
+    if roles is None and connection.dialect.name == "postgresql":
+        # A range of one status. Given an equality, the planner may walk the index on seq alone,
+        # past every request that has ended.
+        page = page.where(r.status.between("pending", "pending")).order_by(r.status)
+        if start:
+            order, start = [r.status, *order], [literal("pending"), *start]
+    elif roles is None:
+        page = page.where(r.status == "pending")
+    page = page.order_by(*(source.c[name] for name in names))
+    if start:
+        page = page.where(tuple_(*order) > tuple_(*start))
     if roles is None:
-        rows = connection.execute(page.where(r.status == "pending")).all()
+        rows = connection.execute(page).all()
     else:
         # A statement for each role, so that each reads one stretch of an index.
         page = page.join_from(deciders, requests, r.id == deciders.c.request_id).where(
