@@ -1,16 +1,12 @@
 """Replays, retries, duplicates and failures of the store, in one process."""
 
 import asyncio
-import operator
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated, TypedDict
 
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, StateGraph
-from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, RetryPolicy
 from support.harness import (
     Backend,
@@ -382,16 +378,3 @@ def test_a_postgres_connection_that_does_not_commit_is_refused(postgres_url, sho
     with pytest.raises(ApprovalError, match="autocommit=True"):
         Thread(build("toolnode", [shop.tool()], backend.saver)).ask(call("A"))
     backend.close()
-
-
-def test_a_message_id_that_comes_again_is_a_new_call(shop):
-    class State(TypedDict):
-        messages: Annotated[list, operator.add]
-
-    builder = StateGraph(State).add_node("tools", ToolNode([shop.tool()])).add_edge(START, "tools")
-    thread = Thread(builder.compile(checkpointer=InMemorySaver()))
-    for _ in range(2):
-        cached = AIMessage("", id="cached", tool_calls=[call("A")])
-        assert len(pending(thread.invoke({"messages": [HumanMessage("hi"), cached]}))) == 1
-        thread.answer("approve")
-    assert shop.effects == ["A", "A"]

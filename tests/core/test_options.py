@@ -4,12 +4,14 @@ import dataclasses
 import json
 import logging
 from datetime import timedelta
+from typing import Annotated
 
 import jsonschema
 import pytest
 from langchain_core.tools import tool
-from pydantic import BaseModel, ValidationError
-from support.harness import call, edit, only, statuses, tool_messages
+from langgraph.prebuilt import InjectedState
+from pydantic import AfterValidator, BaseModel, SecretStr, ValidationError
+from support.harness import asking, call, edit, only, statuses, tool_messages
 from typing_extensions import TypedDict
 
 from langgraph_approvals import (
@@ -17,6 +19,7 @@ from langgraph_approvals import (
     Approve,
     Edit,
     Policy,
+    Refused,
     Reject,
     Respond,
     current_approval,
@@ -369,3 +372,53 @@ def test_a_tool_that_returns_directly_ends_with_words_for_a_customer(start, late
 def test_a_wrong_option_is_an_error_at_decoration(shop, options, error):
     with pytest.raises((TypeError, ValueError), match=error):
         shop.tool(**options)
+
+
+@only("memory")
+@pytest.mark.parametrize("leak", ["refusal", "error", "misspelt", "ignored", "long", "injected"])
+def test_a_redacted_value_stays_masked_in_what_goes_wrong(start, leak):
+    secret = CARD * 30 if leak == "long" else CARD
+
+    def rule(order_id):
+        if leak == "refusal":
+            raise Refused(f"account {secret} is closed")
+
+    @requires_approval(
+        validate=rule,
+        redact=["card", "iban", "messages"],
+        details=lambda: {"iban": secret if leak in ("refusal", "error") else None},
+        description=lambda messages: f"After {messages[0].content}",
+    )
+    def charge(
+        order_id: str,
+        card: Annotated[str, AfterValidator(int if leak != "long" else reject_loudly)],
+        messages: Annotated[list, InjectedState("messages")],
+    ) -> str:
+        """Charge a card."""
+        raise ValueError(f"{secret} was declined")
+
+    args = {
+        "misspelt": {"card_number": secret},
+        "ignored": {"card": "1", "card_number": secret},
+        "long": {"card": secret},
+    }.get(leak, {"card": "1"})
+    thread = start(charge, handle_errors=True)
+    input = asking(call("A", name="charge", **args))
+    input["messages"][0].content = secret if leak == "injected" else "hello"
+    if pending(thread.invoke(input)) and leak == "error":
+        thread.answer("approve")
+    [record] = thread.history()
+    assert CARD not in repr((record, record.events))
+
+
+def reject_loudly(value):
+    raise ValueError(f"{value} is no card")
+
+
+def test_data_that_would_change_on_its_way_through_the_ledger_is_refused():
+    class Token(BaseModel):
+        value: SecretStr
+
+    with pytest.raises(ValidationError, match="as a dict"):
+        Approve(data=Token(value="abc"))
+    assert Approve(data=TicketModel(ticket=7)).data.ticket == 7

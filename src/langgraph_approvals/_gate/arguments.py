@@ -40,8 +40,8 @@ class Binder:
     injected: dict[str, Any]
     tool_call_id: str | None
 
-    def masked(self, args: Mapping[str, Any]) -> dict[str, Any]:
-        hidden = self.gate.hidden(args)
+    def masked(self, args: Mapping[str, Any], *, refused: bool = False) -> dict[str, Any]:
+        hidden = self.gate.hidden(args, with_unknown=refused)
         return {key: MASK if key in hidden else _json(value) for key, value in args.items()}
 
     def fresh(self) -> Arguments:

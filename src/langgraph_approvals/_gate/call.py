@@ -23,8 +23,6 @@ class Call:
     """None for `request_approval`."""
     tool_call_id: str | None = None
     """None where code, and not a model, made the call."""
-    source: object = None
-    """The config object that the caller passed, by which a retry is known."""
     host: Host | None = None
     for_customer: bool = False
     """The result ends the run (`return_direct`), so a customer reads it and not the model."""

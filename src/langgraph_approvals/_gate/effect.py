@@ -28,6 +28,7 @@ from .questions import Questions
 logger = logging.getLogger("langgraph_approvals")
 
 _OWN_TASK = "__task__"  # in a stored command, since a fork gives the task a new name
+FROM_GATE = "_approvals_from_gate"
 _SUMMARY = 1_000
 _RECORD_WAITS = (0.05, 0.25, 1.0, 2.0)
 
@@ -105,7 +106,9 @@ class Attempt:
                 yield from self._finish("succeeded", result=self._pack(command), raised=True)
                 raise handed_off(command, self.task) from None
             except Exception as error:
-                if is_invalid_resume(error) or isinstance(error, GraphDrained):
+                # A gate further in has stopped, and goes on when this effect is entered again.
+                from_gate = self.scope.has_paused and FROM_GATE in vars(error)
+                if from_gate or is_invalid_resume(error) or isinstance(error, GraphDrained):
                     yield from self._paused()
                     self.task.show(self.scope.interrupts)
                     raise
@@ -159,9 +162,12 @@ class Attempt:
         note = None if call.for_customer else replies.edit_note(self.request, original)
         mark = {"request_id": self.request.id, "status": status}
         result = replies.stamped(result, call.tool_call_id, mark, note)
-        words = (
-            {"error": self.questions.scrub(summary)} if status == "failed" else {"summary": summary}
+        field, text = (
+            ("summary", summary)
+            if status == "succeeded"
+            else ("error", self.questions.scrub(summary))
         )
+        words: dict[str, Any] = {field: clipped(text, _SUMMARY)}
         yield from self._finish(status, result=self._pack(result), **words)
         return result
 
@@ -235,6 +241,6 @@ def new_claim(record: Record, request: RequestState) -> str:
 
 def _summary(result: Any) -> str:
     try:
-        return clipped(result.text if isinstance(result, ToolMessage) else str(result), _SUMMARY)
+        return str(result.text if isinstance(result, ToolMessage) else result)
     except Exception:
         return type(result).__name__

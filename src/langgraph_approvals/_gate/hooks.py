@@ -68,7 +68,8 @@ class Hook:
 
     def error(self, what: str, fix: str) -> ApprovalError:
         return ApprovalError(
-            f"{self._label} {what}, so the effect did not run. {fix}, then resume the thread."
+            f"{self._label} {what}, so the effect did not run. {fix}, then resume the thread, "
+            "with the same decision if there was one."
         )
 
 

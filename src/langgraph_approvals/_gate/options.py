@@ -167,9 +167,18 @@ class Gate:
                     "keep, so it cannot be redacted. Generate it inside the tool."
                 )
 
-    def hidden(self, given: Iterable[str] = ()) -> set[str]:
-        """The keys whose values are masked."""
-        return {key for name in self.redact for key in self.signature.spellings(name, given)}
+    def hidden(self, given: Iterable[str] = (), *, with_unknown: bool = False) -> set[str]:
+        """The keys whose values are masked. A key that the tool lacks may be a misspelt secret."""
+        if not self.redact:
+            return set()
+        signature = self.signature
+
+        def keys(names: Iterable[str]) -> set[str]:
+            return {key for name in names for key in signature.spellings(name, given)}
+
+        if with_unknown or not signature.takes_others:
+            return keys(self.redact) | (set(given) - keys(signature.names))
+        return keys(self.redact)
 
     def editable(self, given: Collection[str]) -> list[str]:
         if "edit" not in self.allowed:

@@ -21,7 +21,7 @@ from .._rules.errors import ApprovalError, NotApproved, Refused
 from .._rules.request import interrupt_value, public_request
 from .._rules.state import RequestState
 from .._rules.text import clipped, visible
-from .._rules.values import MAX_TEXT_BYTES, digest, jsonable, over_limit
+from .._rules.values import digest, jsonable, over_limit
 from .._runtime.run import invalid_resume
 from .._runtime.scope import Scope
 from .._runtime.task import Task
@@ -30,7 +30,7 @@ from . import replies, rivals
 from .answers import Answers, parsed_data
 from .arguments import Arguments, Binder, Changed
 from .call import Call
-from .effect import Attempt, FromEffect, handed_off, new_claim
+from .effect import FROM_GATE, Attempt, FromEffect, handed_off, new_claim
 from .options import Gate
 from .questions import Questions, require_inbox
 from .signature import BadArguments
@@ -38,6 +38,7 @@ from .signature import BadArguments
 logger = logging.getLogger("langgraph_approvals")
 
 _GO_ON: Any = object()
+_MAX_REFUSAL = 4_000
 _KEY_HELD = "another request for the same thing is waiting or has been carried out"
 _STOPPED = "An emergency stop holds this effect back. It goes ahead after `approvals unpause`."
 
@@ -45,18 +46,25 @@ _STOPPED = "An emergency stop holds this effect back. It goes ahead after `appro
 def through_gate(gate: Gate, call: Call) -> Flow[Any]:
     """The tool's result, a message in its place, or for `request_approval` the ended request."""
     task = Task(call.name, call.config, call.host)
+    host, traffic = call.host, task.run.traffic
     try:
-        passage = yield from _Passage.begin(gate, call, task)
-        return (yield from passage.advance())
+        with traffic.passing(task.enclosing_call):
+            passage = yield from _Passage.begin(gate, call, task)
+            return (yield from passage.advance())
     except FromEffect as wrapped:
+        stop, postpone = wrapped.error, bool(host and host.passes_on(wrapped.error))
         task.expect_retry()
-        stop = wrapped.error
     except Exception as error:
         stop = error if _is_ours(error) else _closed(call, error)
+        if isinstance(stop, ApprovalError) and not isinstance(stop, NotApproved):
+            vars(stop)[FROM_GATE] = True
         # Retry middleware would hand a bad answer's error to the model, and use the request up.
-        if call.host and (call.host.can_postpone or is_invalid_resume(stop)):
-            task.postpone(stop)
-            return Postponed(task.stop)
+        postpone = bool(host and (host.can_postpone or is_invalid_resume(stop)))
+    if not _is_ours(stop) and not (postpone and task.has_no_rival_task):
+        yield from traffic.settle(task.enclosing_call)
+    if postpone:
+        task.postpone(stop)
+        return Postponed(task.stop)
     raise stop
 
 
@@ -67,7 +75,8 @@ def _is_ours(error: Exception) -> bool:
 def _closed(call: Call, error: Exception) -> ApprovalError:
     closed = ApprovalError(
         f"{call.name} did not run, because the gate met a {type(error).__name__}. If the "
-        "checkpointer or the inbox is down, resume the thread when it is back."
+        "checkpointer or the inbox is down, resume the thread when it is back, with the same "
+        "decision if there was one."
     )
     closed.__cause__ = error
     return closed
@@ -105,8 +114,11 @@ class _Passage:
                 f"{call.name} did not run: an argument has no JSON form, so a reviewer cannot be "
                 "shown it. Pass an id instead, or mark the argument with InjectedToolArg."
             ) from error
-        secret = task.identify(call.tool_call_id, plain, call.source)
+        # An approval that owns no effect is asked again after a fork, since its node runs again.
+        follows_forks = call.effect is not None
+        secret = yield from task.identify(call.tool_call_id, plain, follows_forks=follows_forks)
         record = yield from open_record(task.saver, task.thread_id, attachment, digest(secret))
+        task.run.traffic.arrived(request.id for request in record.state.requests)
         if attachment and not record.in_inbox and record.state.current.is_open:
             require_inbox(gate, call.name, asked_before=True)
         binder = Binder(gate, given, injected, call.tool_call_id)
@@ -163,7 +175,7 @@ class _Passage:
                 mode = "automatic"
             record.state.extend([(yield from questions.request(mode, arguments))])
         except (Refused, BadArguments) as refusal:
-            shown = self.binder.masked(self.binder.given)
+            shown = self.binder.masked(self.binder.given, refused=True)
             record.state.extend([questions.bare_request(mode, args=shown)])
             record.stage(
                 "refused", record.state.current, stage="before", message=self._why(refusal)
@@ -288,6 +300,10 @@ class _Passage:
         self, request: RequestState, arguments: Arguments, data: Any, scope: Scope | None = None
     ) -> Flow[Any]:
         record = self.record
+        if self.task.run.traffic.closed:  # an async ToolNode has left this call behind
+            yield from record.commit()
+            raise self._pause(request)
+        yield from self.questions.learn_secrets(arguments)
         claim = new_claim(record, request)
         yield from self._commit_unless_stopped(request)
         scope = scope or Scope(self.task, record.call, request.paused)
@@ -373,7 +389,7 @@ class _Passage:
         if isinstance(refusal, BadArguments):
             handler, cause = self.call.on_bad_arguments, refusal.__cause__
             text = handler(cause) if handler and cause else f"the arguments are not valid ({text})"
-        return clipped(self.questions.scrub(text), MAX_TEXT_BYTES // 4)
+        return clipped(self.questions.scrub(text), _MAX_REFUSAL)
 
 
 def _kept_edit(request: RequestState) -> dict[str, Any]:

@@ -6,9 +6,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
-SOURCE_KEY = "__approvals_source"
-"""In a config: what all the attempts of one `with_retry` share."""
-
 _RUNS = frozenset({"run", "arun"})
 _SYNC_WAYS = frozenset({"invoke", "run"})
 

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from .. import _clock
@@ -36,7 +37,12 @@ class Questions:
         self._binder = binder
         self._secret = secret
         given = binder.given
-        self._secrets: list[Any] = [jsonable(given[k]) for k in gate.hidden(given) if k in given]
+        hidden = gate.hidden(given, with_unknown=True)
+        self._secrets: list[Any] = [jsonable(given[key]) for key in hidden if key in given]
+        for name in gate.redact:
+            with suppress(KeyError, ValueError):
+                self._secrets.append(jsonable(binder.injected[name]))
+        self._hides_details = bool(gate.details and set(gate.redact) - gate.signature.names)
 
     def scrub(self, value: Any) -> Any:
         return scrubbed(value, self._secrets) if self._secrets else value
@@ -51,6 +57,19 @@ class Questions:
 
     def validate(self, arguments: Arguments) -> Flow[None]:
         """Raises Refused."""
+        try:
+            yield from self._apply_rules(arguments)
+        except Refused:
+            yield from self.learn_secrets(arguments)
+            raise
+
+    def learn_secrets(self, arguments: Arguments) -> Flow[None]:
+        """Look the redacted details up, so that a refusal or an error cannot repeat them."""
+        if self._hides_details:
+            with suppress(ApprovalError, Refused):
+                yield from self.facts(arguments)
+
+    def _apply_rules(self, arguments: Arguments) -> Flow[None]:
         values = self._values(arguments)
         for rule in self._gate.validate:
             verdict = yield from rule(values)

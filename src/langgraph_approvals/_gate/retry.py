@@ -2,15 +2,12 @@
 
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.retry import RunnableRetry
 from langgraph.errors import GraphBubbleUp, is_invalid_resume
 
-from .permit import SOURCE_KEY
-
 
 class GatedRetry(RunnableRetry[Any, Any]):
-    """Retries only the effect's own failures, and as the same call."""
+    """Retries only the effect's own failures."""
 
     @property
     def _kwargs_retrying(self) -> dict[str, Any]:
@@ -24,9 +21,3 @@ class GatedRetry(RunnableRetry[Any, Any]):
             )
 
         return {**settings, "retry": retry}
-
-    @staticmethod
-    def _patch_config(config: RunnableConfig, run_manager: Any, retry_state: Any) -> RunnableConfig:
-        patched = RunnableRetry._patch_config(config, run_manager, retry_state)
-        patched["configurable"] = {**patched.get("configurable", {}), SOURCE_KEY: run_manager}
-        return patched

@@ -15,7 +15,8 @@ _LOOKS = 10
 def in_other_hands(request: RequestState) -> ApprovalError:
     return ApprovalError(
         f"Another run is handling {request.name} (request {request.id}, {request.status}), so "
-        "this one stopped without running it. Read the thread's state for the result."
+        "this one stopped without running it. When that run has ended, read the thread's state, "
+        "and if the thread has not gone on, use invoke(None, config)."
     )
 
 

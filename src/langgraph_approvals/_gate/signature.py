@@ -14,7 +14,6 @@ from pydantic.v1 import ValidationError as ValidationErrorV1
 
 from .._rules.errors import ApprovalError
 from .._rules.schema import Schema, resolved
-from .._rules.text import clipped
 from .._runtime.toolnode import injected_names
 from .objects import detached, field_keys, restored
 
@@ -25,10 +24,7 @@ class BadArguments(Exception):
     """The arguments do not fit the tool's schema."""
 
     def __init__(self, problems: Iterable[tuple[Iterable[Any], str]]) -> None:
-        lines = [
-            f"{'.'.join(map(str, where)) or 'arguments'}: {clipped(why, 300)}"
-            for where, why in problems
-        ]
+        lines = [f"{'.'.join(map(str, where)) or 'arguments'}: {why}" for where, why in problems]
         super().__init__("; ".join(lines[:_SHOWN_ERRORS]))
 
 

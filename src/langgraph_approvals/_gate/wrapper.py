@@ -25,7 +25,7 @@ from .bodies import is_sync_only, lacks_body
 from .call import Call
 from .options import Gate
 from .passage import through_gate
-from .permit import SOURCE_KEY, Permit, admitted, held, holding, is_tool_call
+from .permit import Permit, admitted, held, holding, is_tool_call
 from .signature import hints_of
 
 ToolT = TypeVar("ToolT", bound=BaseTool)
@@ -183,10 +183,6 @@ def _pass(
             f"{tool.name} is {kind} only, and could not run after its approval. Nobody was asked. "
             f"Use {fix}."
         )
-    source: object = config
-    if config and SOURCE_KEY in config.get("configurable", ()):
-        settings = dict(config["configurable"])
-        source, config = settings.pop(SOURCE_KEY), {**config, "configurable": settings}
     is_text = isinstance(tool_input, str)
     args = gate.signature.from_text(tool_input) if is_text else dict(tool_input)
 
@@ -217,7 +213,6 @@ def _pass(
         name=tool.name,
         args=args,
         config=_with_task(config),
-        source=source,
         effect=effect,
         for_customer=tool.return_direct,
         in_thread=not sync and is_sync_only(tool),

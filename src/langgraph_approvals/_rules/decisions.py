@@ -35,6 +35,9 @@ def _small_args(args: dict[str, Any]) -> dict[str, Any]:
 def _small_data(data: Any) -> Any:
     if over_limit(data) or len(dumps(jsonable(data))) > MAX_TEXT_BYTES:
         raise ValueError("a reviewer's data may be at most 64 kB and 100 deep: shorten it")
+    # It is stored as JSON and validated from there, so it has to survive that.
+    if isinstance(data, BaseModel) and type(data).model_validate(jsonable(data)) != data:
+        raise ValueError("this model changes when it is validated again: pass its input as a dict")
     return data
 
 

@@ -13,13 +13,15 @@ from pydantic import ValidationError
 
 from .._flow import Flow, sleep
 from .._rules.errors import ApprovalError
+from .._rules.request import is_request
 from .saver import Saver, address
+from .traffic import Traffic
 
 RESUME = "__resume__"
 INTERRUPT = "__interrupt__"
 _CONTROL = (INTERRUPT, RESUME, "__error__", "__error_source_node__")
 _NULL_TASK = "00000000-0000-0000-0000-000000000000"
-_spending = threading.Lock()
+_lock = threading.Lock()
 
 NO_ANSWER: Any = object()
 
@@ -30,14 +32,19 @@ def loop_of(configurable: Mapping[str, Any]) -> Any:
     if call is None:
         return None
     try:
-        while not isinstance(call, partial):  # a node's timeout wraps it
-            call = inspect.getclosurevars(call).nonlocals["call"]
-        return call.keywords["schedule_task"].__self__
+        return task_caller(call).keywords["schedule_task"].__self__
     except (KeyError, AttributeError, TypeError) as error:
         raise ApprovalError(
             "langgraph-approvals does not know this version of LangGraph, so nothing was run. "
             "Install langgraph>=1.3.2,<1.4."
         ) from error
+
+
+def task_caller(call: Any) -> "partial[Any]":
+    """What starts a `@task`, without the wrapper that a node's timeout puts around it."""
+    while not isinstance(call, partial):
+        call = inspect.getclosurevars(call).nonlocals["call"]
+    return call
 
 
 def invalid_resume(error: ValidationError) -> ValidationError:
@@ -46,25 +53,26 @@ def invalid_resume(error: ValidationError) -> ValidationError:
     return error
 
 
-def _waiting_ids(writes: Iterable[Sequence[Any]]) -> frozenset[str]:
+def _waiting(writes: Iterable[Sequence[Any]]) -> dict[str, Any]:
     # A finished task keeps its old interrupts in the store.
     writes = list(writes)
     finished = {task for task, channel, _ in writes if channel not in _CONTROL}
-    return frozenset(
-        interrupt.id
+    return {
+        interrupt.id: interrupt.value
         for task, channel, value in writes
         if channel == INTERRUPT and task not in finished
         for interrupt in (value if isinstance(value, list | tuple) else [value])
-    )
+    }
 
 
 @dataclass(slots=True)
 class _Memory:
     """Kept on the root loop, so it lasts as long as the run and no longer."""
 
-    waiting: frozenset[str] | None = None
+    waiting: dict[str, Any]
     bare_spent: bool = False
     entered: set[str] = field(default_factory=set)
+    traffic: Traffic = field(default_factory=Traffic)
 
 
 class Run:
@@ -73,11 +81,27 @@ class Run:
     def __init__(self, root: Any, thread_id: str) -> None:
         self._root = root
         self._thread_id = thread_id
-        self._memory: _Memory = vars(root).setdefault("_approvals_run", _Memory())
         self.event_loop = getattr(root.submit.__self__, "loop", None)
-        self.answers: Mapping[str, Any] = (
-            root.config["configurable"].get("__pregel_resume_map") or {}
+        self.saver = Saver(root.checkpointer, self.event_loop)
+        resume_map = root.config["configurable"].get("__pregel_resume_map")
+        self.answers: Mapping[str, Any] = resume_map or {}
+        is_bare = resume_map is None and isinstance(root.input, Command)
+        self._bare = root.input.resume if is_bare else None
+        with _lock:
+            self._memory: _Memory = vars(root).get("_approvals_run") or self._remember()
+        self.traffic = self._memory.traffic
+
+    def _remember(self) -> _Memory:
+        root = self._root
+        memory = root._approvals_run = _Memory(_waiting(root.checkpoint_pending_writes))
+        memory.traffic.expect(
+            interrupt_id
+            for interrupt_id, value in memory.waiting.items()
+            if is_request(value) and (interrupt_id in self.answers or self._bare is not None)
         )
+        if self.event_loop:  # a sync run joins its threads by itself
+            root.stack.push_async_exit(memory.traffic.on_exit)
+        return memory
 
     @property
     def checkpoint_id(self) -> str:
@@ -85,8 +109,6 @@ class Run:
 
     def found_waiting(self, interrupt_id: str) -> bool:
         """Whether the checkpoint that this run loaded showed the interrupt."""
-        if self._memory.waiting is None:
-            self._memory.waiting = _waiting_ids(self._root.checkpoint_pending_writes)
         return interrupt_id in self._memory.waiting
 
     def enters_first(self, call: str) -> bool:
@@ -102,12 +124,9 @@ class Run:
         that nothing else can ask at this checkpoint.
         """
         root = self._root
-        answer = root.input.resume if isinstance(root.input, Command) else None
-        if answer is None or "__pregel_resume_map" in root.config["configurable"]:
+        if self._bare is None or not self.found_waiting(interrupt_id):
             return NO_ANSWER
-        if not self.found_waiting(interrupt_id):
-            return NO_ANSWER
-        with _spending:
+        with _lock:
             if self._memory.bare_spent:
                 return NO_ANSWER
             self._memory.bare_spent = True
@@ -117,21 +136,20 @@ class Run:
             writes.remove(write)
         if root.durability != "exit" and not alone:
             yield from self._erase_bare()
-        return answer
+        return self._bare
 
     def _erase_bare(self) -> Flow[None]:
         # Or a later run would feed our answer to somebody's own interrupt(). LangGraph stores it
         # in the background, so wait until it is there. With max_concurrency=1 that write is
         # always done before a task starts.
-        saver = Saver(self._root.checkpointer, self.event_loop)
         where = address(self._thread_id, "", self.checkpoint_id)
         for attempt in range(12):
-            saved = yield from saver.call("get_tuple", where)
+            saved = yield from self.saver.call("get_tuple", where)
             writes = (saved.pending_writes if saved else None) or ()
             if any(tuple(w[:2]) == (_NULL_TASK, RESUME) and w[2] is not None for w in writes):
                 break
             yield from sleep(0.0005 * 2**attempt)
-        yield from saver.call("put_writes", where, [(RESUME, None)], _NULL_TASK)
+        yield from self.saver.call("put_writes", where, [(RESUME, None)], _NULL_TASK)
 
     @property
     def replays_on_purpose(self) -> bool:
@@ -140,10 +158,9 @@ class Run:
 
     def is_overtaken(self, interrupt_id: str) -> Flow[bool]:
         """Whether another run has stored progress past the interrupt since this one loaded it."""
-        saver = Saver(self._root.checkpointer, self.event_loop)
-        saved = yield from saver.call("get_tuple", address(self._thread_id))
+        saved = yield from self.saver.call("get_tuple", address(self._thread_id))
         if saved is None or saved.checkpoint["id"] < self.checkpoint_id:
             return False
         if saved.checkpoint["id"] > self.checkpoint_id:
             return True
-        return interrupt_id not in _waiting_ids(saved.pending_writes or ())
+        return interrupt_id not in _waiting(saved.pending_writes or ())

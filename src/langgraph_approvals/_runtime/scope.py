@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -12,21 +13,21 @@ from langgraph.types import Interrupt
 from .._flow import Flow
 from .._rules.request import is_request
 from .._rules.values import digest
-from .run import NO_ANSWER, RESUME
-from .task import Task
+from .run import NO_ANSWER, RESUME, task_caller
+from .task import ENCLOSING_CALL, Task
 
 
 class Scope:
-    """The effect's own interrupt counter, subgraph namespaces and answers.
+    """The effect's own answers, and its own numbers for interrupts, subgraphs and tasks.
 
-    LangGraph matches all three by position within the task. A sibling that is replayed from the
+    LangGraph matches them all by position within the task. A sibling that is replayed from the
     ledger would shift the positions, and one effect would get another's answer or checkpoint.
     """
 
     def __init__(self, task: Task, call: str, paused: dict[str, Any] | None) -> None:
         self._task = task
         self._call = call
-        self._again = paused is not None
+        self.has_paused = paused is not None
         self._bare: list[Any] = []
         # After a fork the task has a new namespace, and the sub-agent's checkpoints the old one.
         self.ns: str = paused["ns"] if paused else task.ns
@@ -63,25 +64,27 @@ class Scope:
         def get_null_resume(consume: bool = False) -> Any:
             return (bare.pop() if consume else bare[0]) if bare else None
 
-        vars(get_null_resume)["approvals_call"] = self._call
         # LangGraph appends this number to a subgraph's namespace, and skips digits wherever it
         # reads one. So the effect's own namespace, which streams show, stays as it is.
-        first_subgraph = (int(self._call[:12], 16) + 1) * 1_000_000
+        first = (int(self._call[:12], 16) + 1) * 1_000_000
         scratchpad = dataclasses.replace(
             task.scratchpad,
             interrupt_counter=itertools.count().__next__,
-            subgraph_counter=itertools.count(first_subgraph).__next__,
+            subgraph_counter=itertools.count(first).__next__,
+            call_counter=itertools.count(first).__next__,
             resume=self._answers,
             get_null_resume=get_null_resume,
         )
+        own = {"__pregel_scratchpad": scratchpad, ENCLOSING_CALL: self._call}
         configurable = {
             **task.configurable,
+            **own,
             "checkpoint_ns": self.ns,
-            "__pregel_scratchpad": scratchpad,
             "__pregel_send": lambda writes: send([w for w in writes if w[0] != RESUME]),
-            "__pregel_resuming": self._again,
+            "__pregel_resuming": self.has_paused,
             "__pregel_replay_state": None,
         }
+        configurable["__pregel_call"] = _calling_with(task.configurable["__pregel_call"], own)
         return {**task.config, "configurable": configurable}
 
     def pause(self, raised: Sequence[Interrupt]) -> None:
@@ -101,6 +104,14 @@ class Scope:
 
     def _own_id(self) -> str:
         return digest(self._call, "interrupt", len(self._kept))
+
+
+def _calling_with(call: Any, own: dict[str, Any]) -> Any:
+    """`@task` takes its number from the task object's config, and not from the caller's."""
+    caller = task_caller(call)
+    task = caller.args[0]()
+    config = {**task.config, "configurable": {**task.config["configurable"], **own}}
+    return partial(caller.func, lambda: dataclasses.replace(task, config=config), **caller.keywords)
 
 
 def with_config(values: dict[str, Any], config: RunnableConfig) -> dict[str, Any]:

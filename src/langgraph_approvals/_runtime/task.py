@@ -7,16 +7,20 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.types import Interrupt
 
 from .._flow import Flow
 from .._rules.errors import ApprovalError
 from .._rules.values import digest
+from .place import attempt_of, kept_on, origin, places
 from .run import INTERRUPT, Run, loop_of
 from .saver import Saver
 from .toolnode import Host
 from .turn import turn_of
+
+ENCLOSING_CALL = "__approvals_call"
+"""In `configurable`: the call inside whose effect this code runs."""
 
 
 @dataclass(slots=True)
@@ -49,41 +53,45 @@ class Task:
             )
         self.thread_id = str(thread_id)
         self.ns: str = self.configurable["checkpoint_ns"]
+        self._root = root
         self.run = Run(root, self.thread_id)
         self.saver = Saver(self._loop.checkpointer, self.run.event_loop)
         self.scratchpad = self.configurable["__pregel_scratchpad"]
-        # A function made anew for each task of each run: what is kept on it goes with the task.
-        kept = vars(self.scratchpad.get_null_resume)
-        info = getattr(self.configurable.get("__pregel_runtime"), "execution_info", None)
-        attempt = f"approvals_{info.node_attempt if info else 1}"
+        kept, attempt = kept_on(self.configurable), f"approvals_{attempt_of(self.configurable)}"
         self._siblings: Siblings = kept.get(attempt) or kept.setdefault(attempt, Siblings())
-        self._enclosing_call: str | None = kept.get("approvals_call")
+        self.enclosing_call: str | None = self.configurable.get(ENCLOSING_CALL)
         self._turn = turn_of(self._loop, host.messages_key if host else "messages")
         self._counted: tuple[str, object, int] | None = None
         self.position = 0
         self.message_key: str | None = None
 
-    def identify(self, tool_call_id: str | None, args: dict[str, Any], source: object) -> str:
+    def identify(
+        self, tool_call_id: str | None, args: dict[str, Any], *, follows_forks: bool
+    ) -> Flow[str]:
         """Name the call with a secret that every replay of it arrives at again.
 
-        The model's message anchors it where there is one, since `update_state` and forks give the
-        task a new id. `source` is the config object that the caller passed.
+        The model's message anchors it where there is one, and otherwise the checkpoint at which
+        its step began. With `follows_forks` false, a fork or `update_state` makes it a new call.
         """
         turn = self._turn
         matches = turn.calls(tool_call_id, self._name) if turn and tool_call_id is not None else []
-        where: list[Any] = [self.ns]
+        anchor: Any = None
         if turn and matches:
             self.position = next((at for at, c in matches if c["args"] == args), matches[0][0])
             self.message_key = message_key(turn.message.id)
-            if turn.message.id:
-                nodes = [part.partition(":")[0] for part in self.ns.split("|") if ":" in part]
-                # A sub-agent starts afresh each time, and a cached model repeats its ids.
-                opening = turn.opening_id if self._loop.is_nested else None
-                where = [nodes, turn.message.id, turn.repeats, opening]
-                if len(matches) > 1:
-                    where.append(str(self.config.get("metadata", {}).get("langgraph_path")))
-        base = digest(self.thread_id, where, self._enclosing_call, tool_call_id, self._name, args)
-        return base if len(matches) == 1 else f"{base}:{self._occurrence(base, source)}"
+            # A cached model repeats its ids, also after the earlier messages have been dropped.
+            anchor = [turn.message.id, turn.repeats, turn.opening_id] if turn.message.id else None
+        if follows_forks:
+            where = places(self._loop, self.configurable, with_steps=anchor is None)
+            anchor = anchor or (yield from origin(self._root, self.run.saver, self.thread_id))
+        else:
+            where = [self.ns]
+        base = digest(
+            self.thread_id, where, anchor, self.enclosing_call, tool_call_id, self._name, args
+        )
+        if len(matches) == 1:
+            return base
+        return f"{base}:{self._occurrence(base, self._host.source if self._host else None)}"
 
     def _occurrence(self, base: str, source: object) -> int:
         siblings = self._siblings
@@ -98,7 +106,7 @@ class Task:
         return number
 
     def expect_retry(self) -> None:
-        """The same call again from the same source is a retry of this one, not a second call."""
+        """The same call again is a retry of this one, unless ToolNode has it as a second call."""
         if self._counted:
             base, source, number = self._counted
             with self._siblings.lock:
@@ -112,17 +120,21 @@ class Task:
                     return message
         return None
 
+    @property
+    def _is_the_node(self) -> bool:
+        """Whether the ToolNode is the whole of the task, and not called by other code."""
+        host = self._host
+        return host is not None and any(n.bound is host.node for n in self._loop.nodes.values())
+
+    @property
+    def has_no_rival_task(self) -> bool:
+        return not self._loop.is_nested and len(self._loop.tasks) == 1
+
     def take_bare(self, interrupt_id: str) -> Flow[Any]:
-        loop, host, turn = self._loop, self._host, self._turn
-        alone = bool(
-            host
-            and turn
-            and self.message_key
-            and len(turn.message.tool_calls) == 1
-            and not loop.is_nested
-            and len(loop.tasks) == 1
-            and any(node.bound is host.node for node in loop.nodes.values())
+        only_call = bool(
+            self.message_key and self._turn and len(self._turn.message.tool_calls) == 1
         )
+        alone = only_call and self.has_no_rival_task and self._is_the_node
         return self.run.take_bare(interrupt_id, self.scratchpad, alone=alone)
 
     def show(self, interrupts: Iterable[Interrupt]) -> GraphInterrupt:
@@ -136,7 +148,8 @@ class Task:
         return GraphInterrupt(siblings.interrupts)
 
     def postpone(self, error: Exception) -> None:
-        if not isinstance(error, GraphInterrupt) and self._siblings.error is None:
+        earlier = self._siblings.error
+        if not isinstance(error, GraphInterrupt) and isinstance(earlier, ParentCommand | None):
             self._siblings.error = error
 
     def stop(self) -> Exception:
@@ -144,9 +157,10 @@ class Task:
         siblings = self._siblings
         siblings.interrupts.sort(key=lambda interrupt: siblings.positions[interrupt.id])
         error = siblings.error
-        if error is None:
+        # A hand-off can wait: it is replayed from the ledger once the siblings are decided.
+        if error is None or (siblings.interrupts and isinstance(error, ParentCommand)):
             return GraphInterrupt(siblings.interrupts)
-        if siblings.interrupts and not isinstance(error, GraphBubbleUp):
+        if self._is_the_node and not isinstance(error, GraphBubbleUp):
             # Otherwise the checkpoint would go on showing the siblings that have just finished.
             self.configurable["__pregel_send"]([(INTERRUPT, list(siblings.interrupts))])
         return error

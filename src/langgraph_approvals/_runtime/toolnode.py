@@ -6,9 +6,15 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from langchain_core.tools import BaseTool
+from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt import ToolNode
-from langgraph.prebuilt.tool_node import _get_all_injected_args
+from langgraph.prebuilt.tool_node import (
+    ToolInvocationError,
+    _default_handle_tool_errors,
+    _get_all_injected_args,
+)
 from langgraph.types import Command
+from pydantic import ValidationError
 
 _CALLERS = ("_execute_tool_sync", "_execute_tool_async")
 
@@ -19,7 +25,18 @@ class Host:
 
     node: ToolNode
     messages_key: str
+    source: object
+    """ToolNode's own config for the call: the same for each retry, another for each sibling."""
+    is_wrapped: bool
     can_postpone: bool
+
+    def passes_on(self, error: Exception) -> bool:
+        """Whether the node is sure to raise this error of a tool, and not make a message of it."""
+        if isinstance(error, GraphBubbleUp):
+            return self.can_postpone
+        if self.is_wrapped or isinstance(error, ValidationError | ToolInvocationError):
+            return False
+        return self.node._handle_tool_errors in (False, _default_handle_tool_errors)
 
 
 def host_of(caller: FrameType | None) -> Host | None:
@@ -32,7 +49,8 @@ def host_of(caller: FrameType | None) -> Host | None:
         return None
     # Under create_agent each call is a task of its own, and its middleware expects an exception.
     wrapped = node._wrap_tool_call is not None or node._awrap_tool_call is not None
-    return Host(node, node._messages_key, not wrapped or local["input_type"] != "tool_calls")
+    can_postpone = not wrapped or local["input_type"] != "tool_calls"
+    return Host(node, node._messages_key, local["config"], wrapped, can_postpone)
 
 
 class Postponed(Command[Any]):
