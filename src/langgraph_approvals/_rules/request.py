@@ -8,7 +8,7 @@ from typing import Any
 
 from .policy import Policy, policy_from_json
 from .schema import decision_schema
-from .state import Event, RequestState
+from .state import Event, RequestState, event
 from .values import dumps, portable
 
 _COMMON = ("v", "type", "request_id", "at", "by")
@@ -210,4 +210,31 @@ def _build(value: Mapping[str, Any], **more: Any) -> ApprovalRequest:
         # A copy, so that what a user does to a request never reaches what runs.
         **json.loads(dumps({key: value[key] for key in copied})),
         **more,
+    )
+
+
+def outcome_request(
+    effect: RequestState, request_id: str, now: datetime, checkpoint_id: str | None
+) -> Event:
+    """The question whether an effect happened."""
+    asked, final = effect.asked, effect.final
+    same = ("name", "thread_id", "tool_call_id", "position", "message_key", "details")
+    return event(
+        "requested",
+        request_id,
+        now,
+        **{name: asked.get(name) for name in (*same, "requested_by")},
+        mode="outcome",
+        checkpoint_id=checkpoint_id,
+        args=final["args"],
+        parsed_args=final.get("parsed_args"),
+        description=f"Did this happen? {asked['description']}",
+        problem=(
+            "The effect started, and its run stopped before the outcome was recorded. Check the "
+            "other system. If it happened, respond with the result. If not, reject."
+        ),
+        allowed_decisions=["reject", "respond"],
+        editable=[],
+        policy={**asked["policy"], "quorum": 1} if "policy" in asked else None,
+        replaces=effect.id,
     )

@@ -11,7 +11,7 @@ from ..._gate.closing import REASON
 from ..._ledger.heartbeat import silence
 from ..._rules import voting
 from ..._rules.errors import ApprovalError
-from ..._rules.request import ApprovalRequest
+from ..._rules.request import ApprovalRequest, outcome_request
 from ..._rules.state import CallState, Event, event
 from ..._rules.text import clipped, visible
 from .._errors import InboxUnavailable
@@ -308,26 +308,7 @@ def _ask_what_happened(call: CallState) -> list[Event]:
     """What the gate would add for a dead claim, where no run will enter the call again."""
     effect, now = call.current, _clock.now()
     assert effect.started
-    asked, final = effect.asked, effect.final
-    same = ("name", "thread_id", "tool_call_id", "position", "message_key", "details")
-    question = event(
-        "requested",
-        _clock.new_id(),
-        now,
-        **{name: asked.get(name) for name in (*same, "requested_by")},
-        mode="outcome",
-        args=final["args"],
-        parsed_args=final.get("parsed_args"),
-        description=f"Did this happen? {asked['description']}",
-        problem=(
-            "The effect started, and its run was lost before the outcome was recorded. Check the "
-            "other system. If it happened, respond with the result. If not, reject."
-        ),
-        allowed_decisions=["reject", "respond"],
-        editable=[],
-        policy={**asked["policy"], "quorum": 1} if "policy" in asked else None,
-        replaces=effect.id,
-    )
+    question = outcome_request(effect, _clock.new_id(), now, None)
     if effect.status == "unknown":
         return [question]
     return [event("unknown", effect.id, now, claim=effect.started["claim"]), question]
