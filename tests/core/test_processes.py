@@ -57,7 +57,7 @@ def shared(request, url_of, tmp_path, shop):
 
 def test_four_processes_with_the_same_approval_run_it_once(shared):
     agents, orders = shared.agents(4), []
-    expected = [["succeeded"], "ApprovalError"]
+    expected = [["succeeded"], "InOtherHands"]
     if shared.store == "mongodb":  # its saver can raise when two runs store the same step
         expected.append("BulkWriteError")
     for number in range(20):

@@ -11,7 +11,7 @@ from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphDrained, GraphInterrupt, ParentCommand, is_invalid_resume
 from langgraph.types import Command
 
-from .. import _clock
+from .. import _clock, _observing
 from .._flow import Flow, Step, sleep
 from .._ledger.heartbeat import beating
 from .._ledger.record import LostRace, Record
@@ -151,7 +151,7 @@ class Attempt:
             finally:
                 _current.reset(token)
 
-        return Step(run, arun)
+        return _observing.observed(Step(run, arun), self.request)
 
     def _returned(self, result: Any) -> Flow[Any]:
         call = self.call

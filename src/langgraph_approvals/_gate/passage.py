@@ -18,7 +18,7 @@ from .._ledger.protocol import INBOX_KEY, KeyHeld, Stopped
 from .._ledger.record import LostRace, Record, open_record
 from .._rules import voting
 from .._rules.errors import ApprovalError, NotApproved, Refused
-from .._rules.request import interrupt_value, public_request
+from .._rules.request import interrupt_value, outcome_request, public_request
 from .._rules.state import RequestState
 from .._rules.text import clipped, visible
 from .._rules.values import digest, jsonable, over_limit
@@ -287,7 +287,12 @@ class _Passage:
         mode = "review" if request.mode in ("automatic", "once") else request.mode
         edit_of = request.id if is_edit else request.asked.get("edit_of")
         new = yield from questions.request(
-            mode, arguments, replaces=request.id, problem=problem, edit_of=edit_of
+            mode,
+            arguments,
+            replaces=request.id,
+            problem=problem,
+            edit_of=edit_of,
+            requested_by=request.asked.get("requested_by"),  # this run may not name anybody
         )
         self.record.stage("cancelled", request, reason=problem, replaced_by=new["request_id"])
         self.record.state.extend([new])
@@ -354,7 +359,9 @@ class _Passage:
         if request.status == "failed":
             self.task.expect_retry()
             return (yield from self._reply(request))
-        self.record.state.extend([self.questions.outcome_request(request)])
+        checkpoint = self.task.run.checkpoint_id
+        question = outcome_request(request, _clock.new_id(), _clock.now(), checkpoint)
+        self.record.state.extend([question])
         return _GO_ON
 
     def _data(self, request: RequestState) -> Any:

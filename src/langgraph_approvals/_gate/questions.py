@@ -188,31 +188,11 @@ class Questions:
             fields["description"] = visible(clipped(self.scrub(text), _MAX_DESCRIPTION))
         return self.bare_request(mode, **fields, **more)
 
-    def outcome_request(self, effect: RequestState) -> Event:
-        """The question whether an effect happened."""
-        asked, final = effect.asked, effect.final
-        return self.bare_request(
-            "outcome",
-            args=final["args"],
-            parsed_args=final.get("parsed_args"),
-            details=asked.get("details"),
-            description=f"Did this happen? {asked['description']}",
-            problem=(
-                "The effect started, and its run stopped before the outcome was recorded. Check "
-                "the other system. If it happened, respond with the result. If not, reject."
-            ),
-            allowed_decisions=["reject", "respond"],
-            policy={**asked["policy"], "quorum": 1} if "policy" in asked else None,
-            replaces=effect.id,
-        )
-
     def bare_request(self, mode: Mode, **fields: Any) -> Event:
         call, task = self._call, self._task
-        listed = (
-            ", ".join(f"{visible(k)}={shown(v)}" for k, v in fields["args"].items())
-            if "description" not in fields
-            else ""
-        )
+        if "description" not in fields:
+            listed = ", ".join(f"{visible(k)}={shown(v)}" for k, v in fields["args"].items())
+            fields["description"] = clipped(f"{call.name}({listed})", 200)
         common: dict[str, Any] = {
             "mode": mode,
             "name": call.name,
@@ -221,7 +201,6 @@ class Questions:
             "position": task.position,
             "message_key": task.message_key,
             "checkpoint_id": task.run.checkpoint_id,
-            "description": clipped(f"{call.name}({listed})", 200),
             "allowed_decisions": [],
             "editable": [],
             "requested_by": _requester(call),

@@ -12,8 +12,12 @@ from .._runtime.run import Run
 _LOOKS = 10
 
 
+class InOtherHands(ApprovalError):
+    """Another run is taking the thread on."""
+
+
 def in_other_hands(request: RequestState) -> ApprovalError:
-    return ApprovalError(
+    return InOtherHands(
         f"Another run is handling {request.name} (request {request.id}, {request.status}), so "
         "this one stopped without running it. When that run has ended, read the thread's state, "
         "and if the thread has not gone on, use invoke(None, config)."

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .. import _clock
+from .. import _clock, _observing
 from .._flow import Flow
 from .._rules.errors import ApprovalError
 from .._rules.state import FORMAT, Event, RequestState, event, fold
@@ -57,6 +57,8 @@ class Record:
                 yield from self.reload()
                 raise LostRace
             self.version, self._stored = version, len(self.state.events)
+            if not self.in_inbox:  # an inbox reports its own appends
+                _observing.recorded(self.state, staged)
 
 
 def open_record(
