@@ -10,14 +10,19 @@ if _missing := [name for name in ("sqlalchemy", "alembic", "jsonschema") if not 
     )
 
 from .._rules.errors import AlreadyDecided, NotAllowed, RequestExpired
+from ._audit import AuditFinding, AuditReport
 from ._errors import InboxUnavailable, RequestNotFound
 from ._figures import Figures, Stats
 from ._inbox import Inbox
+from ._notify.slack import Slack
+from ._notify.webhook import Webhook
 from ._worker.graphs import Resumed
 from ._worker.loop import Worker
 
 __all__ = [
     "AlreadyDecided",
+    "AuditFinding",
+    "AuditReport",
     "Figures",
     "Inbox",
     "InboxUnavailable",
@@ -26,5 +31,7 @@ __all__ = [
     "RequestNotFound",
     "Resumed",
     "Stats",
+    "Slack",
+    "Webhook",
     "Worker",
 ]

@@ -3,10 +3,10 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Collection, Mapping
-from datetime import datetime
+from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import datetime, timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TextIO, TypeVar
 
 from langgraph.pregel import Pregel
 
@@ -14,8 +14,12 @@ from .. import _clock
 from .._ledger.protocol import INBOX_KEY
 from .._rules.request import ApprovalEvent, ApprovalRequest
 from .._threads import Graph
-from . import _deciding, _stats
+from . import _audit, _deciding, _export, _prune, _stats
+from ._audit import AuditReport
 from ._figures import Stats
+from ._notify.courier import Courier, checked
+from ._notify.slack import Slack
+from ._notify.webhook import Webhook
 from ._store import queries
 from ._store.database import DEFAULT_URL, Database
 from ._store.ledger import InboxAttachment
@@ -40,13 +44,24 @@ class Inbox:
         url: `sqlite:///path` or `postgresql://...`. An empty database is set up.
         audit_key: A secret with which events are signed. The default is `APPROVALS_AUDIT_KEY`.
             Once an event is signed, every process that writes needs the same key.
+        notify: Who is told of requests. Their names are recorded, so that every process writes
+            their notifications. A worker of an inbox that was given them delivers these.
 
     Raises:
         ApprovalError: A newer release wrote the database. It is left as it is.
     """
 
-    def __init__(self, url: str = DEFAULT_URL, *, audit_key: str | bytes | None = None) -> None:
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        audit_key: str | bytes | None = None,
+        notify: Iterable[Webhook | Slack] = (),
+    ) -> None:
+        receivers = checked(notify)
         self._open(url, audit_key, create=True)
+        self._courier.add(receivers)
+        self._companions += self._courier.loops
 
     @classmethod
     def _existing(cls, url: str = DEFAULT_URL, *, audit_key: str | bytes | None = None) -> Self:
@@ -64,6 +79,7 @@ class Inbox:
         self._graphs: dict[str, Attached] = {}
         self._local: dict[str, Graph] = {}
         self._own_loop = OwnLoop()
+        self._courier = Courier(self._store)
         # Loops that a long-running worker runs in threads of their own, until the event is set.
         self._companions: list[Callable[[threading.Event], None]] = []
 
@@ -84,6 +100,7 @@ class Inbox:
 
     def close(self) -> None:
         """Close the connections. Stop this inbox's workers first."""
+        self._courier.close()
         self._own_loop.close()
         self._store.database.close()
 
@@ -275,6 +292,49 @@ class Inbox:
             database, since=since, until=until, period=period, graph=graph, tool=tool
         )
 
+    def verify_audit(self, *, anchor: str | None = None) -> AuditReport:
+        """Check that no event was changed, removed or reordered.
+
+        Args:
+            anchor: An earlier report's `anchor`. With it, a record that was cut short or wholly
+                rewritten up to there is found too.
+
+        Raises:
+            ApprovalError: The events are signed, and this inbox does not have their key.
+        """
+        return _audit.verify(self._store, anchor)
+
+    def export_audit(
+        self,
+        file: TextIO,
+        *,
+        format: Literal["jsonl", "csv"] = "jsonl",
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> int:
+        """Stream the events from `since` up to `until` to an open text file, oldest first.
+
+        Returns:
+            The number of events.
+        """
+        return _export.export(self._store.database, file, format=format, since=since, until=until)
+
+    def prune(self, *, older_than: timedelta, by: str | None = None, dry_run: bool = False) -> int:
+        """Drop for good the arguments, results and messages of finished requests.
+
+        Who decided what and when stays, the chain still verifies, business keys stay held, and
+        a replay still runs nothing.
+
+        Args:
+            older_than: How long ago a request's last event must be.
+            by: Who prunes, for the record.
+            dry_run: Only count.
+
+        Returns:
+            The number of requests.
+        """
+        return _prune.prune(self._store, older_than, by=by, dry_run=dry_run)
+
     async def aclose(self) -> None:
         """`close` for async code."""
         await asyncio.to_thread(self.close)
@@ -346,6 +406,29 @@ class Inbox:
         return await asyncio.to_thread(
             self.stats, since=since, until=until, period=period, graph=graph, tool=tool
         )
+
+    async def averify_audit(self, *, anchor: str | None = None) -> AuditReport:
+        """`verify_audit` for async code."""
+        return await asyncio.to_thread(self.verify_audit, anchor=anchor)
+
+    async def aexport_audit(
+        self,
+        file: TextIO,
+        *,
+        format: Literal["jsonl", "csv"] = "jsonl",
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> int:
+        """`export_audit` for async code."""
+        return await asyncio.to_thread(
+            self.export_audit, file, format=format, since=since, until=until
+        )
+
+    async def aprune(
+        self, *, older_than: timedelta, by: str | None = None, dry_run: bool = False
+    ) -> int:
+        """`prune` for async code."""
+        return await asyncio.to_thread(self.prune, older_than=older_than, by=by, dry_run=dry_run)
 
     async def aresume_ready(self, *, concurrency: int = 1) -> int:
         """`resume_ready` for async code. Async graphs run on this event loop."""

@@ -1,6 +1,6 @@
 """Reading more rows than fit in memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any, TypeAlias
@@ -15,7 +15,7 @@ _BATCH = 200
 
 def streamed(
     connection: Connection, statement: Select[Any], progress: Progress | None = None
-) -> Iterator[Any]:
+) -> Generator[Any, None, None]:
     """The rows of a statement. On PostgreSQL, the connection must be in a transaction."""
     total = done = 0
     if progress:

@@ -1,0 +1,111 @@
+"""The events as JSON Lines or CSV."""
+
+import csv
+import json
+import re
+import unicodedata
+from contextlib import closing
+from datetime import datetime
+from typing import Any, TextIO
+
+from sqlalchemy import select
+
+from .._rules.errors import ApprovalError
+from .._rules.request import public_event
+from .._rules.text import visible
+from .._rules.values import dumps, portable
+from ._store import chain
+from ._store.database import Database
+from ._store.tables import events, requests
+from ._streaming import Progress, checked_time, streamed
+
+FORMATS = ("jsonl", "csv")
+_COLUMNS = (
+    "seq", "at", "type", "request_id", "graph", "tool", "thread_id", "by", "decision", "data",
+    "pruned", "hash",
+)  # fmt: skip
+_FORMULA = ("=", "+", "-", "@")
+_NOT_PLAIN = re.compile(r"[^\x20-\x7e]")
+# Where the list separator is a semicolon, a spreadsheet starts a cell there, inside quotes or not.
+_OPENS_A_CELL = re.compile(r";(?=[\s\"]*[^\sA-Za-z0-9\"])")
+
+
+def export(
+    database: Database,
+    file: TextIO,
+    *,
+    format: str = "jsonl",
+    since: datetime | None = None,
+    until: datetime | None = None,
+    progress: Progress | None = None,
+) -> int:
+    if format not in FORMATS:
+        raise ValueError('format must be "jsonl" or "csv".')
+    if not hasattr(file, "write"):
+        raise TypeError('Pass an open text file: open(path, "w", encoding="utf-8", newline="").')
+    statement = (
+        select(events, requests.c.thread_id)
+        .outerjoin_from(events, requests, requests.c.id == events.c.request_id)
+        .order_by(events.c.seq)
+    )
+    if since := checked_time("since", since):
+        statement = statement.where(events.c.at >= since)
+    if until := checked_time("until", until):
+        statement = statement.where(events.c.at < until)
+    if since and until and since > until:
+        raise ValueError("since is later than until. Swap them.")
+    sheet = csv.writer(file, lineterminator="\n") if format == "csv" else None
+    count = 0
+    with (
+        database.snapshot() as connection,
+        closing(streamed(connection, statement, progress)) as rows,
+    ):
+        if sheet:
+            sheet.writerow(_COLUMNS)
+        for row in rows:
+            record = portable(_record(row))
+            if sheet:
+                sheet.writerow([_cell(record[name]) for name in _COLUMNS])
+            else:
+                file.write(dumps(record) + "\n")
+            count += 1
+    return count
+
+
+def _record(row: Any) -> dict[str, Any]:
+    try:
+        # The inbox's own events, such as an emergency stop, name no request.
+        event = public_event({"request_id": "", **chain.join(row.skeleton, row.content)})
+        decision = event.data.get("decision", {}).get("type")
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise ApprovalError(
+            f"Event {row.seq} of the inbox cannot be read, so the export stops there. Run "
+            "`approvals audit verify`."
+        ) from None
+    worked_out = {
+        "at": row.at.isoformat(),
+        "by": event.by,
+        "decision": decision,
+        "data": event.data,
+        "pruned": row.content is None and row.content_hash is not None,
+    }
+    return {
+        name: worked_out[name] if name in worked_out else getattr(row, name) for name in _COLUMNS
+    }
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        text = visible(value).replace("\n", "\\n").replace("\t", "\\t")
+    else:
+        text = _NOT_PLAIN.sub(_escaped, json.dumps(value, ensure_ascii=False))
+    text = _OPENS_A_CELL.sub(r"\\u003b", text)
+    start = unicodedata.normalize("NFKC", text.lstrip(' "')[:1])
+    return f"'{text}" if start.startswith(_FORMULA) else text
+
+
+def _escaped(found: re.Match[str]) -> str:
+    """Like `visible`, in JSON's own escapes."""
+    return found[0] if visible(found[0]) == found[0] else json.dumps(found[0])[1:-1]
