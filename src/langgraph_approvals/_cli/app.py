@@ -28,6 +28,7 @@ COMMANDS = {
     "pause": "operating:pause",
     "unpause": "operating:unpause",
     "worker": "worker:worker",
+    "notifications": "notifications:notifications",
     "stats": "stats:stats",
     "audit": "audit:audit",
     "prune": "audit:prune",

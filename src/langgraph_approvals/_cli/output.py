@@ -11,7 +11,7 @@ from typing import Any
 import click
 from pydantic import ValidationError
 from rich import box
-from rich.console import Console
+from rich.console import Console, Group, RenderableType
 from rich.progress import Progress as Bars
 from rich.table import Table
 from rich.text import Text
@@ -50,11 +50,21 @@ def say(text: str, style: str = "", *, stderr: bool = False) -> None:
     console(stderr=stderr).print(cell(text, style), soft_wrap=True)
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]] = ()) -> Table:
-    """A table for `console().print`, whose cells fold where they do not fit."""
+def draw(*parts: RenderableType, stderr: bool = False) -> None:
+    target = console(stderr=stderr)
+    with target.capture() as drawn:
+        target.print(Group(*parts))
+    target.file.writelines(f"{line.rstrip(' ')}\n" for line in drawn.get().split("\n")[:-1])
+    target.file.flush()
+
+
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[str | Text]] = (), *, whole: int = 0
+) -> Table:
+    """A table to `draw`. Cells that do not fit are folded, but for the first `whole` columns."""
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for header in headers:
-        made.add_column(cell(header), overflow="fold")
+    for index, header in enumerate(headers):
+        made.add_column(cell(header), overflow="fold", no_wrap=index < whole)
     for row in rows:
         made.add_row(*(each if isinstance(each, Text) else cell(each) for each in row))
     return made

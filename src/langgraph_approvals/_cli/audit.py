@@ -1,0 +1,130 @@
+"""`audit verify`, `audit export` and `prune`."""
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TextIO
+
+import click
+
+from ..inbox import _audit, _export, _prune
+from . import options
+from .output import counted, print_json, progress_bar, say
+from .session import Session
+
+
+@click.group()
+def audit() -> None:
+    """Verify or export the record of events."""
+
+
+@audit.command()
+@click.option("--anchor", help="What an earlier verify printed. The record must still lead to it.")
+@click.pass_obj
+def verify(session: Session, anchor: str | None) -> None:
+    """Find events that were changed, removed or reordered.
+
+    The exit status is 1 if there are any. Signed events need APPROVALS_AUDIT_KEY.
+    """
+    with progress_bar("Verifying") as bar:
+        report = _audit.verify(session.inbox._store, anchor, bar)
+    if session.json:
+        print_json({"ok": report.ok, **asdict(report)})
+    elif report.ok:
+        counts = f"{report.signed:,} signed, {report.pruned:,} pruned"
+        say(f"The record is intact: {counted(report.events, 'event')} ({counts}).")
+        if report.anchor:
+            say(f"Anchor, to keep elsewhere: {report.anchor}")
+    else:
+        for finding in report.findings:
+            say(finding.message, "red")
+    if not report.ok:
+        more = " or more" if len(report.findings) == _audit.MAX_FINDINGS else ""
+        raise click.ClickException(
+            f"The record is not intact: {counted(len(report.findings), 'finding')}{more}. Compare "
+            "it with a backup or an earlier export."
+        )
+
+
+@audit.command()
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(_export.FORMATS, case_sensitive=False),
+    help="Default: csv if the file's name ends that way, or else jsonl.",
+)
+@click.option("--output", "-o", metavar="FILE", help="A new file, in place of standard output.")
+@options.stretch
+@click.pass_obj
+def export(
+    session: Session,
+    form: str | None,
+    output: str | None,
+    since: datetime | None,
+    until: datetime | None,
+) -> None:
+    """Write the events as JSON Lines or CSV, oldest first."""
+    path = None if output in (None, "-") else Path(output or "")
+    form = form or ("csv" if path and path.suffix.lower() == ".csv" else "jsonl")
+    if session.json and form == "csv" and not path:
+        raise click.UsageError("CSV is not JSON. Leave out --json, or add --output.")
+    database = session.inbox._store.database
+    has_room = bool(path) or not sys.stdout.isatty()
+    with _opened(path, form) as file, progress_bar("Exporting", wanted=has_room) as bar:
+        count = _export.export(database, file, format=form, since=since, until=until, progress=bar)
+    if path and session.json:
+        print_json({"events": count, "file": str(path)})
+    elif path:
+        say(f"Wrote {counted(count, 'event')} to {path}.")
+
+
+@contextmanager
+def _opened(path: Path | None, form: str) -> Iterator[TextIO]:
+    if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        yield sys.stdout
+        sys.stdout.flush()
+        return
+    try:
+        # Without the byte order mark, Excel garbles every accent.
+        file = path.open("x", encoding="utf-8-sig" if form == "csv" else "utf-8", newline="")
+    except FileExistsError:
+        raise click.ClickException(f"{path} exists, and is kept. Give a new name.") from None
+    try:
+        with file:
+            yield file
+    except BaseException:
+        path.unlink()  # half an export would pass for a whole one
+        raise
+
+
+@click.command()
+@click.option(
+    "--older-than",
+    metavar="AGE",
+    required=True,
+    callback=options.length,
+    help="How long ago a request's last event must be, like 90d.",
+)
+@click.option("--dry-run", is_flag=True, help="Only count.")
+@options.by(required=False)
+@click.pass_obj
+def prune(session: Session, older_than: timedelta, dry_run: bool, by: str | None) -> None:
+    """Drop the contents of finished requests, for good.
+
+    Arguments, results and messages go. Who decided what and when stays, the record still
+    verifies, business keys stay held, and a replay still runs nothing.
+    """
+    with progress_bar("Pruning") as bar:
+        count = _prune.prune(session.inbox._store, older_than, by=by, dry_run=dry_run, progress=bar)
+    if session.json:
+        print_json({"requests": count, "dry_run": dry_run})
+    else:
+        say(
+            f"{'Would drop' if dry_run else 'Dropped'} the contents of {counted(count, 'request')}."
+        )

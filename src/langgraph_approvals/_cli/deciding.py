@@ -1,0 +1,172 @@
+"""`approve`, `reject`, `edit`, `respond` and `settle`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from .._rules.edits import changes
+from .._rules.request import ApprovalRequest
+from .._rules.voting import person
+from . import cards, options
+from .operating import warn_of_stops
+from .output import counted, print_json, say
+from .session import Session
+from .typed import Form
+
+_PAST = {"approve": "Approved", "edit": "Edited", "reject": "Rejected", "respond": "Answered"}
+_DATA = click.option(
+    "--data",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="What the request asks you to add. Repeat it, or give one JSON object.",
+)
+
+
+def _deciding(function: Callable[..., None]) -> Callable[..., None]:
+    for add in (click.pass_obj, options.roles(), options.by(required=True), click.argument("id")):
+        function = add(function)
+    return function
+
+
+def decide(
+    session: Session,
+    request: ApprovalRequest,
+    decision: dict[str, Any],
+    by: str,
+    roles: Sequence[str],
+) -> tuple[ApprovalRequest, str]:
+    """Record a decision. Returns the request as it now stands, and what to tell the reviewer."""
+    after = session.inbox.decide(request.id, decision, by=by, roles=roles)
+    name = cards.short(request.id)
+    if after.status == "pending" and after.policy and decision["type"] == "approve":
+        missing = counted(after.policy.quorum - len(after.votes), "more approval")
+        again = person(by) in map(person, request.votes)
+        what = "You had approved" if again else "Recorded your approval of"
+        return after, f"{what} {name}. It needs {missing}."
+    past = _PAST[decision["type"]]
+    if request.status != "pending":
+        return after, f"{name} was already {past.lower()}, and is {after.status}. Nothing changed."
+    if decision["type"] == "edit":
+        changed = ", ".join(changes(request.args, decision["edited_action"]["args"]))
+        return after, f"Edited {name}: {changed}. The edit is checked when a worker resumes it."
+    return after, f"{past} {name}: {request.description}"
+
+
+def _finish(
+    session: Session,
+    request: ApprovalRequest,
+    decision: dict[str, Any],
+    by: str,
+    roles: Sequence[str],
+) -> None:
+    after, words = decide(session, request, decision, by, roles)
+    if session.json:
+        return print_json(after)
+    say(words)
+    if after.status == "approved":
+        warn_of_stops(session, after.name)
+
+
+def _data(request: ApprovalRequest, entries: Sequence[str]) -> dict[str, Any]:
+    form = Form.for_data(request)
+    form.fill(entries)
+    missing = [name for name in form.names if form.requires(name) and name not in form.values]
+    if missing and request.status == "pending":
+        flags = " ".join(f"--data {name}=..." for name in missing)
+        raise ValueError(f"This request asks you for more. Add {flags}")
+    return {"data": form.values} if entries else {}
+
+
+def edit_decision(request: ApprovalRequest, form: Form) -> dict[str, Any]:
+    if not changes(request.args, form.values):
+        raise ValueError("That changes nothing. To run the call as it is, approve it.")
+    return {"type": "edit", "edited_action": {"name": request.name, "args": form.values}}
+
+
+@click.command()
+@_deciding
+@_DATA
+def approve(session: Session, id: str, by: str, roles: Sequence[str], data: Sequence[str]) -> None:
+    """Let a call run as it is."""
+    request = session.find(id)
+    _finish(session, request, {"type": "approve", **_data(request, data)}, by, roles)
+
+
+@click.command()
+@_deciding
+@click.option("--message", "-m", metavar="TEXT", help="Why not. The model is told.")
+def reject(session: Session, id: str, by: str, roles: Sequence[str], message: str | None) -> None:
+    """Keep a call from running."""
+    _finish(session, session.find(id), {"type": "reject", "message": message or None}, by, roles)
+
+
+@click.command()
+@_deciding
+@click.argument("entries", metavar="NAME=VALUE...", nargs=-1)
+@click.option("--args", "whole", metavar="JSON", help="The changes as one JSON object.")
+@_DATA
+def edit(
+    session: Session,
+    id: str,
+    by: str,
+    roles: Sequence[str],
+    entries: Sequence[str],
+    whole: str | None,
+    data: Sequence[str],
+) -> None:
+    """Let a call run with some arguments changed.
+
+    The arguments that you do not name keep their values.
+
+    \b
+      amount=20            read as the type that the argument has
+      address.city=Lima    one part of an object, or items.0.count=2 of a list
+      note:=null           exact JSON
+    """
+    if not entries and whole is None:
+        raise click.UsageError("Say what to change, like amount=20.")
+    if whole is not None and not whole.lstrip().startswith("{"):
+        raise click.UsageError("""--args takes a JSON object, like '{"amount": 20}'.""")
+    request = session.find(id)
+    form = Form.for_args(request)
+    form.fill([*([whole] if whole else []), *entries])
+    _finish(session, request, {**edit_decision(request, form), **_data(request, data)}, by, roles)
+
+
+@click.command()
+@_deciding
+@click.option("--message", "-m", metavar="TEXT", required=True, help="What the model is given.")
+def respond(session: Session, id: str, by: str, roles: Sequence[str], message: str) -> None:
+    """Answer in the tool's place. The call does not run."""
+    if not message.strip():
+        raise click.UsageError("--message is empty. Give the answer.")
+    _finish(session, session.find(id), {"type": "respond", "message": message}, by, roles)
+
+
+@click.command()
+@_deciding
+@click.option("--happened", is_flag=True, help="It took effect.")
+@click.option("--did-not-happen", is_flag=True, help="It did not. This frees its business key.")
+@click.option("--note", metavar="TEXT", help="What you found.")
+def settle(
+    session: Session,
+    id: str,
+    by: str,
+    roles: Sequence[str],
+    happened: bool,
+    did_not_happen: bool,
+    note: str | None,
+) -> None:
+    """Say whether an unknown or failed effect happened.
+
+    Check the other system first. The effect is not run again either way.
+    """
+    if happened == did_not_happen:
+        raise click.UsageError("Give either --happened or --did-not-happen.")
+    request = session.find(id)
+    after = session.inbox.settle(request.id, happened=happened, by=by, roles=roles, note=note)
+    if session.json:
+        print_json(after)
+    else:
+        say(f"Settled {cards.short(after.id)}: it {'happened' if happened else 'did not happen'}.")

@@ -1,0 +1,161 @@
+"""`list`, `show` and `attention`."""
+
+import click
+
+from .. import _clock
+from .._rules.request import ApprovalRequest
+from .._rules.state import STATUSES
+from .._rules.text import clipped
+from ..inbox._store import queries
+from . import cards, options
+from .operating import warn_of_stops
+from .output import cell, draw, print_json, say, span, table
+from .session import Session
+
+_LIMIT = click.option(
+    "--limit",
+    type=click.IntRange(1, 5_000),
+    default=100,
+    metavar="N",
+    help="The most to list (100).",
+)
+_AFTER = click.option("--after", metavar="ID", help="The last id of the page before.")
+_SETTLE = "approvals settle ID --happened (or --did-not-happen) --by NAME"
+
+
+@click.command("list")
+@options.narrowing
+@click.option("--thread", metavar="ID", help="Only this thread's.")
+@options.roles("Only what this role may decide now. Repeat it for more.")
+@click.option("--search", metavar="WORDS", help="Only those that hold all of these words.")
+@click.option(
+    "--status",
+    "statuses",
+    type=click.Choice([*STATUSES, "all"], case_sensitive=False),
+    metavar="STATUS",
+    multiple=True,
+    help=f"List these instead, newest first: {', '.join(STATUSES)}, or all.",
+)
+@_LIMIT
+@_AFTER
+@click.pass_obj
+def list_requests(
+    session: Session,
+    graph: str | None,
+    tool: str | None,
+    thread: str | None,
+    roles: tuple[str, ...],
+    search: str | None,
+    statuses: tuple[str, ...],
+    limit: int,
+    after: str | None,
+) -> None:
+    """List the requests that wait, oldest first."""
+    if roles and set(statuses) - {"pending"}:
+        raise click.UsageError("--role goes only with requests that wait. Leave out --status.")
+    only = queries.Filter(graph=graph, tool=tool, thread_id=thread, search=search)
+    start = None if after is None else session.find(after).id
+    with session.inbox._store.database.connect() as connection:
+        if statuses and not roles:
+            wanted = None if "all" in statuses else statuses
+            found = queries.history(connection, only, statuses=wanted, limit=limit + 1, after=start)
+        else:
+            found = queries.queue(
+                connection, only, roles=roles or None, limit=limit + 1, after=start
+            )
+    page = found[:limit]
+    if session.json:
+        print_json(page)
+    elif page:
+        _list(page, with_status=bool(statuses))
+    elif statuses or roles or after or only != queries.EVERYTHING:
+        say("No request matches.")
+    else:
+        say("No request is waiting.")
+    if not session.json:
+        _say_if_more(found, limit)
+        warn_of_stops(session)
+
+
+def _list(page: list[ApprovalRequest], *, with_status: bool) -> None:
+    now = _clock.now()
+    columns = {
+        "ID": [cell(cards.short(each.id), "cyan") for each in page],
+        "Age": [cell(span(now - each.created_at)) for each in page],
+        "Status": [cell(each.status, cards.status_style(each.status)) for each in page],
+        "Tool": [cell(clipped(each.name, 60)) for each in page],
+        "Needs": [cell(cards.needs(each) if each.status == "pending" else "") for each in page],
+        "Request": [cell(clipped(each.description, 200)) for each in page],
+    }
+    for text, each in zip(columns["Request"], page, strict=True):
+        if each.problem:
+            text.append(cell(f" ({clipped(each.problem, 100)})", "red"))
+    if not with_status:
+        del columns["Status"]
+    if not any(columns["Needs"]):
+        del columns["Needs"]
+    draw(table(list(columns), zip(*columns.values(), strict=True), whole=2 + with_status))
+
+
+def _say_if_more(found: list[ApprovalRequest], limit: int) -> None:
+    if len(found) > limit:
+        say(f"There are more: add --after {cards.short(found[limit - 1].id)}", stderr=True)
+
+
+@click.command()
+@click.argument("id")
+@click.pass_obj
+def show(session: Session, id: str) -> None:
+    """Show one request in full, with its events."""
+    request = session.find(id)
+    if session.json:
+        print_json(request)
+    else:
+        draw(cards.card(request), "", cards.record(request))
+
+
+@click.command()
+@options.narrowing
+@_LIMIT
+@_AFTER
+@click.pass_obj
+def attention(
+    session: Session, graph: str | None, tool: str | None, limit: int, after: str | None
+) -> None:
+    """List unknown and failed effects, and stuck requests."""
+    only = queries.Filter(graph=graph, tool=tool)
+    start = None if after is None else session.find(after).id
+    with session.inbox._store.database.connect() as connection:
+        found = queries.needs_attention(connection, only, limit=limit + 1, after=start)
+    page = found[:limit]
+    if session.json:
+        return print_json(page)
+    rows = [
+        (
+            cell(cards.short(each.request.id), "cyan"),
+            cell(each.kind, "red"),
+            clipped(each.request.description, 200),
+            clipped(_why(each), 300),
+        )
+        for each in page
+    ]
+    if rows:
+        draw(table(["ID", "Kind", "Request", "Why"], rows, whole=2), "")
+    else:
+        say("Nothing needs attention.")
+    kinds = {each.kind for each in page}
+    if kinds - {"stuck"}:
+        say(f"Check the other system, then: {_SETTLE}")
+    if "stuck" in kinds:
+        say("Fix the cause of a stuck request, then: approvals retry ID")
+    _say_if_more([each.request for each in found], limit)
+    warn_of_stops(session)
+
+
+def _why(item: queries.Attention) -> str:
+    if item.kind == "unknown":
+        return "Its run stopped before the outcome was recorded."
+    errors = [
+        event.data.get("error", "") for event in item.request.events if event.type == "failed"
+    ]
+    return str(errors[-1] if item.kind == "failed" else item.request.problem)

@@ -1,0 +1,107 @@
+"""Options that several commands share, and how times are typed."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+
+import click
+
+from .. import _clock
+from .._rules.text import clipped, shown
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SECONDS = {
+    word: seconds
+    for words, seconds in {
+        "s sec secs second seconds": 1,
+        "min mins minute minutes": 60,
+        "h hr hrs hour hours": 3_600,
+        "d day days": 86_400,
+        "w week weeks": 604_800,
+        "y year years": 31_622_400,  # 366 days, so that a prune never falls short of a year
+    }.items()
+    for word in words.split()
+}
+_PART = r"([0-9]{1,9})\s*([a-z]+)\s*"
+_LENGTHS = "90d, 12h or 30min"
+
+
+def _length(text: str) -> timedelta | None:
+    text = text.strip().lower()
+    if len(text) > 100 or not re.fullmatch(f"(?:{_PART})+", text):
+        return None
+    parts = re.findall(_PART, text)
+    if [unit for _, unit in parts] == ["m"]:
+        raise click.BadParameter(
+            f"{text} could be minutes or months. Write {parts[0][0]}min, or a number of days"
+        )
+    units = {**_SECONDS, "m": 60} if any(unit[0] in "hs" for _, unit in parts) else _SECONDS
+    if any(unit not in units for _, unit in parts):
+        return None
+    try:
+        return timedelta(seconds=sum(int(count) * units[unit] for count, unit in parts))
+    except OverflowError:
+        return None
+
+
+def length(_context: object, _option: object, text: str) -> timedelta:
+    if (found := _length(text)) is None:
+        raise click.BadParameter(
+            f"{clipped(shown(text), 60)} is not a length of time. Write it like {_LENGTHS}"
+        )
+    return found
+
+
+def _time(_context: object, _option: object, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        if (ago := _length(text)) is not None:
+            return _clock.now() - ago
+        at = datetime.fromisoformat(text.strip().upper().removesuffix(" UTC"))
+        return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise click.BadParameter(
+            f"{clipped(shown(text), 60)} is not a time. Write a date like 2026-03-31, a time like "
+            f"2026-03-31T14:00+02:00, or how long ago, like {_LENGTHS}"
+        ) from None
+
+
+def stretch(command: F) -> F:
+    """Add `--since` and `--until`."""
+    forms = "a date or time (UTC unless it says otherwise), or how long ago, like 7d."
+    for name, words in (("--until", "Up to, and not including"), ("--since", f"From: {forms}")):
+        text = words if words.endswith(".") else f"{words}: the same forms."
+        command = click.option(name, metavar="TIME", callback=_time, help=text)(command)
+    return command
+
+
+def _name(_context: object, _option: object, text: str | None) -> str | None:
+    if text is not None and not text.strip():
+        raise click.BadParameter("it is empty. Give your name")
+    return text and text.strip()
+
+
+def _roles(_context: object, _option: object, given: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(role.strip() for role in given):
+        raise click.BadParameter("it is empty. Give the name of a role")
+    return tuple(role.strip() for role in given)
+
+
+def by(*, required: bool) -> Callable[[F], F]:
+    words = "Your name, for the record."
+    return click.option("--by", metavar="NAME", required=required, callback=_name, help=words)
+
+
+def roles(words: str = "A role of yours. Repeat it for more.") -> Callable[[F], F]:
+    return click.option(
+        "--role", "roles", metavar="ROLE", multiple=True, callback=_roles, help=words
+    )
+
+
+def narrowing(command: F) -> F:
+    """Add `--graph` and `--tool`."""
+    command = click.option("--tool", metavar="NAME", help="Only this tool's.")(command)
+    return click.option("--graph", metavar="NAME", help="Only this graph's.")(command)

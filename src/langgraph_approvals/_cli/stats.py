@@ -1,0 +1,77 @@
+"""`stats`."""
+
+from datetime import datetime
+
+import click
+from rich.text import Text
+
+from ..inbox import Figures, _stats
+from . import options
+from .output import cell, counted, draw, moment, print_json, progress_bar, say, span, table
+from .session import Session
+
+_DECISIONS = ("Asked", "Auto", "Decided", "Approval", "Median", "95th", "Waiting", "Oldest")
+_OUTCOMES = (
+    "Refused before", "Refused after", "Expired", "Succeeded", "Failed", "Unknown", "Unapproved",
+)  # fmt: skip
+
+
+@click.command()
+@options.stretch
+@click.option(
+    "--period",
+    type=click.Choice(list(_stats.PERIODS), case_sensitive=False),
+    help="A row for each of these, in UTC, in place of one for each tool.",
+)
+@options.narrowing
+@click.pass_obj
+def stats(
+    session: Session,
+    since: datetime | None,
+    until: datetime | None,
+    period: _stats.Period | None,
+    graph: str | None,
+    tool: str | None,
+) -> None:
+    """Show approval rate, time to decision, backlog and outcomes."""
+    database = session.inbox._store.database
+    with progress_bar("Reading events") as bar:
+        found = _stats.stats(
+            database, since=since, until=until, period=period, graph=graph, tool=tool, progress=bar
+        )
+    if session.json:
+        return print_json(found.to_dict())
+    form = "%Y-%m-%d %H:%M" if period == "hour" else "%Y-%m-%d"
+    parts = [(f"{each.since:{form}}", each.total) for each in found.periods]
+    rows = [(cell(name), each) for name, each in (parts if period else found.tools.items())]
+    if len(rows) != 1:
+        rows.append((cell("(all)", "bold"), found.total))
+    first = (period or "tool").capitalize()
+    say(f"From {moment(since) if since else 'the first event'} to {moment(found.until)}")
+    for headers, cells in ((_DECISIONS, _decisions), (_OUTCOMES, _outcomes)):
+        made = table([first, *headers], [(name, *cells(each)) for name, each in rows])
+        for column in made.columns[1:]:
+            column.justify = "right"
+        draw("", made)
+    if count := found.total.unapproved_effects:
+        words = f"{counted(count, 'effect')} started without a passed check and an approval"
+        say(f"Warning: {words}. Run `approvals audit verify`.", "bold red", stderr=True)
+
+
+def _decisions(f: Figures) -> list[str]:
+    return [
+        f"{f.requests:,}",
+        f"{f.automatic:,}",
+        f"{f.approved + f.edited + f.rejected + f.responded:,}",
+        "-" if f.approval_rate is None else f"{f.approval_rate:.1%}",
+        span(f.median_decision_seconds),
+        span(f.p95_decision_seconds),
+        f"{f.backlog:,}",
+        span(f.backlog_age_seconds),
+    ]
+
+
+def _outcomes(f: Figures) -> list[str | Text]:
+    counts = (f.refused_before, f.refused_after, f.expired, f.succeeded, f.failed, f.unknown)
+    alarm = cell(f"{f.unapproved_effects:,}", "bold red" if f.unapproved_effects else "")
+    return [*(f"{count:,}" for count in counts), alarm]

@@ -1,0 +1,124 @@
+"""`worker`."""
+
+import logging
+import os
+import sys
+import traceback
+from datetime import UTC, datetime
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+from .. import _clock
+from .._rules.text import clipped
+from .._rules.values import dumps, portable
+from ..inbox import Inbox, Worker
+from .output import counted, moment, one_line, print_json, say
+from .session import Session
+
+logger = logging.getLogger("langgraph_approvals")
+
+
+@click.command()
+@click.argument("target", metavar="MODULE:INBOX")
+@click.option(
+    "--concurrency", type=click.IntRange(1), default=8, metavar="N", help="Threads at once (8)."
+)
+@click.option(
+    "--attempts",
+    type=click.IntRange(1),
+    default=8,
+    metavar="N",
+    help="Failed resumes after which a request is stuck (8).",
+)
+@click.option("--once", is_flag=True, help="Make one pass, and exit.")
+@click.pass_obj
+def worker(session: Session, target: str, concurrency: int, attempts: int, once: bool) -> None:
+    """Resume threads as their requests are decided.
+
+    MODULE is imported from the current directory, and INBOX is its Inbox, with the graphs
+    attached. That inbox says which database is used.
+
+    On SIGTERM or Ctrl-C, the threads in hand are finished first.
+    """
+    with load_inbox(target) as inbox:
+        database = inbox._store.database
+        if session.db is not None and session.inbox._store.identity != inbox._store.identity:
+            raise click.ClickException(
+                f"{target} is the inbox at {database}, and --db names another. Leave out --db."
+            )
+        if not inbox._graphs:
+            raise click.ClickException(
+                f"{target} has no graph attached, so there is nothing to resume. Call "
+                "inbox.attach(graph, name=...) when the module is imported."
+            )
+        log_to_stderr(as_json=session.json)
+        running = Worker(inbox, concurrency=concurrency, attempts=attempts)
+        if not once:
+            logger.info("Working on %s, for the inbox at %s.", ", ".join(inbox._graphs), database)
+            running.run()
+        resumed = running._work(_clock.now(), None) if once else running._resumed
+    if session.json:
+        print_json({"resumed": resumed})
+    else:
+        say(f"Resumed {counted(resumed, 'thread')}.")
+
+
+def load_inbox(target: str) -> Inbox:
+    """The inbox that `module:name` or `path/to/file.py:name` names. The name may be left out."""
+    where, colon, name = target.rpartition(":")
+    if not colon or target.endswith(".py"):
+        where, name = target, "inbox"
+    folders = [os.getcwd()]
+    if where.endswith(".py"):
+        if not (path := Path(where).absolute()).is_file():
+            raise click.ClickException(f"There is no file {path}.")
+        folders, where = [str(path.parent), *folders], path.stem
+    if not name or not all(where.split(".")):
+        raise click.UsageError("Name the module and its inbox, like myapp.agent:inbox.")
+    sys.path[:0] = folders
+    try:
+        module = import_module(where)
+    except Exception as error:
+        raise click.ClickException(_why_not(where, error)) from error
+    found: object = module
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    if not isinstance(found, Inbox):
+        others = [key for key, value in vars(module).items() if isinstance(value, Inbox)]
+        advice = f"Try {where}:{others[0]}." if others else "Make one when the module is imported."
+        raise click.ClickException(f"{where} has no Inbox called {name}. {advice}")
+    return found
+
+
+def _why_not(module: str, error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+        return f"There is no module {module} in {os.getcwd()}, or among the installed packages."
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if frame.name == "<module>"]
+    place = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
+    return f"Importing {module} failed{place}: {type(error).__name__}: {clipped(str(error), 500)}"
+
+
+def log_to_stderr(*, as_json: bool) -> None:
+    """Unless the application has set up logging of its own."""
+    if not logger.hasHandlers():
+        handler = logging.StreamHandler()
+        handler.setFormatter(_Lines(as_json))
+        logger.addHandler(handler)
+        logger.setLevel(logger.level or logging.INFO)
+
+
+class _Lines(logging.Formatter):
+    """An exception may quote a model. Only the first line of an entry starts at the margin."""
+
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        at, text = datetime.fromtimestamp(record.created, UTC), super().format(record)
+        if self._as_json:
+            return dumps(portable({"at": at.isoformat(), "level": record.levelname, "text": text}))
+        return f"{moment(at)} {record.levelname} " + "\n    ".join(map(one_line, text.split("\n")))
