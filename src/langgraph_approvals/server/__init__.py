@@ -2,12 +2,11 @@
 
 from importlib.util import find_spec as _find_spec
 
-_NEEDED = (
-    "fastapi", "jinja2", "python_multipart", "prometheus_client",
-    "sqlalchemy", "alembic", "jsonschema",
-)  # fmt: skip
-
-if _missing := [name.replace("_", "-") for name in _NEEDED if not _find_spec(name)]:
+if _missing := [
+    name
+    for name in ("fastapi", "jinja2", "python-multipart", "prometheus-client", "sqlalchemy")
+    if not _find_spec(name.replace("-", "_"))
+]:
     raise ImportError(
         "langgraph_approvals.server needs the `server` extra of langgraph-approvals, which brings "
         "fastapi, uvicorn, jinja2, python-multipart, prometheus-client, httpx, standardwebhooks "

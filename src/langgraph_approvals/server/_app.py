@@ -3,6 +3,7 @@
 from fastapi import FastAPI
 
 from ..inbox import Inbox
+from . import _api
 from ._guard import Guard
 from ._problems import EXPECTED, respond
 from ._site import Authenticate, Site
@@ -27,6 +28,7 @@ def create_app(inbox: Inbox, *, authenticate: Authenticate | None = None) -> Fas
     app = FastAPI(openapi_url=None, docs_url=None, redoc_url=None, redirect_slashes=False)
     app.state.site = Site(inbox, authenticate)
     app.add_middleware(Guard)
+    app.include_router(_api.router)
     for kind in EXPECTED:
         app.add_exception_handler(kind, respond)
     return app

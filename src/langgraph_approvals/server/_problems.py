@@ -121,6 +121,10 @@ def problem_for(error: Exception) -> Problem:
             log.warning("%s", error)  # it names the database, which is not the client's business
             detail = "The inbox's database cannot be used right now. Nothing is lost: try again."
             return Problem(503, detail, headers={"Retry-After": "5"})
+        case ApprovalError() if str(error).startswith("The inbox at "):  # as for a wrong audit key
+            log.error("%s", error)
+            detail = "The server is not set up to write to the inbox. Its log has the cause."
+            return Problem(503, detail)
         case ApprovalError():
             return Problem(409, str(error))
         case ClientDisconnect():

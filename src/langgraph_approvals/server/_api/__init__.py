@@ -1,0 +1,5 @@
+"""The HTTP API."""
+
+from .routes import router
+
+__all__ = ["router"]

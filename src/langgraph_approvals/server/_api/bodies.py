@@ -1,0 +1,66 @@
+"""Reading a body as JSON that can mean only one thing."""
+
+import json
+import math
+from typing import Annotated, Any, NoReturn
+
+from fastapi import Depends
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+
+from ..._rules.text import clipped, shown
+from ..._rules.values import MAX_DIGITS
+from .._auth import ApiReviewer, require_json
+from .._problems import invalid_fields
+
+
+async def _body(request: Request, _: ApiReviewer) -> Any:
+    # FastAPI's own reading comes before the credentials, and takes NaN and repeated keys.
+    require_json(request)
+    return await run_in_threadpool(parse, await request.body())
+
+
+JsonBody = Annotated[Any, Depends(_body)]
+
+
+def parse(raw: bytes) -> Any:
+    try:
+        return json.loads(
+            raw.decode("utf-8-sig"),
+            object_pairs_hook=_object,
+            parse_constant=_no_constant,
+            parse_float=_finite,
+            parse_int=_integer,
+        )
+    except RecursionError:
+        why = "it is nested too deeply"
+    except UnicodeDecodeError:
+        why = "it is not UTF-8"
+    except ValueError as error:
+        why = str(error)
+    raise invalid_fields([((), f"The body cannot be read as JSON: {why}")])
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    made: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in made:
+            raise ValueError(f"the key {shown(clipped(key, 80))} occurs twice")
+        made[key] = value
+    return made
+
+
+def _no_constant(word: str) -> NoReturn:
+    raise ValueError(f"{word} is not a JSON number")
+
+
+def _finite(digits: str) -> float:
+    if not math.isfinite(number := float(digits)):
+        raise ValueError(f"{clipped(digits, 40)} is too large")
+    return number
+
+
+def _integer(digits: str) -> int:
+    if len(digits) > MAX_DIGITS:
+        raise ValueError(f"a number has more than {MAX_DIGITS:,} digits")
+    return int(digits)

@@ -1,0 +1,272 @@
+"""What the API takes and gives. The models of responses only describe them, for OpenAPI."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, StrictBool
+
+from ..._rules.decisions import Decision, Reject
+from ..._rules.policy import policy_to_json
+from ..._rules.request import ApprovalEvent, ApprovalRequest
+from ..._rules.state import STATUSES
+from ...inbox._figures import Figures
+
+MAX_PAGE = 500
+MAX_BULK = 200
+
+Status: Any = Literal[STATUSES]
+StatusOrAny: Any = Literal[(*STATUSES, "any")]
+
+
+def _usual_time(at: datetime) -> datetime:
+    if not 1971 <= at.year <= 9000:
+        raise ValueError("Give a time between the years 1971 and 9000")
+    return at
+
+
+def _short_note(note: str) -> str:
+    try:
+        Reject(message=note)
+    except ValueError:
+        raise ValueError("A note is text of at most 64 kB") from None
+    return note
+
+
+_Time: TypeAlias = Annotated[AwareDatetime, AfterValidator(_usual_time)]
+
+
+class _Input(BaseModel):
+    # A mistyped filter must not list everything, for a script that approves what it is given.
+    model_config = ConfigDict(extra="forbid")
+
+
+class _OfTool(_Input):
+    graph: str | None = Field(None, min_length=1, description="Only this graph's.")
+    tool: str | None = Field(None, min_length=1, description="Only this tool's.")
+
+
+class Listing(_OfTool):
+    thread_id: str | None = Field(None, description="Only this thread's.")
+    q: str | None = Field(
+        None,
+        max_length=1_000,
+        description="Words that must all occur, in any case, in the id, tool, thread, "
+        "description, arguments or details.",
+    )
+    limit: int = Field(50, ge=1, le=MAX_PAGE, description=f"Page size, from 1 to {MAX_PAGE}.")
+    cursor: str | None = Field(None, description="`next_cursor` of the page before.")
+
+
+class RequestListing(Listing):
+    status: list[StatusOrAny] = Field(
+        ["pending"], description="A request's status, or `any`. It may be repeated."
+    )
+    mine: bool = Field(False, description="Only what your roles may decide now. For `pending`.")
+    order: Literal["oldest", "urgent"] | None = Field(
+        None,
+        description="For `pending`, which is oldest first by default. Every other list is "
+        "newest first.",
+    )
+
+
+class StatsQuery(_OfTool):
+    since: _Time | None = Field(None, description="Count from this time, with its zone.")
+    until: _Time | None = Field(None, description="Count up to this time, with its zone.")
+    period: Literal["hour", "day", "week"] | None = Field(
+        None, description="Also give the figures for each of these, in UTC."
+    )
+
+
+class BulkItem(_Input):
+    """One decision among several."""
+
+    id: str = Field(max_length=200, description="The request.")
+    # Checked one by one, so that a bad decision fails alone.
+    decision: Annotated[Any, Field(description="A decision, as for a single request.")]
+
+
+class Bulk(_Input):
+    """Several decisions."""
+
+    decisions: list[BulkItem] = Field(
+        min_length=1, max_length=MAX_BULK, description=f"From 1 to {MAX_BULK}."
+    )
+
+
+class Settlement(_Input):
+    """A person's word on a failed or unknown effect."""
+
+    happened: StrictBool = Field(description="`false` frees the business key.")
+    note: Annotated[str, AfterValidator(_short_note)] | None = Field(
+        None, description="What they found. If the thread still waits, the model is told."
+    )
+
+
+class Event(BaseModel):
+    """One entry of the ledger."""
+
+    type: str = Field(description="Such as `requested`, `decided`, `started` or `succeeded`.")
+    at: datetime = Field(description="When.")
+    by: str | None = Field(description="The person behind it.")
+    data: dict[str, Any] = Field(description="The fields that belong to this type.")
+
+
+class Policy(BaseModel):
+    """Who may decide."""
+
+    roles: list[str] = Field(description="Any one is enough. Empty means any reviewer.")
+    quorum: int = Field(description="How many different people must approve.")
+    escalate_after: float | None = Field(description="Seconds until it is escalated.")
+    escalate_to: list[str] = Field(description="Roles that may decide too, from then on.")
+
+
+class RequestSummary(BaseModel):
+    """One question to a reviewer."""
+
+    id: str = Field(description="32 hex digits.")
+    name: str = Field(description="The tool.")
+    description: str = Field(description="The line that the reviewer reads.")
+    args: dict[str, Any] = Field(description="The model's arguments, with redacted ones masked.")
+    parsed_args: dict[str, Any] | None = Field(
+        description="The arguments as the effect gets them, if the tool's validators change any."
+    )
+    details: dict[str, Any] = Field(description="Facts from the application's own data.")
+    status: Status = Field(description="Where it stands.")
+    mode: str = Field(description="`review`, `automatic`, `once`, `node` or `outcome`.")
+    graph: str | None = Field(description="The name under which the graph is attached.")
+    thread_id: str = Field(description="The thread that waits.")
+    tool_call_id: str | None = Field(description="The model's id for the call.")
+    created_at: datetime = Field(description="When it was made.")
+    expires_at: datetime | None = Field(description="The deadline for a decision.")
+    allowed_decisions: list[str] = Field(description="The types of decision that it takes.")
+    editable: list[str] = Field(description="The arguments that an edit may change.")
+    policy: Policy | None = Field(description="Who may decide.")
+    requested_by: str | None = Field(description="Who asked. That person cannot approve.")
+    votes: list[str] = Field(description="Who has approved so far.")
+    decision: str | None = Field(description="The type of the decision that settled it.")
+    decided_by: str | None = Field(description="Who made that decision.")
+    problem: str | None = Field(description="Why it is asked again, or is held up.")
+    replaces: str | None = Field(description="The request whose place it took.")
+
+
+class RequestDetail(RequestSummary):
+    """A request with its record."""
+
+    decision_schema: dict[str, Any] = Field(description="The JSON Schema of its decisions.")
+    events: list[Event] = Field(description="The record, oldest first.")
+
+
+class RequestPage(BaseModel):
+    """A page of requests."""
+
+    items: list[RequestSummary] = Field(description="The requests.")
+    next_cursor: str | None = Field(description="For the next page. `null` on the last.")
+
+
+class Attention(BaseModel):
+    """A request that needs a person."""
+
+    kind: Literal["unknown", "failed", "stuck"] = Field(
+        description="Settle the first two kinds, and retry the third."
+    )
+    request: RequestSummary = Field(description="The request.")
+
+
+class AttentionPage(BaseModel):
+    """A page of requests that need a person."""
+
+    items: list[Attention] = Field(description="Oldest first.")
+    next_cursor: str | None = Field(description="For the next page. `null` on the last.")
+
+
+class FieldError(BaseModel):
+    """What is wrong with one field."""
+
+    loc: list[str | int] = Field(description="The path to it. Empty for the body as a whole.")
+    message: str = Field(description="What is wrong.")
+
+
+class Problem(BaseModel):
+    """An error, as RFC 9457 describes."""
+
+    type: str = Field(description="Always `about:blank`.")
+    title: str = Field(description="The name of the HTTP status.")
+    status: int = Field(description="The HTTP status.")
+    code: str = Field(description="The kind of error, for programs.")
+    detail: str = Field(description="What happened and what to do, for people.")
+    errors: list[FieldError] = Field([], description="With `invalid`: up to 50.")
+    decided_by: str | None = Field(None, description="With `already_decided`: who was first.")
+    decision: str | None = Field(None, description="With `already_decided`: that decision's type.")
+    request_status: str | None = Field(None, description="With `already_decided`: its status.")
+
+
+class BulkResult(BaseModel):
+    """What came of one decision among several."""
+
+    id: str = Field(description="The request.")
+    status: int = Field(description="The HTTP status that this decision would have had alone.")
+    request: RequestSummary | None = Field(description="With 200: the request as it now stands.")
+    problem: Problem | None = Field(description="With any other status: the error.")
+
+
+class BulkResults(BaseModel):
+    """What came of several decisions."""
+
+    results: list[BulkResult] = Field(description="In the order of the decisions.")
+
+
+class Stats(BaseModel):
+    """The figures for a stretch of time, as from `Inbox.stats`."""
+
+    since: datetime | None = Field(description="Where the stretch starts.")
+    until: datetime = Field(description="Where it ends.")
+    total: Figures = Field(description="For all tools together.")
+    tools: dict[str, Figures] = Field(description="For each tool.")
+    periods: list["Stats"] = Field(description="The same for each `period`, oldest first.")
+
+
+class Me(BaseModel):
+    """Whom the credential names."""
+
+    name: str = Field(description="What the ledger records.")
+    roles: list[str] = Field(description="What policies are checked against.")
+
+
+class Health(BaseModel):
+    """The server is up, and reaches its database."""
+
+    status: Literal["ok"] = Field(description="Always `ok`.")
+
+
+BODIES: dict[str, Any] = {"Decision": Decision, "Bulk": Bulk, "Settlement": Settlement}
+_COPIED = (
+    "id", "name", "description", "args", "parsed_args", "details", "status", "mode", "graph",
+    "thread_id", "tool_call_id", "allowed_decisions", "editable", "requested_by", "votes",
+    "problem", "replaces",
+)  # fmt: skip
+
+
+def settling_event(request: ApprovalRequest) -> ApprovalEvent | None:
+    """The decision that stands. One that could not be applied does not."""
+    last = next((e for e in reversed(request.events) if e.type in ("decided", "reopened")), None)
+    return last if last and last.type == "decided" else None
+
+
+def summary(request: ApprovalRequest) -> dict[str, Any]:
+    decided = settling_event(request)
+    return {
+        **{name: getattr(request, name) for name in _COPIED},
+        "created_at": request.created_at.isoformat(),
+        "expires_at": request.expires_at and request.expires_at.isoformat(),
+        "policy": request.policy and policy_to_json(request.policy),
+        "decision": decided and decided.data["decision"]["type"],
+        "decided_by": decided and decided.by,
+    }
+
+
+def detail(request: ApprovalRequest) -> dict[str, Any]:
+    events = [
+        {"type": event.type, "at": event.at.isoformat(), "by": event.by, "data": event.data}
+        for event in request.events
+    ]
+    return {**summary(request), "decision_schema": request.response_schema, "events": events}
