@@ -5,6 +5,7 @@ from fastapi import FastAPI
 from ..inbox import Inbox
 from . import _api
 from ._guard import Guard
+from ._pages import add_pages
 from ._problems import EXPECTED, respond
 from ._site import Authenticate, Site
 
@@ -29,6 +30,7 @@ def create_app(inbox: Inbox, *, authenticate: Authenticate | None = None) -> Fas
     app.state.site = Site(inbox, authenticate)
     app.add_middleware(Guard)
     app.include_router(_api.router)
+    add_pages(app)
     for kind in EXPECTED:
         app.add_exception_handler(kind, respond)
     return app

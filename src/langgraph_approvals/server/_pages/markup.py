@@ -1,0 +1,96 @@
+"""The templates' environment, and how values, text and times look."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from ... import _clock
+from ..._rules.text import MASK, clipped, shown, visible
+from .reading import json_text
+
+_NOT_PLAIN = re.compile(r"[^\x20-\x7e\n\t]")
+_NESTING = 3
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
+
+
+def text(value: object) -> Markup:
+    """Somebody's text, set apart from the direction of its neighbours."""
+
+    # Marked, so that a hidden character differs from the six letters that spell its escape.
+    def mark(found: re.Match[str]) -> str:
+        char, spelled = found.group(), visible(found.group())
+        return char if spelled == char else f'<mark title="Hidden character">{spelled}</mark>'
+
+    return Markup(f"<bdi>{_NOT_PLAIN.sub(mark, str(escape(str(value))))}</bdi>")
+
+
+def typed(value: str) -> Markup:
+    """For a control, which must give back exactly what it was given."""
+    return escape(value)
+
+
+def json_value(value: Any, depth: int = 0) -> Markup:
+    """A JSON value in full. Only text has quotes."""
+    if value == MASK:
+        return Markup('<span class="v masked">{}</span>').format(MASK)
+    if isinstance(value, str):
+        return Markup('<span class="v string"><i>"</i>{}<i>"</i></span>').format(text(value))
+    if isinstance(value, dict) and value and depth < _NESTING:
+        row = Markup("<div><dt>{}</dt><dd>{}</dd></div>")
+        rows = (row.format(text(key), json_value(item, depth + 1)) for key, item in value.items())
+        return Markup('<dl class="nested">{}</dl>').format(Markup().join(rows))
+    if isinstance(value, list) and value and depth < _NESTING:
+        items = (Markup("<li>{}</li>").format(json_value(item, depth + 1)) for item in value)
+        return Markup('<ol class="nested">{}</ol>').format(Markup().join(items))
+    kind = "number" if type(value) in (int, float) else "literal"
+    return Markup('<span class="v {}">{}</span>').format(kind, text(json_text(value)))
+
+
+def brief(value: Any) -> str:
+    """A value for a list, from which nothing is approved."""
+    return clipped(shown(value[:60] if isinstance(value, str) else value), 48)
+
+
+def span(seconds: float | None) -> str:
+    if seconds is None:
+        return "\N{EN DASH}"
+    left = int(abs(seconds))
+    for position, (unit, size) in enumerate(_UNITS[:-1]):
+        if left >= size:
+            smaller, part = _UNITS[position + 1]
+            rest = left % size // part if left < 10 * size and size > 60 else 0
+            return f"{left // size} {unit}" + (f" {rest} {smaller}" if rest else "")
+    return f"{left} s"
+
+
+def moment(at: datetime, relative: bool = False) -> Markup:
+    """A time in UTC, which the script rewrites in the reader's zone."""
+    full = f"{at.astimezone(UTC):%d %b %Y, %H:%M:%S} UTC"
+    if not relative:
+        return Markup('<time datetime="{}">{}</time>').format(at.isoformat(), full)
+    ahead = (at - _clock.now()).total_seconds()
+    words = f"in {span(ahead)}" if ahead > 0 else f"{span(ahead)} ago"
+    tag = Markup('<time datetime="{}" title="{}" data-relative>{}</time>')
+    return tag.format(at.isoformat(), full, "just now" if -60 < ahead <= 0 else words)
+
+
+def _finalize(value: object) -> object:
+    # Every expression of every template passes here, so none can forget `visible`.
+    return value if isinstance(value, Markup) else visible(str(value))
+
+
+templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    finalize=_finalize,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.filters.update(
+    text=text, typed=typed, value=json_value, brief=brief, span=span, moment=moment, clipped=clipped
+)

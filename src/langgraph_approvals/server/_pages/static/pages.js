@@ -1,0 +1,199 @@
+// Local times, keys and live updates. Every decision is a plain form, which works without this.
+"use strict";
+
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const one = (selector, within = document) => within.querySelector(selector);
+
+// Times
+
+const local = new Intl.DateTimeFormat(undefined, {
+  year: "numeric", month: "short", day: "numeric",
+  hour: "2-digit", minute: "2-digit", timeZoneName: "short",
+});
+// Deadlines follow the server's clock, which the reader's may not match.
+const skew = Date.parse(document.body.dataset.now) - Date.now() || 0;
+
+function span(seconds) {
+  const units = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+  const at = units.findIndex(([, size]) => seconds >= size || size === 1);
+  const [unit, size] = units[at];
+  const rest = size > 60 && seconds < 10 * size && Math.floor((seconds % size) / units[at + 1][1]);
+  return `${Math.floor(seconds / size)} ${unit}` + (rest ? ` ${rest} ${units[at + 1][0]}` : "");
+}
+
+function showTimes() {
+  for (const time of all("time[datetime]")) {
+    const at = new Date(time.dateTime);
+    const ahead = (at - Date.now() - skew) / 1000;
+    let words = local.format(at);
+    if ("relative" in time.dataset) {
+      time.title = words;
+      words = ahead > 0 ? `in ${span(ahead)}` : ahead > -60 ? "just now" : `${span(-ahead)} ago`;
+    }
+    if (time.textContent !== words) time.textContent = words;
+  }
+}
+showTimes();
+setInterval(showTimes, 15000);
+
+// Forms
+
+all("[data-needs-script]").forEach((element) => (element.hidden = false));
+const CONTROL = ":is(input:not([type=hidden]), select, textarea)";
+(one("[aria-invalid]") ?? one("[role=alert]") ?? one(`[data-focus] ${CONTROL}`))?.focus();
+
+// A sign-in link carries its secret after the #, which no server is sent.
+function takeLink() {
+  const secret = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!secret || !one("#token")) return;
+  history.replaceState(null, "", location.pathname);
+  one("#token").value = secret;
+  all("[data-link]").forEach((part) => (part.hidden = part.dataset.link !== "with"));
+  one("button", one("#token").form).focus();
+}
+takeLink();
+addEventListener("hashchange", takeLink);
+
+const boxes = () => all(".row input[type=checkbox]:enabled");
+
+function countSelected() {
+  const chosen = boxes().filter((box) => box.checked).length;
+  const every = one("#select-all");
+  if (!every) return;
+  one("#selected").textContent = `${chosen} selected`;
+  every.checked = chosen > 0 && chosen === boxes().length;
+  every.indeterminate = chosen > 0 && !every.checked;
+}
+addEventListener("pageshow", countSelected);
+
+document.addEventListener("change", ({ target }) => {
+  if (target.id === "select-all") boxes().forEach((box) => (box.checked = target.checked));
+  if (target.id === "use-keys") localStorage.setItem("approvals-keys", target.checked);
+  countSelected();
+});
+
+document.addEventListener("click", (event) => {
+  // The second half of a double click could land on the next request's button.
+  if (event.detail > 1 && event.target.closest("form[method=post] button")) event.preventDefault();
+  if (event.target.closest("[data-help]")) one("#keys").showModal();
+  const details = event.target.closest("summary")?.parentElement;
+  if (details && !details.open && one("textarea", details)) {
+    event.preventDefault();
+    details.open = true;
+    one("textarea", details).focus();
+  }
+});
+
+// Keys
+
+function move(step) {
+  const links = all(".row .what a");
+  const at = links.indexOf(one(".what a", document.activeElement.closest(".row") ?? document.head));
+  const onward = step > 0 ? links.slice(at + 1) : links.slice(0, Math.max(at, 0)).reverse();
+  onward.find((link) => !link.closest(".gone"))?.focus();
+}
+
+function press(key) {
+  const row = document.activeElement.closest(".row");
+  if (key === "j" || key === "k") return move(key === "j" ? 1 : -1);
+  if (key === "x") return row && one("input:enabled", row)?.click();
+  const target = all("[data-key]").find((each) => each.dataset.key === key && each.offsetParent);
+  if (!target) return;
+  // One stray key never decides: it only moves to the button, and Enter sends.
+  if (target.matches("[data-confirm]")) return (one(CONTROL, target.form) ?? target).focus();
+  if (target.matches("input[type=search]")) return target.select(), target.focus();
+  if (target.matches("details[open] > summary")) return one("textarea", target.parentElement).focus();
+  target.click();
+}
+
+const useKeys = one("#use-keys");
+if (useKeys) useKeys.checked = localStorage.getItem("approvals-keys") !== "false";
+
+document.addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  if (key === "Enter" && event.repeat && !target.matches("textarea")) return event.preventDefault();
+  if (key === "Enter" && (event.ctrlKey || event.metaKey) && target.matches("textarea, select")) {
+    event.preventDefault();
+    // A form with two answers, such as "happened" and "did not", has no default.
+    if (!event.repeat && !target.form.matches("[data-no-default]")) target.form.requestSubmit();
+    return;
+  }
+  if (one("dialog[open]") || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (key === "Escape") {
+    const details = target.closest("details[open]");
+    if (details) details.open = false;
+    return details ? one("summary", details).focus() : target.blur();
+  }
+  if (!useKeys?.checked || target.matches("textarea, select, input:not([type=checkbox])")) return;
+  if (event.repeat && key !== "j" && key !== "k") return;
+  if (/^[jkx]$/.test(key) || all("[data-key]").some((each) => each.dataset.key === key)) {
+    event.preventDefault();
+    press(key);
+  }
+});
+
+// Live updates. They change words in place, and never add, remove or reorder a row.
+
+const live = one("[data-live]");
+let cursor = live?.dataset.cursor;
+let polls = 0;
+let news = "";
+
+function toast(words) {
+  one("#toast").hidden = !words;
+  if (one("#toast p").textContent !== words) one("#toast p").textContent = words;
+}
+
+function update(state) {
+  cursor = state.cursor;
+  for (const [name, count] of Object.entries(state.counts)) {
+    all(`[data-count=${name}]`).forEach((badge) => {
+      badge.textContent = count;
+      badge.hidden = count === "0";
+    });
+  }
+  news = "";
+  if (live.dataset.request) {
+    const now = state.requests[live.dataset.request];
+    if (now && String(now.events) !== live.dataset.events) {
+      if ("follow" in live.dataset) return location.reload();
+      news = now.summary ? `${now.summary}.` : "This request has changed.";
+    }
+  } else {
+    for (const row of all(".row[data-id]")) {
+      const now = state.requests[row.dataset.id];
+      if (!now) continue;
+      row.classList.toggle("gone", !now.open);
+      const [tag, box] = [one(".tag", row), one("input", row)];
+      tag.textContent = now.summary;
+      tag.className = `tag ${now.status}`;
+      box.disabled = !now.open;
+      box.checked &&= now.open;
+    }
+    countSelected();
+    const typing = document.activeElement.closest(".filters") || one("dialog[open]");
+    if (state.fresh && !one(".row") && !typing) return location.reload();
+    if (state.fresh) news = `${state.fresh} more request${state.fresh > 1 ? "s" : ""} to show.`;
+  }
+  if (state.stops !== document.body.dataset.stops) news = `Emergency stops have changed. ${news}`;
+}
+
+async function poll() {
+  if (!document.hidden) {
+    const url = new URL(live.dataset.live, location.href);
+    const ids = live.dataset.request ?? all(".row[data-id]").map((row) => row.dataset.id).join();
+    url.searchParams.set("ids", ids);
+    // Deadlines pass and requests escalate without any write, so look in full now and then.
+    if (++polls % 15) url.searchParams.set("cursor", cursor);
+    try {
+      const response = await fetch(url, { redirect: "manual", signal: AbortSignal.timeout(20000) });
+      if (response.status === 200) update(await response.json());
+      const out = response.status === 401 || response.type === "opaqueredirect";
+      toast(response.ok ? news : out ? "You are signed out." : "The inbox is not answering.");
+    } catch {
+      toast("No connection. This page may be out of date.");
+    }
+  }
+  setTimeout(poll, 2000);
+}
+if (live) setTimeout(poll, 2000);
