@@ -3,7 +3,7 @@
 from fastapi import FastAPI
 
 from ..inbox import Inbox
-from . import _api
+from . import _api, _slack
 from ._guard import Guard
 from ._pages import add_pages
 from ._problems import EXPECTED, respond
@@ -30,6 +30,7 @@ def create_app(inbox: Inbox, *, authenticate: Authenticate | None = None) -> Fas
     app.state.site = Site(inbox, authenticate)
     app.add_middleware(Guard)
     app.include_router(_api.router)
+    app.include_router(_slack.router)
     add_pages(app)
     for kind in EXPECTED:
         app.add_exception_handler(kind, respond)

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, exc, func, insert, select, text, update
 
-from ... import _clock
+from ... import _clock, _observing
 from ..._ledger.protocol import KeyHeld, Stopped
 from ..._rules.errors import ApprovalError
 from ..._rules.state import FORMAT, CallState, Event, fold
@@ -79,6 +79,8 @@ class Store:
             writer = Writer(self, connection)
             yield writer
             writer.finish()
+        for appended in writer.appended:
+            _observing.recorded(appended.call.state, appended.events)
         if writer.ring:
             for bell in tuple(self.bells):
                 bell()
@@ -102,6 +104,7 @@ class Writer:
         self.stops: int = row.stops
         self.change: int = row.changes + 1
         self.ring = False
+        self.appended: list[Appended] = []
 
     def finish(self) -> None:
         notify = self.ring and self.store.database.is_postgres
@@ -146,8 +149,9 @@ class Writer:
         after = StoredCall(
             call.id, call.graph, call.heartbeat, call.is_async, owed, call.pruned, state
         )
+        self.appended.append(Appended(after, new, seq))
         for hook in self.store.on_append:
-            hook(self, Appended(after, new, seq))
+            hook(self, self.appended[-1])
         return after
 
     def is_stopped(self, tool: str) -> bool:

@@ -95,6 +95,8 @@ class Worker:
         with ExitStack() as stack:
             if due_by is None:
                 stack.enter_context(self._companions())
+            else:
+                stack.enter_context(self._inbox._courier.single_pass())
             pool = stack.enter_context(ThreadPoolExecutor(self._concurrency, "approvals-resume"))
             try:
                 while not self._stopping and self._round(pool, get_loop, due_by):

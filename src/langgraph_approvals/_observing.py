@@ -1,0 +1,66 @@
+"""The one place from which an observer hears of the gate. Its errors never reach the gate."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol, TypeVar
+
+from ._flow import Step
+from ._rules.state import CallState, Event, RequestState
+
+logger = logging.getLogger("langgraph_approvals")
+
+T = TypeVar("T")
+
+
+class Observer(Protocol):
+    def recorded(self, call: CallState, events: Sequence[Event]) -> None:
+        """These events are now in the ledger."""
+
+    def effect(self, request: RequestState) -> Callable[[Any], None]:
+        """An effect starts. The callable gets its result or exception, in the same context."""
+
+
+observer: Observer | None = None
+
+
+def recorded(call: CallState, events: Sequence[Event]) -> None:
+    if current := observer:
+        _quietly(current.recorded, call, events)
+
+
+def observed(effect: Step, request: RequestState) -> Step:
+    if (current := observer) is None:
+        return effect
+
+    @contextmanager
+    def watching() -> Iterator[list[Any]]:
+        ended, outcome = _quietly(current.effect, request), list[Any]()
+        try:
+            yield outcome
+        except BaseException as error:
+            outcome.append(error)
+            raise
+        finally:
+            if ended:
+                _quietly(ended, outcome.pop())
+
+    def run() -> Any:
+        with watching() as outcome:
+            outcome.append(result := effect.run())
+        return result
+
+    async def arun() -> Any:
+        with watching() as outcome:
+            outcome.append(result := await effect.arun())
+        return result
+
+    return Step(run, arun)
+
+
+def _quietly(function: Callable[..., T], *args: Any) -> T | None:
+    try:
+        return function(*args)
+    except Exception as error:
+        logger.warning("Tracing raised %s. The gate goes on.", type(error).__name__)
+        return None

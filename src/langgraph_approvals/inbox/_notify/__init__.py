@@ -1,0 +1,1 @@
+"""Notifications: an outbox that is written with each event, and its delivery."""

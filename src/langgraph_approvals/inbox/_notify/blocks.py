@@ -1,0 +1,179 @@
+"""A request as a Slack message. All text in it is `plain_text`, in which nothing is markup."""
+
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, TypeAlias
+
+from ..._rules.state import RequestState
+from ..._rules.text import shown, visible
+
+Block: TypeAlias = dict[str, Any]
+
+APPROVE, REJECT = "approvals_approve", "approvals_reject"
+
+# Slack counts characters, without saying what one is. No way of counting exceeds the bytes.
+_SECTION, _HEADER = 3_000, 150
+# Slack also refuses a message of about 13,000 characters in all, which it does not document.
+_ALL_PARTS, _PREVIEW, _STATUS = 9_000, 300, 800
+
+_DECISIONS = {"approve": "Approved", "edit": "Edited and approved", "reject": "Rejected"}
+_OUTCOMES = {
+    "running": "The effect is running.",
+    "succeeded": "The effect succeeded.",
+    "failed": "The effect failed.",
+    "unknown": "Nobody knows whether the effect happened.",
+    "refused": "The last check refused it, so the effect did not run.",
+    "expired": "Expired without a decision.",
+    "cancelled": "Cancelled.",
+}
+
+
+def obstacle(request: RequestState) -> str | None:
+    """Why the request cannot be approved from Slack, if it cannot."""
+    schema = request.asked.get("data_schema", {})
+    if request.mode == "outcome":
+        return "Open the request to say whether the effect happened."
+    if "approve" not in request.asked["allowed_decisions"]:
+        return "This request takes no plain approval. Open it to decide."
+    if not _fits(_parts(request)):
+        return "This is too long to show in full. Open the request to read it and approve."
+    if schema.get("required") or "$ref" in schema:
+        return "An approval needs more information. Open the request to give it."
+    return None
+
+
+def message(request: RequestState, receiver: str, page: str, *, brief: bool = False) -> Block:
+    """The `text` and `blocks`. With `brief`, nothing of the request's contents and no Approve."""
+    waits = request.status == "pending"
+    title = f"{'Decision needed' if waits else request.status.capitalize()}: {request.name}"
+    blocks = [_header(title)]
+    parts = [] if brief else _parts(request)
+    limit = _SECTION if _fits(parts) else _PREVIEW
+    for heading, text in parts:
+        blocks += [_header(heading)] if heading else []
+        blocks.append(section(text, limit))
+    blocks += [{"type": "divider"}, section(_status(request), _STATUS)]
+    buttons, value = [], f"{receiver} {request.id}"
+    if waits:
+        why_not = "Open the request to read it and approve." if brief else obstacle(request)
+        if why_not:
+            blocks.append(section(why_not))
+        else:
+            buttons.append(_button("Approve", APPROVE, value=value, style="primary"))
+        # For an outcome, a rejection means "it did not happen", which frees the business key.
+        if "reject" in request.asked["allowed_decisions"] and request.mode != "outcome":
+            buttons.append(_button("Reject", REJECT, value=value, style="danger"))
+    buttons.append(_button("Open the request", "approvals_open", url=page))
+    blocks.append({"type": "actions", "elements": buttons})
+    return {"text": _cut(title, _HEADER), "blocks": blocks}
+
+
+def section(text: str, limit: int = _SECTION) -> Block:
+    # Without `expand`, Slack folds a long section away above the buttons.
+    return {"type": "section", "text": _plain(text, limit), "expand": True}
+
+
+def _parts(request: RequestState) -> list[tuple[str | None, str]]:
+    asked = request.asked
+    listed = {"Arguments, from the model": asked["args"]}
+    if edited := request.decision.get("edited_action"):
+        listed["Arguments, as edited"] = edited["args"]
+    else:
+        listed["Arguments, as the tool reads them"] = asked.get("parsed_args")
+    listed["Details, from the application"] = asked.get("details")
+    parts: list[tuple[str | None, str]] = [(None, _one_line(asked["description"]))]
+    parts += [(heading, _lines(values)) for heading, values in listed.items() if values]
+    return [(heading, text) for heading, text in parts if text.strip()]
+
+
+def _lines(values: Mapping[str, Any]) -> str:
+    return "\n".join(
+        f"{name if name.isidentifier() else shown(name)}: {shown(value)}"
+        for name, value in values.items()
+    )
+
+
+def _fits(parts: list[tuple[str | None, str]]) -> bool:
+    texts = [_escaped(text[: _SECTION + 1]) for _, text in parts]
+    each_fits = all(len(text.encode()) <= _SECTION for text in texts)
+    return each_fits and len(json.dumps(texts)) <= _ALL_PARTS
+
+
+def _status(request: RequestState) -> str:
+    lines = _waiting(request) if request.status == "pending" else _ended(request)
+    return "\n".join(map(_one_line, lines))
+
+
+def _waiting(request: RequestState) -> list[str]:
+    policy, needs = request.policy, "Waiting for a decision"
+    roles = [*policy.roles, *(policy.escalate_to if request.escalated else ())] if policy else []
+    if policy and policy.roles:
+        needs += f" from {' or '.join(roles)}"
+    lines = [f"{'Escalated. ' if request.escalated else ''}{needs}."]
+    if deadline := request.expires_at:
+        lines.append(f"Expires at {_time(deadline)}.")
+    if policy and policy.quorum > 1:
+        voters = ", ".join(vote.get("by", "a reviewer") for vote in request.votes)
+        count = f"{len(request.votes)} of {policy.quorum} approvals"
+        lines.append(f"{count}: {voters}." if voters else f"{count}.")
+    return [*lines, request.problem] if request.problem else lines
+
+
+def _ended(request: RequestState) -> list[str]:
+    lines = []
+    if decided := request.decided:
+        kind, people = request.decision["type"], [decided]
+        what = _DECISIONS.get(kind, "Answered")
+        if request.mode == "outcome":
+            what = f"Settled as {'done' if kind == 'respond' else 'not done'}"
+        elif kind == "approve":
+            people = [*request.votes, decided]
+        who = ", ".join(each.get("by", "a reviewer") for each in people)
+        lines.append(f"{what} by {who} at {_time(datetime.fromisoformat(decided['at']))}.")
+    if request.ended and "replaced_by" in request.ended:
+        lines.append("Replaced by a new request, which has its own message.")
+    elif request.held:
+        lines.append("An emergency stop holds the effect back.")
+    elif outcome := _OUTCOMES.get(request.status):
+        lines.append(outcome)
+    if settled := request.settled:
+        word = "happened" if settled["happened"] else "did not happen"
+        lines.append(f"{settled.get('by', 'A reviewer')} found that it {word}.")
+    reason = request.decision.get("message") or (request.ended or {}).get("reason")
+    return [*lines, reason] if reason else lines
+
+
+def _time(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def _one_line(text: str) -> str:
+    """So that no text can pass for a line of ours."""
+    return text.replace("\n", "\\n")
+
+
+def _escaped(text: str) -> str:
+    return visible(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _cut(text: str, limit: int) -> str:
+    whole = _escaped(text[: limit + 1]).encode()
+    if len(whole) <= limit:
+        return whole.decode()
+    kept = whole[: limit - len("…".encode())].decode(errors="ignore")
+    if kept.rfind("&") > kept.rfind(";"):
+        kept = kept[: kept.rfind("&")]
+    return f"{kept}…"
+
+
+def _plain(text: str, limit: int) -> Block:
+    return {"type": "plain_text", "text": _cut(text, limit), "emoji": False}
+
+
+def _header(text: str) -> Block:
+    return {"type": "header", "text": _plain(text, _HEADER)}
+
+
+def _button(label: str, action: str, **more: str) -> Block:
+    return {"type": "button", "text": _plain(label, 75), "action_id": action, **more}

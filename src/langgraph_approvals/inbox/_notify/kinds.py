@@ -1,0 +1,38 @@
+"""Which notifications an append gives rise to."""
+
+from collections.abc import Iterator, Sequence
+
+from ..._rules.state import CallState, Event, RequestState
+
+WEBHOOK_KINDS = ("requested", "decided", "escalated", "expired", "finished")
+CHANGED = "changed"
+"""For a receiver that shows the request as it stands, whatever happened to it."""
+
+_ENDINGS = frozenset(
+    {"succeeded", "failed", "unknown", "refused", "expired", "cancelled", "released", "settled"}
+)
+
+
+def is_for_people(request: RequestState) -> bool:
+    """False for an automatic approval, and for a call that was refused before anyone was asked."""
+    refused_early = request.ended is not None and request.ended.get("stage") == "before"
+    return request.mode not in ("automatic", "once") and not refused_early
+
+
+def news(call: CallState, new: Sequence[Event]) -> Iterator[tuple[int, str, str]]:
+    """(index in `new`, kind, request id) for each notification. `call` includes `new`."""
+    last = {event["request_id"]: index for index, event in enumerate(new)}
+    for index, event in enumerate(new):
+        request, happened = call.find(event["request_id"]), event["type"]
+        if request is None or not is_for_people(request):
+            continue
+        if happened in ("requested", "reopened") and request.status == "pending":
+            yield index, "requested", request.id
+        if happened in ("decided", "escalated", "expired"):
+            yield index, happened, request.id
+        turned_down = happened == "decided" and event["decision"]["type"] in ("reject", "respond")
+        if happened in _ENDINGS or turned_down:
+            yield index, "finished", request.id
+        # A quick effect would otherwise cost two updates of a rate-limited message.
+        if index == last[request.id] and happened not in ("started", "paused"):
+            yield index, CHANGED, request.id

@@ -1,0 +1,63 @@
+"""What webhooks and Slack have in common."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .._store.writing import Store
+    from .outbox import Notification
+
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+
+
+class Undelivered(Exception):
+    """An attempt failed. The message is stored and logged, so it holds no address or secret.
+
+    Attributes:
+        unreachable: No answer came, so the next notification would fare no better.
+        retry_after: Seconds for which the receiver asked to be left alone.
+        final: Another attempt is no use.
+    """
+
+    def __init__(
+        self,
+        why: str,
+        *,
+        unreachable: bool = False,
+        retry_after: float | None = None,
+        final: bool = False,
+    ) -> None:
+        super().__init__(why)
+        self.unreachable = unreachable
+        self.retry_after = retry_after
+        self.final = final
+
+
+class Receiver(ABC):
+    def __init__(self, name: str, kinds: Collection[str]) -> None:
+        if not isinstance(name, str) or not NAME.fullmatch(name):
+            raise ValueError(
+                "A receiver's name is 1 to 64 letters, digits, dots, dashes or underscores, such "
+                "as 'tickets'."
+            )
+        self.name = name
+        self._kinds = frozenset(kinds)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r}>"
+
+    @abstractmethod
+    def _deliver(self, store: "Store", notification: "Notification") -> None:
+        """Make one attempt. Raises Undelivered."""
+
+
+def require(what: str, extra: str, *packages: str) -> None:
+    if missing := [name for name in packages if not find_spec(name.replace("-", "_"))]:
+        raise ImportError(
+            f"{what} needs the `{extra}` extra of langgraph-approvals, which brings "
+            f"{' and '.join(packages)}. Install the extra, or those packages (missing here: "
+            f"{', '.join(missing)})."
+        )

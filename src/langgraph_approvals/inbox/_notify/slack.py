@@ -1,0 +1,192 @@
+"""Slack: one message for each request, kept up to date, and the presses of its buttons."""
+
+import logging
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+from sqlalchemy import delete, insert, select
+
+from ..._flow import drive, user_code
+from ..._rules.errors import ApprovalError
+from ..._rules.state import RequestState
+from .. import _deciding, _reviewers
+from .._errors import InboxUnavailable
+from .._reviewers import Reviewer
+from .._store import reading
+from .._store.writing import Store
+from . import blocks
+from .kinds import CHANGED
+from .outbox import Notification
+from .receiver import Receiver, Undelivered, require
+from .tables import messages
+
+logger = logging.getLogger("langgraph_approvals")
+
+USER_ID = re.compile("[UW][A-Z0-9]{1,30}")
+_TOO_MUCH = ("msg_blocks_too_long", "msg_too_long", "invalid_blocks")
+_NO_MARKUP: dict[str, Any] = {"parse": "none", "link_names": False}
+
+
+class Slack(Receiver):
+    """A channel that gets a message with buttons for each request. Needs the `slack` extra.
+
+    Args:
+        token: The app's bot token, with the `chat:write` scope.
+        signing_secret: The app's signing secret.
+        channel: The channel's id. Everybody in it can read the arguments.
+        page_url: Where reviewers reach the pages, with any prefix. Slack's interactivity URL
+            is this and `/slack/actions`.
+        reviewers: Who may press the buttons. It maps Slack's member ids to the names given to
+            `approvals reviewers add`. Or a callable, sync or async, that takes a member id and
+            returns such a name, a `Reviewer`, or `None`.
+        name: What the inbox calls this receiver.
+        api_url: The address of Slack's Web API.
+    """
+
+    def __init__(
+        self,
+        *,
+        token: str,
+        signing_secret: str,
+        channel: str,
+        page_url: str,
+        reviewers: Mapping[str, str] | Callable[[str], Any],
+        name: str = "slack",
+        api_url: str = "https://slack.com/api/",
+    ) -> None:
+        require("Slack", "slack", "slack-sdk", "httpx")
+        from slack_sdk.signature import SignatureVerifier
+
+        from .slack_client import Client
+        from .transport import checked_url
+
+        super().__init__(name, [CHANGED])
+        checked_url(api_url, "api_url")
+        page = checked_url(page_url, "page_url")
+        if page.userinfo or page.query or page.fragment:
+            raise ValueError("page_url is shown in Slack: give it no password, query or fragment.")
+        self._page_url = str(page).rstrip("/")
+        self._channel = _word(channel, "channel")
+        self._client = Client(_word(token, "token"), base_url=api_url)
+        self._verifier = SignatureVerifier(_word(signing_secret, "signing_secret"))
+        self._find = reviewers if callable(reviewers) else _members(reviewers).get
+
+    def _deliver(self, store: Store, notification: Notification) -> None:
+        from .slack_client import SlackSaidNo
+
+        m = messages.c
+        its = (m.receiver == self.name, m.request_id == notification.request_id)
+        with store.database.connect() as connection:
+            call = reading.call_of(connection, notification.request_id)
+            posted = connection.execute(select(m.channel, m.ts).where(*its)).first()
+        request = call.request(notification.request_id)
+        if posted:
+            try:
+                self._send(self._client.chat_update, request, channel=posted.channel, ts=posted.ts)
+                is_kept = not _is_over(request)
+            except SlackSaidNo as no:
+                if no.code != "message_not_found":  # somebody has deleted it
+                    raise
+                is_kept = False
+            if is_kept:
+                return
+            with store.database.connect() as connection:
+                connection.execute(delete(messages).where(*its))
+        if request.status == "pending":
+            quiet = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+            new = self._send(self._client.chat_postMessage, request, channel=self._channel, **quiet)
+            row = {"receiver": self.name, "request_id": request.id, "call_id": call.id}
+            with store.database.connect() as connection:
+                where = {"channel": str(new["channel"]), "ts": str(new["ts"])}
+                connection.execute(insert(messages).values(**row, **where))
+
+    def _send(self, method: Callable[..., Any], request: RequestState, **more: Any) -> Any:
+        from .slack_client import SlackSaidNo
+
+        page = f"{self._page_url}/requests/{request.id}"
+        try:
+            return method(**blocks.message(request, self.name, page), **_NO_MARKUP, **more)
+        except SlackSaidNo as no:
+            if no.code not in _TOO_MUCH:
+                raise
+            brief = blocks.message(request, self.name, page, brief=True)
+            return method(**brief, **_NO_MARKUP, **more)
+
+    def _has_signed(self, body: bytes, timestamp: str, signature: str) -> bool:
+        """Whether this app's secret signed the body, within five minutes of now."""
+        try:
+            return self._verifier.is_valid(body, timestamp, signature)
+        except (ValueError, TypeError, OverflowError):
+            return False
+
+    def _press(self, store: Store, user: str, action: str, request_id: str) -> None:
+        """Record a press of a button. If it does not count, tell that member alone."""
+        try:
+            refusal = self._decide(store, user, action, request_id)
+        except InboxUnavailable as error:
+            logger.warning("%s", error)
+            refusal = "The inbox cannot be reached right now. Press the button again later."
+        except ApprovalError as error:
+            refusal = str(error)
+        except ValidationError:
+            refusal = "This request does not take that decision from Slack. Open it to decide."
+        except Exception as error:
+            logger.error("A decision from Slack ended in %s.", type(error).__name__)
+            refusal = "Something went wrong. Open the request to decide."
+        if refusal is None:
+            return
+        try:
+            self._client.chat_postEphemeral(
+                channel=self._channel,
+                user=user,
+                text="Your decision did not count.",
+                blocks=[blocks.section(refusal)],
+                **_NO_MARKUP,
+            )
+        except Undelivered as error:
+            logger.warning("Slack member %s was not told that a decision failed: %s", user, error)
+
+    def _decide(self, store: Store, user: str, action: str, request_id: str) -> str | None:
+        found = drive(user_code(self._find, user))
+        reviewer = _reviewers.by_name(store, found) if isinstance(found, str) else found
+        if not isinstance(reviewer, Reviewer):
+            why = "is no longer a reviewer" if isinstance(found, str) else "belongs to no reviewer"
+            return (
+                f"Your Slack account ({user}) {why}, so nothing was decided. Ask whoever runs "
+                "the inbox."
+            )
+        with store.database.connect() as connection:
+            request = reading.call_of(connection, request_id).request(request_id)
+        approves = action == blocks.APPROVE
+        needs_page = request.status == "pending" and (approves or request.mode == "outcome")
+        if needs_page and (why_not := blocks.obstacle(request)):
+            return why_not
+        decision = "approve" if approves else "reject"
+        _deciding.decide(store, request_id, decision, reviewer.name, reviewer.roles)
+        return None
+
+
+def _is_over(request: RequestState) -> bool:
+    if request.status in ("failed", "unknown"):
+        return request.settled is not None
+    return not request.is_open and request.status != "running"
+
+
+def _word(value: object, what: str) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"\S+", value.strip()):
+        raise ValueError(f"Slack's {what} must be text without spaces, and not empty.")
+    return value.strip()
+
+
+def _members(given: object) -> dict[str, str]:
+    if not isinstance(given, Mapping) or not all(
+        isinstance(member, str) and USER_ID.fullmatch(member) and isinstance(name, str)
+        for member, name in given.items()
+    ):
+        raise ValueError(
+            "reviewers maps Slack's member ids, not handles, to reviewers' names: "
+            "{'U024BE7LH': 'ana'}."
+        )
+    return dict(given)

@@ -1,0 +1,108 @@
+"""Webhooks, signed as the Standard Webhooks specification says."""
+
+import base64
+import json
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import bindparam
+
+from ... import _clock
+from ..._rules.values import portable
+from .._store import reading
+from .._store.reading import StoredCall
+from .._store.tables import calls, events
+from .._store.writing import Store
+from .kinds import WEBHOOK_KINDS
+from .outbox import Notification
+from .receiver import Receiver, require
+
+_MIN_SECRET_BYTES = 24
+_UP_TO = reading.calls_where(calls.c.id == bindparam("id"), events.c.seq <= bindparam("seq"))
+
+
+class Webhook(Receiver):
+    """An address that gets a signed POST for each notification. Needs the `server` extra.
+
+    Args:
+        url: Where to post. Redirects are not followed.
+        secret: `whsec_` and at least 24 random bytes in base64. Give several to sign with each
+            while you replace one.
+        name: What the inbox calls this receiver. Keep it when the URL or the secret changes.
+        events: Which of `requested`, `decided`, `escalated`, `expired` and `finished` to send.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        secret: str | Collection[str],
+        name: str = "webhook",
+        events: Collection[str] = WEBHOOK_KINDS,
+    ) -> None:
+        require("Webhook", "server", "httpx", "standardwebhooks")
+        from standardwebhooks.webhooks import Webhook as Signer
+
+        from .transport import checked_url
+
+        kinds = {events} if isinstance(events, str) else set(events)
+        if not kinds or not kinds.issubset(WEBHOOK_KINDS):
+            raise ValueError(f"events must be some of: {', '.join(WEBHOOK_KINDS)}.")
+        super().__init__(name, kinds)
+        self._url = checked_url(url, "A webhook's url")
+        several = isinstance(secret, Collection) and not isinstance(secret, str) and secret
+        self._signers = [Signer(_key(each)) for each in (secret if several else [secret])]
+
+    def _deliver(self, store: Store, notification: Notification) -> None:
+        from .transport import post
+
+        with store.database.connect() as connection:
+            found = reading.load(connection, _UP_TO, id=notification.call_id, seq=notification.seq)
+        content = portable(_payload(found[notification.call_id], notification))
+        body, now = json.dumps(content, separators=(",", ":")), _clock.now()
+        signatures = (signer.sign(notification.id, now, body) for signer in self._signers)
+        headers = {
+            "webhook-id": notification.id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": " ".join(signatures),
+        }
+        post(self._url, headers, body.encode())
+
+
+def _key(secret: object) -> bytes:
+    key = b""
+    if isinstance(secret, str):
+        text = secret.strip().removeprefix("whsec_").rstrip("=")
+        try:
+            key = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+        except ValueError:
+            key = b""
+    if len(key) < _MIN_SECRET_BYTES:
+        raise ValueError(
+            f"A webhook's secret is `whsec_` and at least {_MIN_SECRET_BYTES} random bytes in "
+            "base64. Make one with: echo whsec_$(openssl rand -base64 32)"
+        )
+    return key
+
+
+def _payload(call: StoredCall, notification: Notification) -> dict[str, Any]:
+    """The request as it stood at the event, so that every attempt sends the same."""
+    state, request = call.request(notification.request_id), call.public(notification.request_id)
+    copied = (
+        "id", "graph", "thread_id", "tool_call_id", "name", "mode", "status", "description",
+        "args", "parsed_args", "details", "allowed_decisions", "problem", "replaces",
+        "requested_by", "votes",
+    )  # fmt: skip
+    ended, settled = state.ended or {}, state.settled
+    data = {name: getattr(request, name) for name in copied} | {
+        "created_at": state.asked["at"],
+        "expires_at": state.asked.get("expires_at"),
+        "policy": state.asked.get("policy"),
+        "decision": state.decision or None,
+        "decided_by": (state.decided or {}).get("by"),
+        "replaced_by": ended.get("replaced_by"),
+        "reason": ended.get("error") or ended.get("message") or ended.get("reason"),
+        "settled": settled and {key: settled.get(key) for key in ("happened", "by", "note")},
+    }
+    at = call.state.events[-1]["at"]
+    return {"type": f"approval.{notification.kind}", "timestamp": at, "data": data}

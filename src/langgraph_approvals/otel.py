@@ -1,0 +1,98 @@
+"""OpenTelemetry spans for requests, decisions and effects. Needs the `otel` extra."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langgraph.errors import GraphInterrupt, ParentCommand
+
+from . import _observing
+from ._rules.state import CallState, Event, RequestState
+from ._rules.text import clipped, visible
+
+try:
+    from opentelemetry import context, trace
+except ImportError as error:
+    raise ImportError(
+        "langgraph_approvals.otel needs the `otel` extra of langgraph-approvals, which brings "
+        "opentelemetry-api. Install the extra, or that package."
+    ) from error
+
+__all__ = ["instrument", "uninstrument"]
+
+
+def instrument(tracer_provider: trace.TracerProvider | None = None) -> None:
+    """Emit spans from now on, for every gate and inbox in this process.
+
+    The spans are `approval.request`, `approval.decision` and `approval.effect`. They hold no
+    arguments, results, messages or reviewers' names.
+
+    Args:
+        tracer_provider: The default is OpenTelemetry's global one.
+    """
+    tracer = trace.get_tracer("langgraph_approvals", tracer_provider=tracer_provider)
+    _observing.observer = _Spans(tracer)
+
+
+def uninstrument() -> None:
+    """Emit no more spans."""
+    _observing.observer = None
+
+
+class _Spans:
+    def __init__(self, tracer: trace.Tracer) -> None:
+        self._tracer = tracer
+
+    def recorded(self, call: CallState, events: Sequence[Event]) -> None:
+        for event in events:
+            kind, request = event["type"], call.find(event["request_id"])
+            if request is None:
+                continue
+            if kind == "requested":
+                self._start("request", request, status=request.status).end()
+            elif kind in ("voted", "decided", "expired") and not event.get("automatic"):
+                waited = datetime.fromisoformat(event["at"]) - request.created_at
+                self._start(
+                    "decision",
+                    request,
+                    decision=event["decision"]["type"] if "decision" in event else kind,
+                    final=kind != "voted",
+                    waited_seconds=waited.total_seconds(),
+                ).end()
+
+    def effect(self, request: RequestState) -> Callable[[Any], None]:
+        span = self._start("effect", request)
+        token = context.attach(trace.set_span_in_context(span))
+
+        def ended(result: Any) -> None:
+            context.detach(token)
+            status = _status(result)
+            span.set_attribute("approval.status", status)
+            if status in ("failed", "unknown"):
+                # Only the type: an error's message may repeat the arguments.
+                raised = isinstance(result, BaseException)
+                span.set_attribute("error.type", type(result).__name__ if raised else "tool_error")
+                span.set_status(trace.StatusCode.ERROR)
+            span.end()
+
+        return ended
+
+    def _start(self, what: str, request: RequestState, **more: str | float) -> trace.Span:
+        facts: dict[str, str | float] = {
+            "request_id": request.id,
+            "tool": visible(request.name),
+            "thread_id": visible(clipped(request.asked["thread_id"], 200)),
+            "mode": request.mode,
+            **more,
+        }
+        attributes = {f"approval.{name}": value for name, value in facts.items()}
+        return self._tracer.start_span(f"approval.{what}", attributes=attributes)
+
+
+def _status(result: Any) -> str:
+    if isinstance(result, GraphInterrupt):
+        return "paused"
+    if isinstance(result, BaseException) and not isinstance(result, ParentCommand):
+        return "failed" if isinstance(result, Exception) else "unknown"
+    return "failed" if isinstance(result, ToolMessage) and result.status == "error" else "succeeded"
