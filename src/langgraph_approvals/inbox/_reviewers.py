@@ -21,6 +21,7 @@ from ._store.columns import fingerprint
 from ._store.reviewer_tables import keys, reviewers, sessions
 from ._store.writing import Store
 
+SIGN_IN_PATH = "/sign-in"
 SESSION_LIFE = timedelta(hours=12)
 LINK_LIFE = timedelta(minutes=15)
 
@@ -104,6 +105,10 @@ def new_link(store: Store, name: str, life: timedelta = LINK_LIFE) -> str:
     """The secret of a sign-in link, which works once."""
     with store.database.transaction() as connection:
         return _issue(connection, "link", _named(connection, name).token_hash, life)
+
+
+def sign_in_link(base_url: str, secret: str) -> str:
+    return f"{base_url.rstrip('/')}{SIGN_IN_PATH}#token={secret}"
 
 
 def start_session(store: Store, secret: str) -> tuple[Reviewer, str] | None:

@@ -24,11 +24,12 @@ from .. import _clock
 from .._rules.values import dumps
 from ..inbox import _reviewers
 from ..inbox._reviewers import SESSION_LIFE
+from ..inbox._reviewers import SIGN_IN_PATH as SIGN_IN_PATH
 from ..inbox._reviewers import Reviewer as Reviewer
+from ..inbox._reviewers import sign_in_link as sign_in_link
 from ._problems import Problem
 from ._site import Authenticate, prefix, site_of
 
-SIGN_IN_PATH = "/sign-in"
 CSRF_FIELD = "csrf"
 CSRF_HEADER = "X-CSRF-Token"
 _READS = ("GET", "HEAD")
@@ -124,10 +125,6 @@ def sign_out(request: Request, response: Response) -> None:
     if session := request.cookies.get(site.cookie_name):
         _reviewers.end_session(site.inbox._store, session)
     response.delete_cookie(site.cookie_name, **_cookie(request))
-
-
-def sign_in_link(base_url: str, secret: str) -> str:
-    return f"{base_url.rstrip('/')}{SIGN_IN_PATH}#token={secret}"
 
 
 def check_origin(request: Request) -> None:

@@ -1,0 +1,105 @@
+"""`reviewers`: who may sign in to the server."""
+
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+import click
+
+from .. import _clock
+from .._rules.errors import ApprovalError
+from ..inbox import Inbox, InboxUnavailable, _reviewers
+from .output import console, moment, print_json, say, table
+from .session import Session
+
+DEFAULT_PORT = 8000
+
+
+@click.group()
+def reviewers() -> None:
+    """Say who may use the server's pages and API."""
+
+
+@reviewers.command()
+@click.argument("name")
+@click.option("--role", "roles", multiple=True, metavar="ROLE", help="It may be repeated.")
+@click.pass_obj
+def add(session: Session, name: str, roles: tuple[str, ...]) -> None:
+    """Add a reviewer, and print their token. Only its hash is stored."""
+    token = _reviewers.add(open_or_make(session)._store, name, roles)
+    held = sorted(set(roles))
+    if session.json:
+        return print_json({"name": name, "roles": held, "token": token})
+    say(
+        f"Added {name} with {'the roles ' + ', '.join(held) if held else 'no role'}. This token "
+        "signs in to the pages, and is the API's bearer token. It is not shown again.",
+        stderr=True,
+    )
+    click.echo(token)
+
+
+@reviewers.command("list")
+@click.pass_obj
+def list_reviewers(session: Session) -> None:
+    """List the reviewers and their roles."""
+    found = _reviewers.listed(session.inbox._store)
+    if session.json:
+        print_json([{"name": who.name, "roles": who.roles, "added_at": at} for who, at in found])
+    elif found:
+        rows = [(who.name, ", ".join(who.roles) or "-", moment(at)) for who, at in found]
+        console().print(table(("Name", "Roles", "Added"), rows))
+    else:
+        say("There is no reviewer. `approvals reviewers add NAME` adds one.")
+
+
+@reviewers.command()
+@click.argument("name")
+@click.pass_obj
+def revoke(session: Session, name: str) -> None:
+    """End a reviewer's token, links and sessions. Their votes and decisions stand."""
+    gone = _reviewers.revoke(session.inbox._store, name)
+    if session.json:
+        print_json({"name": gone.name, "revoked": True})
+    else:
+        say(f"Revoked {gone.name}. Their token, links and sessions no longer work.")
+
+
+@reviewers.command()
+@click.argument("name")
+@click.option(
+    "--url",
+    default=f"http://127.0.0.1:{DEFAULT_PORT}",
+    show_default=True,
+    metavar="URL",
+    help="Where browsers reach the pages.",
+)
+@click.option(
+    "--minutes",
+    type=click.IntRange(1, 7 * 24 * 60),
+    default=_reviewers.LINK_LIFE // timedelta(minutes=1),
+    show_default=True,
+    help="How long the link works.",
+)
+@click.pass_obj
+def link(session: Session, name: str, url: str, minutes: int) -> None:
+    """Print a link that signs a reviewer in, once."""
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.netloc or set(url) & set("?#"):
+        raise click.UsageError("--url must look like https://example.com/approvals.")
+    life = timedelta(minutes=minutes)
+    made = _reviewers.sign_in_link(url, _reviewers.new_link(session.inbox._store, name, life))
+    if session.json:
+        print_json({"link": made, "expires_at": _clock.now() + life})
+    else:
+        say(made)
+
+
+def open_or_make(session: Session) -> Inbox:
+    """For the commands that may come before the application's first start."""
+    try:
+        return session.inbox
+    except InboxUnavailable:
+        raise
+    except ApprovalError:
+        session._inbox = Inbox(session.url)  # for any cause but a missing inbox, it raises again
+    say(f"Made a new, empty inbox at {session.inbox._store.database}.", stderr=True)
+    return session.inbox
