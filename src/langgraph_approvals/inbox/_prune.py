@@ -7,13 +7,19 @@ from sqlalchemy import ColumnElement, exists, func, or_, select, update
 from .. import _clock
 from .._rules.decisions import MAX_NAME
 from ._audit import checksum
+from ._notify import outbox
 from ._store.tables import calls, events, requests, wakes
 from ._store.writing import Store
 from ._streaming import Progress
 
 _BATCH = 200  # calls in one transaction, during which every other writer waits
 c, e, r = calls.c, events.c, requests.c
-_HAS_CONTENTS = e.content.is_not(None)
+# A replayed `request_approval` hands its node the reviewer's data again. Without it, the node would
+# go on with the schema's defaults.
+_RELEASED_DATA = (e.type == "decided") & exists().where(
+    r.id == e.request_id, r.mode == "node", r.status == "approved"
+).correlate(events)
+_HAS_CONTENTS = e.content.is_not(None) & ~_RELEASED_DATA
 
 
 def prune(
@@ -91,6 +97,7 @@ def _empty(store: Store, candidates: list[str], before: datetime, by: str | None
         emptied = update(events).where(e.call_id.in_(ids), _HAS_CONTENTS).values(content=None)
         hashes = [*execute(emptied.returning(e.hash)).scalars()]
         execute(update(calls).where(c.id.in_(ids)).values(pruned=True))
+        outbox.prune(writer.connection, ids)
         unlisted = update(requests).where(*_requests_of(ids))
         count: int = execute(unlisted.values(search=None, changed=writer.change)).rowcount
         writer.note(

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import Connection, Select, bindparam, delete, insert, or_, select, tuple_, update
+from sqlalchemy import Connection, bindparam, delete, insert, or_, select, tuple_, update
 
 from ... import _clock
 from .._store.writing import Appended, Store, Writer
@@ -15,6 +15,7 @@ WAITS = (1, 5, 30, 120, 600, 1800, 3600, 7200, 14_400, 28_800, 28_800)
 """Seconds between attempts: about a day in all."""
 
 _LEASE = timedelta(minutes=2)  # well over the longest attempt
+_ABANDONED = timedelta(days=7)
 
 o, _other = outbox.c, outbox.alias("other").c
 _RECEIVERS = select(receivers.c.name, receivers.c.kinds)
@@ -133,7 +134,10 @@ def failed(
     return due is None
 
 
-def prune(connection: Connection, call_ids: Collection[str] | Select[tuple[str]]) -> None:
-    """Drop what is left of these calls, whose contents are gone."""
-    for table in (outbox, messages):
-        connection.execute(delete(table).where(table.c.call_id.in_(call_ids)))
+def prune(connection: Connection, call_ids: Collection[str]) -> None:
+    """Drop these calls' dead letters, and what no worker is taking. The rest is still sent."""
+    given_up = or_(o.due_at.is_(None), o.due_at < _clock.now() - _ABANDONED)
+    connection.execute(delete(outbox).where(o.call_id.in_(call_ids), given_up))
+    theirs, m = o.call_id.in_(call_ids), messages.c
+    needed = m.call_id.in_(select(o.call_id).where(theirs))
+    connection.execute(delete(messages).where(m.call_id.in_(call_ids), ~needed))

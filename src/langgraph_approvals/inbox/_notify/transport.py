@@ -32,7 +32,8 @@ def checked_url(given: object, what: str) -> httpx.URL:
         url = httpx.URL(given) if isinstance(given, str) else None
     except (httpx.InvalidURL, ValueError):
         url = None
-    if url is None or url.scheme not in ("http", "https") or not url.host:
+    has_host = url is not None and url.host and "%" not in url.host and (url.port or 0) < 2**16
+    if url is None or url.scheme not in ("http", "https") or not has_host:
         raise ValueError(f"{what} must be a whole URL that starts with https:// or http://.")
     return url
 
