@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import traceback
+from contextlib import redirect_stdout
 from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
@@ -42,7 +43,8 @@ def worker(session: Session, target: str, concurrency: int, attempts: int, once:
 
     On SIGTERM or Ctrl-C, the threads in hand are finished first.
     """
-    with load_inbox(target) as inbox:
+    # What the application prints must not end up in the JSON.
+    with redirect_stdout(sys.stderr if session.json else sys.stdout), load_inbox(target) as inbox:
         database = inbox._store.database
         if session.db is not None and session.inbox._store.identity != inbox._store.identity:
             raise click.ClickException(
