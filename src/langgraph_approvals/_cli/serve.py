@@ -103,6 +103,8 @@ def _advice(
         yield "  approvals reviewers add NAME" + (
             f" --db {shlex.quote(str(database))}" if named else ""
         )
+        if named and (database.url.password or database.url.query):
+            yield "That URL leaves out the password and any options: put them back."
 
 
 def need_server_extra() -> None:
@@ -193,6 +195,7 @@ def _working(inbox: Inbox, on_end: Any) -> Iterator[None]:
         yield
     finally:
         worker.stop()
+        logger.info("Stopping, once the worker has finished the threads in hand.")
         thread.join()
     if failed.is_set():
         raise click.ClickException("The worker failed, so the server stopped. See the log above.")
