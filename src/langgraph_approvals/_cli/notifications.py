@@ -44,7 +44,7 @@ def list_letters(session: Session, receiver: str | None, limit: int) -> None:
         (
             each.receiver,
             f"{each.waiting:,}",
-            span(each.oldest and now - each.oldest),
+            span(now - each.oldest if each.oldest else None),
             f"{each.dead:,}",
         )
         for each in backlogs

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, case, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, case, delete, exists, func, select, update
 
 from ... import _clock
 from ..._rules.errors import ApprovalError
@@ -14,6 +14,7 @@ from .receiver import NAME
 from .tables import messages, outbox, receivers
 
 o = outbox.c
+_LATE = timedelta(minutes=15)
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,14 @@ def backlogs(store: Store) -> list[Backlog]:
     query = query.outerjoin_from(receivers, outbox, o.receiver == name).group_by(name)
     with store.database.connect() as connection:
         return [Backlog(*row) for row in connection.execute(query.order_by(name)).all()]
+
+
+def in_trouble(connection: Connection) -> list[str]:
+    """The receivers with dead letters, or with notifications that are well past due."""
+    name = receivers.c.name
+    dead = exists().where(o.receiver == name, o.due_at.is_(None))
+    late = exists().where(o.receiver == name, o.due_at < _clock.now() - _LATE)
+    return list(connection.scalars(select(name).where(dead | late)))
 
 
 def retry(

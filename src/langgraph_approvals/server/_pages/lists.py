@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from ..._rules.state import STATUSES
 from ..._rules.text import visible
+from ...inbox._notify import letters
 from ...inbox._store import queries
 from ...inbox._store.tables import requests
 from .._problems import StrictJSON
@@ -72,9 +73,21 @@ def live(page: Visit) -> Response:
 def attention(page: Visit) -> Response:
     with page.connect() as connection:
         found = queries.needs_attention(connection, limit=PAGE_SIZE + 1, after=_after(page))
+        troubled = letters.in_trouble(connection)
     kinds = {each.request.id: each.kind for each in found}
     stories = [page.story(each.request) for each in found]
-    return page.render("attention", kinds=kinds, **_paged(page, stories))
+    receivers = [
+        (each, letters.dead_letters(page.inbox._store, receiver=each.receiver, limit=5))
+        for each in (letters.backlogs(page.inbox._store) if troubled else ())
+        if each.receiver in troubled
+    ]
+    return page.render("attention", kinds=kinds, receivers=receivers, **_paged(page, stories))
+
+
+@router.post("/notifications/{receiver}/retry")
+def send_again(page: Visit, receiver: str) -> Response:
+    letters.retry(page.inbox._store, receiver=receiver, by=page.reviewer.name)
+    return page.redirect("/attention")
 
 
 @router.get("/history")

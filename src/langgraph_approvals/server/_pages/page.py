@@ -16,6 +16,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from ... import _clock
 from ..._rules.request import ApprovalRequest
 from ..._rules.values import digest
+from ...inbox._notify import letters
 from ...inbox._store import queries
 from .._auth import PageReviewer, csrf_token, known_reviewer
 from .._site import prefix, site_of
@@ -91,7 +92,7 @@ class Page:
         """The counts and emergency stops that every page shows."""
         counts = {
             "queue": lookups.count_waiting(connection, self.reviewer.roles),
-            "attention": lookups.count_attention(connection),
+            "attention": lookups.count_attention(connection) + len(letters.in_trouble(connection)),
         }
         stops, most = queries.active_stops(connection), lookups.MAX_COUNT
         return {

@@ -1,0 +1,357 @@
+import hmac
+import html
+import json
+import socket
+import threading
+import time
+from datetime import timedelta
+from urllib.parse import urlencode
+
+import httpx
+import pytest
+import uvicorn
+from pydantic import BaseModel
+from slack_sdk.models.blocks import Block
+from sqlalchemy import select
+from starlette.testclient import TestClient
+from support.harness import call, edit
+
+from langgraph_approvals import Policy
+from langgraph_approvals.inbox import Slack, _reviewers
+from langgraph_approvals.inbox._notify import letters, tables
+from langgraph_approvals.server import Reviewer, create_app
+
+TOKEN, SIGNING, PAGES = "xoxb-hush", "signing-hush", "https://approvals.invalid/ops"
+APPROVE, REJECT, OPEN = "Approve", "Reject", "Open the request"
+pytestmark = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
+
+
+def objects(value):
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from objects(item)
+
+
+def words(message):
+    texts = [each["text"] for each in objects(message["blocks"]) if each["type"] == "plain_text"]
+    return html.unescape("\n".join(texts))
+
+
+def buttons(message):
+    return {each["text"]["text"]: each for each in message["blocks"][-1]["elements"]}
+
+
+class Workspace:
+    """Slack's three methods, with its limits."""
+
+    def __init__(self):
+        self.messages, self.whispers, self.most = {}, [], 12_000
+
+    def __call__(self, post):
+        return 200, {}, json.dumps(self.reply(post)).encode()
+
+    def reply(self, post):
+        sent = post.json
+        assert post.headers["authorization"] == f"Bearer {TOKEN}"
+        for block in Block.parse_all(sent["blocks"]):
+            block.validate_json()
+        if len(json.dumps(sent["blocks"])) > self.most:
+            return {"ok": False, "error": "msg_blocks_too_long"}
+        if post.path == "/chat.postEphemeral":
+            self.whispers.append((sent["user"], words(sent)))
+            return {"ok": True}
+        if post.path == "/chat.update" and sent["ts"] not in self.messages:
+            return {"ok": False, "error": "message_not_found"}
+        ts = sent.get("ts") or f"{time.monotonic_ns()}.1"
+        self.messages[ts] = sent
+        return {"ok": True, "channel": "C1", "ts": ts}
+
+    @property
+    def only(self):
+        [message] = self.messages.values()
+        return message
+
+
+@pytest.fixture
+def slack(endpoint):
+    endpoint.answer = Workspace()
+    return endpoint.answer
+
+
+@pytest.fixture
+def settings(endpoint):
+    members = {"UANA": "ana", "UBO": "bo"}
+    secrets = {"token": TOKEN, "signing_secret": SIGNING, "api_url": endpoint.url}
+    return {**secrets, "channel": "C1", "page_url": PAGES, "reviewers": members}
+
+
+@pytest.fixture
+def receivers(slack, settings):
+    return [Slack(**settings)]
+
+
+@pytest.fixture
+def app(inbox):
+    _reviewers.add(inbox._store, "ana", ["finance"])
+    _reviewers.add(inbox._store, "bo")
+    return create_app(inbox)
+
+
+def signed(body, secret=SIGNING, age=0):
+    at = str(int(time.time()) - age)
+    digest = hmac.digest(secret.encode(), f"v0:{at}:".encode() + body, "sha256").hex()
+    headers = {"x-slack-request-timestamp": at, "x-slack-signature": f"v0={digest}"}
+    return {"content": body, "headers": headers}
+
+
+def pressed(button, user="UANA", **more):
+    payload = {"type": "block_actions", "user": {"id": user}, "actions": [button], **more}
+    return urlencode({"payload": json.dumps(payload)}).encode()
+
+
+@pytest.fixture
+def press(app, work):
+    def press(button, user="UANA", **more):
+        answer = TestClient(app).post("/slack/actions", **signed(pressed(button, user, **more)))
+        assert (answer.status_code, answer.content) == (200, b"")
+        work()
+
+    return press
+
+
+@pytest.fixture
+def ask(agent, shop, work):
+    def ask(order="A", **options):
+        thread = agent(shop.tool(**options))()
+        thread.ask(call(order, id="call"))
+        work()
+        return thread.pending()[0]
+
+    return ask
+
+
+def test_from_the_message_to_the_effect(inbox, inbox_url, ask, press, slack, shop, endpoints):
+    request, elsewhere = ask(details=lambda: {"paid": 25}), endpoints()
+    first = slack.only
+    assert 'order_id: "A"\namount: 10' in words(first)
+    assert "Details, from the application\npaid: 25" in words(first)
+    assert buttons(first)[OPEN]["url"] == f"{PAGES}/requests/{request.id}"
+    press(buttons(first)[OPEN])
+    assert shop.effects == []
+    press(buttons(first)[APPROVE], response_url=elsewhere.url)
+    assert (shop.effects, inbox.get(request.id).votes) == (["A"], ["ana"])
+    assert "Approved by ana" in words(slack.only)
+    assert "The effect succeeded." in words(slack.only)
+    assert list(buttons(slack.only)) == [OPEN]
+    press(buttons(first)[REJECT], "UBO", response_url=elsewhere.url)
+    [(user, told)] = slack.whispers
+    assert (user, "already approved by ana" in told, elsewhere.posts) == ("UBO", True, [])
+    with inbox._store.database.connect() as connection:
+        assert connection.execute(select(tables.messages)).all() == []
+
+
+def test_reject(inbox_url, ask, press, slack, shop):
+    ask()
+    press(buttons(slack.only)[REJECT], "UBO")
+    assert (shop.effects, "Rejected by bo" in words(slack.only)) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("user", "told"),
+    [("UEVE", "belongs to no reviewer"), ("UANA", "no longer a reviewer"), ("UBO", "finance")],
+)
+def test_who_may_not_decide_is_told(inbox, inbox_url, ask, press, slack, user, told):
+    request = ask(policy=Policy(["finance"]))
+    _reviewers.revoke(inbox._store, "ana")
+    press(buttons(slack.only)[APPROVE], user)
+    assert inbox.get(request.id).status == "pending"
+    assert [(to, told in text) for to, text in slack.whispers] == [(user, True)]
+
+
+def test_the_application_can_name_the_reviewer(inbox, inbox_url, settings, ask, press, slack, shop):
+    async def lookup(member):
+        return Reviewer("cy", ["finance"]) if member == "UCY" else None
+
+    inbox._courier.receivers[:] = [Slack(**{**settings, "reviewers": lookup})]
+    ask(policy=Policy(["finance"]))
+    press(buttons(slack.only)[APPROVE], "UCY")
+    assert (shop.effects, "Approved by cy" in words(slack.only)) == (["A"], True)
+
+
+def test_only_a_fresh_signature_counts(inbox, inbox_url, ask, app, slack):
+    request, client = ask(), TestClient(app)
+    body = pressed(buttons(slack.only)[APPROVE])
+    huge = {"x-slack-request-timestamp": "9" * 400, "x-slack-signature": "v0=1"}
+    for wrong in (
+        {"content": body},
+        {"content": body, "headers": huge},
+        signed(body, "other"),
+        signed(body, age=400),
+        signed(body, age=-4000),
+        {**signed(pressed({})), "content": body},
+        signed(b"\xff"),
+    ):
+        assert client.post("/slack/actions", **wrong).status_code == 401
+    for odd in (b"", b"payload=[]", b"payload={", pressed({}), pressed(5)):
+        assert client.post("/slack/actions", **signed(odd)).status_code == 400
+    assert inbox.get(request.id).status == "pending"
+
+
+def test_the_answer_does_not_wait_for_the_database(inbox, inbox_url, ask, app, slack, until):
+    request = ask()
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}/slack/actions"
+            with inbox._store.writing():
+                body = pressed(buttons(slack.only)[APPROVE])
+                assert httpx.post(url, **signed(body), timeout=60).status_code == 200
+                assert inbox.get(request.id).status == "pending"
+            until(lambda: inbox.get(request.id).status == "approved")
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def test_a_models_text_stays_text(inbox_url, ask, slack):
+    order = "<!channel> <https://x.invalid|ok> &lt; *b* \u202e\x1b\nApproved by bo"
+    ask(order, description=lambda order_id: order_id)
+    sent = slack.only
+    kinds = {each["type"] for each in objects(sent["blocks"]) if isinstance(each.get("text"), str)}
+    assert kinds == {"plain_text"}
+    assert not set("<>\u202e\x1b") & set(json.dumps(sent, ensure_ascii=False))
+    assert "&lt; *b* \\u202e\\u001b\\nApproved" in words(sent)
+    assert "\nApproved" not in words(sent)
+    assert sent["text"] == "Decision needed: refund"
+    assert not any(sent[name] for name in ("unfurl_links", "unfurl_media", "mrkdwn", "link_names"))
+
+
+class Ticket(BaseModel):
+    number: int
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"order": "x" * 3000},
+        {"order": "&" * 700},
+        {"order": "\U0001f600" * 751},
+        {"order": "\u200b" * 600},
+        {"details": lambda: {"note": "x" * 3000}},
+        {"response_schema": Ticket},
+    ],
+)
+def test_no_approve_for_what_slack_cannot_show_or_ask(inbox, inbox_url, ask, press, slack, options):
+    request = ask(**options)
+    assert list(buttons(slack.only)) == [REJECT, OPEN]
+    press({**buttons(slack.only)[REJECT], "action_id": "approvals_approve"})
+    assert inbox.get(request.id).status == "pending"
+    assert "Open the request" in slack.whispers[0][1]
+
+
+def test_long_arguments_that_fit_are_shown_whole(inbox_url, ask, slack):
+    ask("x" * 2900, description=lambda: "Refund")
+    assert f'"{"x" * 2900}"' in words(slack.only)
+    assert APPROVE in buttons(slack.only)
+
+
+def test_a_message_that_slack_finds_too_long_becomes_a_link(inbox_url, ask, slack):
+    slack.most = 2000
+    ask("x" * 2000)
+    assert list(buttons(slack.only)) == [REJECT, OPEN]
+
+
+def test_votes_are_shown(inbox_url, ask, press, slack, shop):
+    ask(policy=Policy(quorum=2))
+    for _ in range(2):
+        press(buttons(slack.only)[APPROVE])
+    assert (shop.effects, "1 of 2 approvals: ana." in words(slack.only)) == ([], True)
+    press(buttons(slack.only)[APPROVE], "UBO")
+    assert (shop.effects, "Approved by ana, bo" in words(slack.only)) == (["A"], True)
+
+
+def test_a_replacement_gets_its_own_message(inbox, inbox_url, ask, slack, work):
+    inbox.decide(ask(policy=Policy(quorum=2)).id, edit(order_id="A", amount=5), by="ana")
+    work()
+    old, new = slack.messages.values()
+    assert ("Replaced by" in words(old), list(buttons(old))) == (True, [OPEN])
+    assert ("amount: 5" in words(new), APPROVE in buttons(new)) == (True, True)
+
+
+def test_escalation_and_expiry_are_shown(inbox_url, ask, slack, work, later):
+    policy = Policy(["a"], escalate_after=timedelta(hours=1), escalate_to=["b"])
+    ask(policy=policy, expires_after=timedelta(hours=3))
+    later(hours=2)
+    work()
+    assert "Escalated. Waiting for a decision from a or b." in words(slack.only)
+    later(hours=2)
+    work()
+    assert ("Expired without" in words(slack.only), list(buttons(slack.only))) == (True, [OPEN])
+
+
+def test_an_unknown_outcome_is_settled_on_the_page(inbox, inbox_url, agent, shop, slack, work):
+    thread = agent(shop.tool())()
+    thread.ask(call("A"))
+    work()
+    shop.during = exit
+    with pytest.raises(SystemExit):
+        thread.answer("approve")
+    thread.invoke(None)
+    work()
+    effect, outcome = slack.messages.values()
+    assert "Nobody knows" in words(effect)
+    assert ("Did this happen?" in words(outcome), list(buttons(outcome))) == (True, [OPEN])
+    inbox.settle(thread.pending()[0].id, happened=True, by="ana")
+    work()
+    effect, outcome = slack.messages.values()
+    assert "ana found that it happened" in words(effect)
+    assert "Settled as done by ana" in words(outcome)
+
+
+def test_retry_after_holds_back_every_message(inbox_url, ask, endpoint, slack, work, later):
+    endpoint.answer = lambda post: (429, {"Retry-After": 900}, b"")
+    ask("A")
+    endpoint.answer = slack
+    ask("B")
+    later(seconds=600)
+    work()
+    assert len(endpoint.posts) == 1
+    later(seconds=301)
+    work()
+    assert len(slack.messages) == 2
+
+
+def test_a_deleted_message_is_posted_again(inbox, inbox_url, ask, slack, work):
+    request = ask(policy=Policy(quorum=2))
+    slack.messages.clear()
+    inbox.decide(request.id, "approve", by="ana")
+    work()
+    assert "1 of 2" in words(slack.only)
+
+
+def test_bad_answers_fail_without_the_token(inbox, inbox_url, ask, endpoint, endpoints, caplog):
+    elsewhere = endpoints()
+    for answer, why in (
+        ((302, {"location": elsewhere.url}, b""), "redirects are not followed"),
+        ((200, {}, b'{"ok":false,"error":"not_in_channel"}'), "not_in_channel"),
+        ((200, {}, b"<html>"), "not from Slack"),
+        ((200, {}, b" " * 2_000_000), "longer than"),
+    ):
+        endpoint.answer = lambda post, answer=answer: answer
+        ask()
+        assert why in caplog.text
+    assert (elsewhere.posts, letters.backlogs(inbox._store)[0].waiting) == ([], 4)
+    assert "hush" not in caplog.text + repr(inbox._courier.receivers)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"token": ""}, {"signing_secret": None}, {"reviewers": {"@ana": "ana"}}, {"page_url": "/x"}],
+)
+def test_bad_settings_are_named(inbox_url, settings, wrong):
+    with pytest.raises(ValueError, match=next(iter(wrong))):
+        Slack(**{**settings, **wrong})
