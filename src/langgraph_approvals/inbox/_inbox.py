@@ -26,6 +26,7 @@ from ._store.ledger import InboxAttachment
 from ._store.writing import Store
 from ._worker.graphs import Attached, LocalThread, Resumed, saver_loop
 from ._worker.loop import OwnLoop, Worker
+from ._worker.sweep import Sweep
 
 if TYPE_CHECKING:
     from langgraph_sdk.client import SyncLangGraphClient
@@ -79,6 +80,7 @@ class Inbox:
         self._graphs: dict[str, Attached] = {}
         self._local: dict[str, Graph] = {}
         self._own_loop = OwnLoop()
+        self._sweep = Sweep(self._store, self._graphs)
         self._courier = Courier(self._store)
         # Loops that a long-running worker runs in threads of their own, until the event is set.
         self._companions: list[Callable[[threading.Event], None]] = []

@@ -6,16 +6,20 @@ from typing import Self
 
 from sqlalchemy import bindparam, update
 
+from ... import _clock
 from ..._flow import Flow, blocking, running_loop
+from ..._gate.closing import REASON
 from ..._ledger.protocol import KeyHeld, Stream
+from ..._rules import voting
 from ..._rules.state import Event
 from . import reading
 from .columns import fingerprint
 from .reading import StoredCall
 from .tables import calls
-from .writing import Outdated, Store
+from .writing import Outdated, Store, Writer
 
 _BEAT = update(calls).where(calls.c.id == bindparam("call"))
+_HOLDER = reading.calls_where(*reading.OF_THREAD, calls.c.held_key == bindparam("key"))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,6 +79,8 @@ class InboxLedger:
             return None
         try:
             with self._store.writing() as writer:
+                if not version and "key" in events[0]:
+                    self._free_own_key(writer, events[0])
                 after = writer.append(stored, events)
         except Outdated:
             return None
@@ -84,7 +90,20 @@ class InboxLedger:
                 return None
             raise
         self._seen[call] = after
+        self._store.known_graphs.add(self._graph)
         return len(after.state.events)
+
+    def _free_own_key(self, writer: Writer, asked: Event) -> None:
+        """Cancel an open request with this key that the thread left behind at an earlier step."""
+        own = {"thread": fingerprint(self._thread_id), "graph_name": self._graph}
+        found = reading.load(writer.connection, _HOLDER, key=fingerprint(asked["key"]), **own)
+        for holder in found.values():
+            state = holder.state
+            if (
+                state.effect is None
+                and state.current.asked["checkpoint_id"] < asked["checkpoint_id"]
+            ):
+                writer.append(holder, voting.cancel(state, REASON, _clock.now()))
 
     def _beat(self, call: str, at: str) -> None:
         with self._store.database.connect() as connection:

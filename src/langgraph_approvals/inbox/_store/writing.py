@@ -61,6 +61,7 @@ class Store:
     Attributes:
         on_append: Called inside the transaction of every append to a call, as for an outbox.
         bells: Called after a commit of this process that gives a worker something to do.
+        known_graphs: The graphs for which this process has proved to have the right checkpointer.
     """
 
     def __init__(self, database: Database, audit_key: bytes | None) -> None:
@@ -69,6 +70,7 @@ class Store:
         self.key_id = chain.key_id(audit_key)
         self.on_append: list[Callable[[Writer, Appended], None]] = []
         self.bells: set[Callable[[], None]] = set()
+        self.known_graphs: set[str] = set()
         with database.connect() as connection:
             self.identity: str = connection.execute(select(head.c.identity)).scalar_one()
 

@@ -59,6 +59,10 @@ class Thread(Protocol):
 
     def look(self) -> View: ...
 
+    def end_of(self, token: str) -> View | None:
+        """The checkpoint at which a worker's resume took the graph to its end, if it did."""
+        ...
+
     def remembers(self, call: str) -> bool:
         """Whether the call was made here, and the thread has not been deleted since."""
         ...
@@ -85,7 +89,7 @@ class Attached:
             raise TypeError(f"`config` of attach() gave a {type(config).__name__}. Give a dict.")
         # Or whoever asked could approve a request that this run makes in place of theirs.
         requester = {"requested_by": request.requested_by} if request.requested_by else {}
-        own = {**requester, **config.get("configurable", {}), "thread_id": request.thread_id}
+        own = {**config.get("configurable", {}), **requester, "thread_id": request.thread_id}
         for name in ("checkpoint_id", "checkpoint_ns"):  # either would make the run a replay
             own.pop(name, None)
         metadata = {**config.get("metadata", {}), MARK: token}
@@ -149,6 +153,24 @@ class LocalThread:
             failed=any(task.error and task.result is None for task in tasks),
             at_breakpoint=any(stops == "*" or name in stops for name in snapshot.next),
         )
+
+    def end_of(self, token: str) -> View | None:
+        where, only = address(self._id), {MARK: token}
+
+        async def newest() -> list[StateSnapshot]:
+            return [
+                each async for each in self._graph.aget_state_history(where, filter=only, limit=1)
+            ]
+
+        try:
+            found = (
+                self.wait_for(newest())
+                if self._is_async
+                else list(self._graph.get_state_history(where, filter=only, limit=1))
+            )
+        except NotImplementedError:  # a checkpointer that keeps no history
+            return None
+        return View(values=found[0].values) if found and not found[0].tasks else None
 
     def remembers(self, call: str) -> bool:
         # The gate leaves a sign in the checkpointer, whatever the run's durability.

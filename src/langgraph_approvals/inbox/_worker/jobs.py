@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -28,9 +28,15 @@ _DUE = (
     .order_by(w.due_at)
     .limit(bindparam("most"))
 )
+# As a plain subquery, PostgreSQL may run it again for each row, and take more than the limit.
+_TAKEN = (
+    _DUE.with_for_update(skip_locked=True)
+    .cte("taken")
+    .prefix_with("MATERIALIZED", dialect="postgresql")
+)
 _CLAIM = (
     update(wakes)
-    .where(tuple_(w.graph, w.thread_key).in_(_DUE.with_for_update(skip_locked=True)))
+    .where(tuple_(w.graph, w.thread_key).in_(select(_TAKEN)))
     .returning(w.graph, w.thread_key, w.thread_id, w.owner, w.failures, w.forced, w.resume)
 )
 _MINE = (w.graph == bindparam("g"), w.thread_key == bindparam("t"), w.owner == bindparam("o"))
@@ -53,6 +59,8 @@ class Resume:
     checkpoint_id: str
     requests: list[str]
     is_async: bool
+    unreported: int = 0
+    """Tries in a row whose worker never came back to say how they went."""
 
 
 @dataclass
@@ -124,6 +132,7 @@ class Job:
             writer.connection.execute(_SERVED, {"call": call, "news": news})
 
     def _release(self, writer: Writer, due: datetime | None, **more: object) -> bool:
+        self.resume = self.resume and replace(self.resume, unreported=0)
         values = {"owner": None, "leased_until": None, "resume": self._resume_text(), **more}
         changed = writer.connection.execute(_SET, {**self._mine, **values, "due_at": due})
         return bool(changed.rowcount)
@@ -182,5 +191,8 @@ def _job(store: Store, *columns: Any) -> Job:
 def renew(store: Store, jobs: Collection[Job]) -> None:
     theirs = w.thread_key.in_({job.thread_key for job in jobs})
     owned = w.graph.in_({job.graph for job in jobs}), w.owner.in_({job.owner for job in jobs})
+    # Waiting for one row while it holds others could deadlock with a writer that wakes many.
+    free = select(w.graph, w.thread_key).where(theirs, *owned).with_for_update(skip_locked=True)
+    renewal = update(wakes).where(tuple_(w.graph, w.thread_key).in_(free))
     with store.database.connect() as connection:
-        connection.execute(update(wakes).where(theirs, *owned).values(leased_until=_lease()))
+        connection.execute(renewal.values(leased_until=_lease()))

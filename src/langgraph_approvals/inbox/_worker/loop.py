@@ -17,6 +17,7 @@ from ..._flow import running_loop
 from ..._rules.errors import ApprovalError
 from .._errors import InboxUnavailable
 from . import jobs
+from .graphs import GetLoop
 from .signals import listen
 from .visit import Visit
 
@@ -94,10 +95,14 @@ class Worker:
         get_loop = (lambda: loop) if loop else self._inbox._own_loop.get
         with ExitStack() as stack:
             if due_by is None:
-                stack.enter_context(self._companions())
+                stack.enter_context(self._companions(get_loop))
             else:
                 stack.enter_context(self._inbox._courier.single_pass())
             pool = stack.enter_context(ThreadPoolExecutor(self._concurrency, "approvals-resume"))
+            if due_by:
+                pool.submit(
+                    self._inbox._sweep.run, get_loop, due_by, lambda: self._stopping
+                ).result()
             try:
                 while not self._stopping and self._round(pool, get_loop, due_by):
                     self._sleep()
@@ -167,11 +172,12 @@ class Worker:
             self._bell.get(timeout=until_look if 0 < until_look < usual else usual)
 
     @contextmanager
-    def _companions(self) -> Iterator[None]:
+    def _companions(self, get_loop: GetLoop) -> Iterator[None]:
         """Run the listener, and the inbox's other loops, each in a thread of its own."""
         stopped = threading.Event()
         loops: list[Callable[[threading.Event], None]] = [
             lambda stopped: listen(self._store.database, self._ring, stopped),
+            lambda stopped: self._inbox._sweep.keep_going(get_loop, stopped),
             *self._inbox._companions,
         ]
         threads = [threading.Thread(target=loop, args=(stopped,), daemon=True) for loop in loops]

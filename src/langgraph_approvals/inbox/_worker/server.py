@@ -65,6 +65,15 @@ class ServerThread:
             busy=False,
         )
 
+    def end_of(self, token: str) -> View | None:
+        try:
+            found = self._client.threads.get_history(self._id, limit=1, metadata={MARK: token})
+        except NotFoundError:
+            return None
+        if not found or found[0]["tasks"] or (found[0]["metadata"] or {}).get(MARK) != token:
+            return None
+        return View(values=_with_messages(found[0]["values"]))
+
     def remembers(self, call: str) -> bool:
         return self._assistant is not None
 

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 
 from sqlalchemy import or_, select
 
 from ... import _clock
 from ..._gate.closing import REASON
+from ..._gate.rivals import InOtherHands
 from ..._ledger.heartbeat import silence
 from ..._rules import voting
 from ..._rules.errors import ApprovalError
@@ -36,6 +38,10 @@ _NEVER_PAUSED = "The run that asked never stored its pause."
 _STILL_RUNNING = (
     "A run of this thread has not stored its pause. If it is still running, wait. If its process "
     "died, retry this request."
+)
+_DEADLY = (
+    "Again and again, a worker died or lost the database while it resumed this thread. See the "
+    "workers' logs, then retry this request."
 )
 _HIDDEN = (
     "The thread stops at another interrupt before it reaches this call. Answer that interrupt, "
@@ -70,7 +76,7 @@ class Visit:
         except InboxUnavailable:
             raise
         except BaseException as error:  # also an effect's SystemExit, or its being cancelled
-            if _is_rival(error):
+            if isinstance(error, InOtherHands):
                 self._wait(_clock.HEARTBEAT)
             else:
                 self._fail(f"{type(error).__name__}: {error}", error)
@@ -81,6 +87,9 @@ class Visit:
         self._load()
         if not self._calls and not job.resume:
             return job.done({})
+        if job.resume and job.resume.unreported >= self._attempts:
+            job.failures = max(job.failures, self._attempts - 1)
+            return self._fail(_DEADLY)
         for call in self._calls.values():
             self._apply_timers(call)
         if any(_is_in_effect(call) for call in self._calls.values()):
@@ -92,7 +101,7 @@ class Visit:
         if view.busy:
             return self._wait(_clock.HEARTBEAT / 4)
         if job.resume and not _is_from(job.resume, view):
-            job.resume = None
+            self._tell_application(thread, view)
         here, early = self._sort_out(thread, view)
         if early or (here and not self._is_at_rest(view, here)):
             return self._wait_for_own_run([*early, *here])
@@ -190,7 +199,8 @@ class Visit:
         job, before = self.job, self.job.resume
         ids = [*(before.requests if before else ()), *(call.state.current.id for call in here)]
         token = before.token if before else _clock.new_id()
-        job.resume = Resume(token, view.checkpoint_id, list(dict.fromkeys(ids)), is_async)
+        tries = before.unreported + 1 if before else 1
+        job.resume = Resume(token, view.checkpoint_id, list(dict.fromkeys(ids)), is_async, tries)
         if not job.renew():
             return
         first = here[0].public(here[0].state.current.id) if here else self._requests(ids)[0]
@@ -229,14 +239,20 @@ class Visit:
     def _tell_application(self, thread: Thread, view: View) -> None:
         job, hook = self.job, self._attached.on_resumed
         if job.resume and hook:
-            resumed = Resumed(
-                graph=job.graph,
-                thread_id=job.thread_id,
-                requests=self._requests(job.resume.requests),
-                values=view.values,
-                pending=view.pending,
-            )
-            call_user(hook, thread, resumed)
+            if not self.resumed:
+                job.resume = replace(job.resume, unreported=job.resume.unreported + 1)
+            if not job.renew():
+                raise ThreadBusy  # the worker that has taken over tells it
+            # Once another run has written to the thread, the latest reply is not this resume's.
+            if end := view if _is_from(job.resume, view) else thread.end_of(job.resume.token):
+                resumed = Resumed(
+                    graph=job.graph,
+                    thread_id=job.thread_id,
+                    requests=self._requests(job.resume.requests),
+                    values=end.values,
+                    pending=end.pending,
+                )
+                call_user(hook, thread, resumed)
         job.resume = None
 
     # Not now
@@ -286,10 +302,6 @@ def _has_died(call: StoredCall) -> bool:
         due = timer(call.state)
         return due is not None and _age(due) >= 0
     return is_claimed(request) and not _is_in_effect(call)
-
-
-def _is_rival(error: BaseException) -> bool:
-    return isinstance(error, ApprovalError) and str(error).startswith("Another run is ")
 
 
 def _is_from(resume: Resume, view: View) -> bool:
