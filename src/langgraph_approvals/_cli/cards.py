@@ -47,7 +47,8 @@ def card(request: ApprovalRequest) -> RenderableType:
     left = f"in {span(deadline - now)}" if deadline and deadline >= now else "passed"
     data = Form.for_data(request)
     facts = {
-        "id": request.id,
+        # In a column, so that however it folds, it cannot pass for the lines around it.
+        "request": request.description,
         "status": request.status,
         "tool": request.name,
         "graph": request.graph,
@@ -68,7 +69,7 @@ def card(request: ApprovalRequest) -> RenderableType:
         if not same(value, request.args.get(name))
     }
     edits = [e.data["args"] for e in request.events if e.type == "checked" and "args" in e.data]
-    parts: list[RenderableType] = [cell(request.description, "bold")]
+    parts: list[RenderableType] = [cell(f"Request {request.id}", "bold")]
     parts.append(_grid({name: str(text) for name, text in facts.items() if text}))
     for title, values in (
         ("Arguments, from the model", request.args),

@@ -49,7 +49,7 @@ def decide(
         return after, f"{name} was already {past.lower()}, and is {after.status}. Nothing changed."
     if decision["type"] == "edit":
         changed = ", ".join(changes(request.args, decision["edited_action"]["args"]))
-        return after, f"Edited {name}: {changed}. The edit is checked when a worker resumes it."
+        return after, f"Edited {name}: {changed}. The rules have yet to pass it."
     return after, f"{past} {name}: {request.description}"
 
 

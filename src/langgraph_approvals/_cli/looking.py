@@ -20,7 +20,6 @@ _LIMIT = click.option(
     help="The most to list (100).",
 )
 _AFTER = click.option("--after", metavar="ID", help="The last id of the page before.")
-_SETTLE = "approvals settle ID --happened (or --did-not-happen) --by NAME"
 
 
 @click.command("list")
@@ -145,7 +144,7 @@ def attention(
         say("Nothing needs attention.")
     kinds = {each.kind for each in page}
     if kinds - {"stuck"}:
-        say(f"Check the other system, then: {_SETTLE}")
+        say("Check the other system, then: approvals settle ID --happened|--did-not-happen")
     if "stuck" in kinds:
         say("Fix the cause of a stuck request, then: approvals retry ID")
     _say_if_more([each.request for each in found], limit)
