@@ -162,7 +162,7 @@ def edit_page(page: Visit, request_id: str) -> Response:
 
 
 @router.post("/edit")
-def edit(page: Visit, request_id: str, posted: Posted) -> Response:
+def edit(posted: Posted, page: Visit, request_id: str) -> Response:
     """Show the change first. The form on that page holds the same text, and says `send`."""
     desk = Desk(page, request_id, texts(posted))
     request, step = desk.story.request, desk.form.get("step")

@@ -15,7 +15,7 @@ ABSENT: Any = object()
 Kind = Literal["text", "integer", "number", "either", "choice", "json"]
 """`either` takes a number or text, as a Decimal does."""
 
-_LOOKS_NUMERIC = re.compile(r"[-+\u2212\s.,'\u2019_]*\d[\d\s.,'\u2019_]*")
+_LOOKS_NUMERIC = re.compile(r"[-+\u2212\s.,'\u2019_]*\d[\d\s.,'\u2019_]*-?")
 
 
 @dataclass

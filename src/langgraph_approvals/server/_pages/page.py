@@ -19,6 +19,7 @@ from ..._rules.values import digest
 from ...inbox._notify import letters
 from ...inbox._store import queries
 from .._auth import PageReviewer, csrf_token, known_reviewer
+from .._guard import MAX_BODY_BYTES
 from .._site import prefix, site_of
 from . import lookups
 from .markup import templates
@@ -111,7 +112,8 @@ class Page:
 
 
 async def _form(request: Request) -> FormData:
-    return await request.form()
+    # An argument may be 1 MB before it is percent-encoded, which is past Starlette's own limit.
+    return await request.form(max_part_size=MAX_BODY_BYTES)
 
 
 def texts(form: FormData) -> Mapping[str, str]:
@@ -120,4 +122,4 @@ def texts(form: FormData) -> Mapping[str, str]:
 
 Visit = Annotated[Page, Depends(Page)]
 Posted = Annotated[FormData, Depends(_form)]
-"""List it after `Visit`, so that nothing is parsed for a stranger."""
+"""The form is parsed once, so its limit holds only where it is listed before `Visit`."""

@@ -41,6 +41,8 @@ setInterval(showTimes, 15000);
 all("[data-needs-script]").forEach((element) => (element.hidden = false));
 const CONTROL = ":is(input:not([type=hidden]), select, textarea)";
 (one("[aria-invalid]") ?? one("[role=alert]") ?? one(`[data-focus] ${CONTROL}`))?.focus();
+// As after Tab, so that typing replaces the value and does not land in front of it.
+if (document.activeElement.matches("input[type=text]")) document.activeElement.select();
 
 // A sign-in link carries its secret after the #, which no server is sent.
 function takeLink() {

@@ -1,0 +1,92 @@
+import re
+from datetime import timedelta
+from html.parser import HTMLParser
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from starlette.applications import Starlette
+from starlette.routing import Mount
+from starlette.testclient import TestClient
+from support.harness import Shop, Thread, build, call
+
+from langgraph_approvals import _clock
+from langgraph_approvals.inbox import Inbox, _reviewers
+from langgraph_approvals.server import create_app
+
+PREFIX = "/ops/approvals"
+
+
+class Office:
+    """An inbox with agents that ask, and its pages under a prefix."""
+
+    prefix = PREFIX
+
+    def __init__(self, inbox):
+        self.inbox = inbox
+        self.shop = Shop()
+        self.app = Starlette(routes=[Mount(PREFIX, create_app(inbox))])
+        self._graphs = 0
+
+    def agent(self, tool=None, attach=None, **options):
+        """Gives `ask(order_id, **args)`, which returns the id of the new request."""
+        tool = tool or self.shop.tool(**options)
+        self._graphs += 1
+        graph = build("toolnode", [tool], InMemorySaver(), handle_errors=True)
+        graph = self.inbox.attach(graph, name=f"graph-{self._graphs}", **(attach or {}))
+
+        def ask(order_id, requested_by=None, thread_id=None, **args):
+            ask.thread = Thread(graph, thread_id=thread_id)
+            ask.thread.config["configurable"]["requested_by"] = requested_by
+            ask.thread.ask(call(order_id, id="call", name=tool.name, **args))
+            [request] = ask.thread.pending()
+            return request.id
+
+        return ask
+
+    def token(self, name, *roles):
+        return _reviewers.add(self.inbox._store, name, roles)
+
+    def client(self, name=None, *roles):
+        client = Client(self.app, base_url=f"http://127.0.0.1{PREFIX}")
+        if name:
+            assert client.post("/sign-in", data={"token": self.token(name, *roles)}).is_success
+        return client
+
+
+class Client(TestClient):
+    """A browser without script."""
+
+    def send_form(self, path, **fields):
+        [csrf, *_] = re.findall('name="csrf" value="([^"]+)"', self.get("/history").text)
+        return self.post(path, data={"csrf": csrf, **fields})
+
+    def listed(self, path="/"):
+        return re.findall('id="d-([0-9a-f]{32})"', self.get(path).text)
+
+    @staticmethod
+    def words(response):
+        parts = []
+        parser = HTMLParser()
+        parser.handle_data = parts.append
+        parser.feed(response.text)
+        return " ".join("".join(parts).split())
+
+
+@pytest.fixture
+def office(request, tmp_path, monkeypatch):
+    """On SQLite, unless it is parametrized with "postgres"."""
+    monkeypatch.delenv("APPROVALS_AUDIT_KEY", raising=False)
+    url = f"sqlite:///{tmp_path}/approvals.db"
+    if getattr(request, "param", None) == "postgres":
+        url = request.getfixturevalue("postgres_url")
+    with Inbox(url) as inbox:
+        yield Office(inbox)
+
+
+@pytest.fixture
+def later(monkeypatch):
+    def later(**span):
+        before = _clock.now
+        monkeypatch.setattr(_clock, "now", lambda: before() + timedelta(**span))
+
+    return later
