@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace import Span, Tracer, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from support.harness import Backend, Thread, build, call
@@ -62,13 +62,15 @@ def test_a_failed_effect_gives_only_the_errors_type(thread, shop, spans):
     assert "hush" not in effect.to_json()
 
 
-@pytest.mark.parametrize("hook", ["on_start", "on_end"])
-def test_broken_tracing_does_not_break_the_gate(thread, shop, provider, hook, caplog):
-    provider.add_span_processor(type("Broken", (SpanProcessor,), {hook: lambda *a, **k: 1 / 0})())
+@pytest.mark.parametrize("broken", [(Tracer, "start_span"), (Span, "end")])
+def test_broken_tracing_does_not_break_the_gate(
+    thread, shop, provider, broken, caplog, monkeypatch
+):
+    monkeypatch.setattr(*broken, lambda *args, **options: 1 / 0)
     thread.ask(call("A"))
     thread.answer("approve")
     assert (shop.effects, thread.history()[0].status) == (["A"], "succeeded")
-    assert "ZeroDivisionError" in caplog.text
+    assert "Tracing raised ZeroDivisionError" in caplog.text
 
 
 def test_it_can_be_turned_off(thread, spans):

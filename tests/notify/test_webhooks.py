@@ -132,13 +132,17 @@ def test_a_process_without_the_settings_still_notifies(inbox_url, agent, shop, e
     assert endpoint.kinds() == ["requested", "decided", "finished"]
 
 
-def test_retries_back_off_and_send_the_same(inbox, agent, shop, endpoint, work, later):
+def test_retries_back_off_and_send_the_same(inbox, agent, shop, endpoint, work, later, monkeypatch):
+    start = _clock.now()
+    monkeypatch.setattr(_clock, "now", lambda: start)
     endpoint.answer = lambda post: (500, {}, b"")
     request = ask(agent(shop.tool())())
-    for wait in outbox.WAITS[:4]:
-        later(seconds=wait)
-        work()
-    assert len(endpoint.posts) == 4
+    work()
+    for attempts, wait in enumerate(outbox.WAITS[:3], 1):
+        for more in (0, 1):
+            later(seconds=wait / 2)
+            work()
+            assert len(endpoint.posts) == attempts + more
     inbox.decide(request.id, "approve")
     work()
     assert (len(endpoint.posts), shop.effects) == (4, ["A"])  # nothing overtakes it
