@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 import httpx
 import pytest
 import uvicorn
+from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 from slack_sdk.models.blocks import Block
 from sqlalchemy import select
@@ -123,8 +124,10 @@ def press(app, work):
 
 @pytest.fixture
 def ask(agent, shop, work):
+    saver = InMemorySaver()
+
     def ask(order="A", **options):
-        thread = agent(shop.tool(**options))()
+        thread = agent(shop.tool(**options), saver=saver)()
         thread.ask(call(order, id="call"))
         work()
         return thread.pending()[0]
