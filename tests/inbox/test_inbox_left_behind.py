@@ -140,3 +140,30 @@ def test_another_runs_reply_is_not_handed_over(agent, inbox, shop):
     inbox.decide(request.id, "approve")
     inbox.resume_ready()
     assert (inbox.get(request.id).status, shop.effects, heard) == ("cancelled", [], [])
+
+
+@on_sqlite
+def test_an_old_reply_that_cannot_be_handed_over_holds_up_no_new_decision(agent, inbox, shop):
+    def deliver(resumed):
+        if resumed.requests[0].args["order_id"] == "A":
+            raise ConnectionError
+
+    thread = agent(shop.tool(), on_resumed=deliver)()
+    for order in "AB":
+        thread.ask(call(order))
+        inbox.decide(inbox.pending()[0].id, "approve")
+        inbox.resume_ready()
+    assert shop.effects == ["A", "B"]
+
+
+@pytest.mark.parametrize("durability", ["async", "exit"])
+@on_sqlite
+def test_a_request_whose_run_is_still_going_or_was_updated_stays(agent, inbox, shop, durability):
+    thread = agent(shop.tool(on_request=lambda _: inbox.resume_ready()))(durability=durability)
+    thread.ask()
+    thread.ask(call("A"))
+    thread.update({"messages": []})
+    inbox.resume_ready()
+    inbox.decide(inbox.pending()[0].id, "approve")
+    inbox.resume_ready()
+    assert shop.effects == ["A"]

@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from datetime import timedelta
+from typing import TypedDict
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
@@ -130,3 +131,32 @@ def test_a_decision_after_a_sibling_has_failed(agent, inbox, shop, later, host):
     assert inbox.resume_ready() == 1
     assert shop.effects == ["A", "B"]
     assert thread.state().values["messages"][-1].content == "done"
+
+
+@pytest.mark.parametrize(
+    ("as_node", "amount", "status", "ran"),
+    [
+        ("before", 5, "succeeded", ["after"]),
+        ("before", 6, "cancelled", []),
+        ("pay", 5, "cancelled", []),
+    ],
+)
+def test_a_tool_called_by_a_node_whose_state_was_updated(inbox, shop, as_node, amount, status, ran):
+    class State(TypedDict):
+        amount: int
+
+    tool, visited = shop.tool(), []
+
+    def pay(state):
+        tool.invoke({"order_id": "A", "amount": state["amount"]})
+
+    steps = [("before", lambda _: {}), ("pay", pay), ("after", lambda _: visited.append("after"))]
+    builder = StateGraph(State).add_sequence(steps).add_edge(START, "before")
+    thread = Thread(inbox.attach(builder.compile(checkpointer=InMemorySaver()), name="g"))
+    thread.invoke({"amount": 5})
+    [request] = inbox.pending()
+    for _ in range(2):
+        thread.update({"amount": amount}, as_node)
+    inbox.decide(request.id, "approve")
+    inbox.resume_ready()
+    assert (inbox.get(request.id).status, visited) == (status, ran)

@@ -264,7 +264,8 @@ class Inbox:
     def resume_ready(self, *, concurrency: int = 1) -> int:
         """One pass of a worker: resume the threads that have a decision, or an expired request.
 
-        A resume that fails is logged, and tried again by a later pass.
+        A resume that fails is logged, and tried again by a later pass. A pass also looks at some
+        undecided requests, and cancels those whose thread has moved on or was deleted.
 
         Returns:
             The number of threads that were resumed.

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Protocol
@@ -152,7 +152,18 @@ class LocalThread:
             interrupted=bool(snapshot.interrupts),
             failed=any(task.error and task.result is None for task in tasks),
             at_breakpoint=any(stops == "*" or name in stops for name in snapshot.next),
+            updates_of=tuple(self._updated(snapshot)),
         )
+
+    def _updated(self, latest: StateSnapshot) -> Iterator[str]:
+        snapshot, nodes = latest, [task.name for task in latest.tasks]
+        while (
+            nodes and snapshot.parent_config and (snapshot.metadata or {}).get("source") == "update"
+        ):
+            snapshot = self._call("get_state", snapshot.parent_config)
+            if [task.name for task in snapshot.tasks] != nodes:
+                return
+            yield snapshot.config["configurable"]["checkpoint_id"]
 
     def end_of(self, token: str) -> View | None:
         where, only = address(self._id), {MARK: token}

@@ -29,6 +29,7 @@ class View:
         interrupted: Whether a task waits on an interrupt, ours or any other.
         failed: Whether a task has stored an error, which ends a run.
         at_breakpoint: Whether the graph is compiled to stop before a node that is next.
+        updates_of: Earlier checkpoints that `update_state` replaced, leaving the same nodes next.
         busy: Whether a run is in flight. Only a server can tell.
     """
 
@@ -43,6 +44,7 @@ class View:
     interrupted: bool = False
     failed: bool = False
     at_breakpoint: bool = False
+    updates_of: tuple[str, ...] = ()
     busy: bool | None = None
 
     def message_lists(self) -> list[list[Any]]:
@@ -70,6 +72,10 @@ def standing(call: CallState, view: View) -> Standing:
         return Standing.HERE
     # Not being shown proves nothing: a sibling's interrupt can hide it, and update_state drops it.
     if view.unfinished and (view.checkpoint_id == asked["checkpoint_id"] or _is_next(asked, view)):
+        return Standing.HERE
+    # No message speaks for a call that code made. A `request_approval` is asked anew.
+    by_code = "message_key" not in asked and asked["mode"] != "node"
+    if by_code and asked["checkpoint_id"] in view.updates_of and not view.interrupted:
         return Standing.HERE
     return Standing.GONE
 

@@ -87,11 +87,11 @@ class Visit:
         self._load()
         if not self._calls and not job.resume:
             return job.done({})
+        for call in self._calls.values():
+            self._apply_timers(call)
         if job.resume and job.resume.unreported >= self._attempts:
             job.failures = max(job.failures, self._attempts - 1)
             return self._fail(_DEADLY)
-        for call in self._calls.values():
-            self._apply_timers(call)
         if any(_is_in_effect(call) for call in self._calls.values()):
             return self._wait(_clock.HEARTBEAT / 4 if self._owed() else _clock.HEARTBEAT)
         is_async = any(call.is_async for call in self._calls.values())
@@ -101,7 +101,7 @@ class Visit:
         if view.busy:
             return self._wait(_clock.HEARTBEAT / 4)
         if job.resume and not _is_from(job.resume, view):
-            self._tell_application(thread, view)
+            self._tell_late(thread, view, job.resume)
         here, early = self._sort_out(thread, view)
         if early or (here and not self._is_at_rest(view, here)):
             return self._wait_for_own_run([*early, *here])
@@ -254,6 +254,23 @@ class Visit:
                 )
                 call_user(hook, thread, resumed)
         job.resume = None
+
+    def _tell_late(self, thread: Thread, view: View, resume: Resume) -> None:
+        """Hand over the reply of an earlier turn, which must not hold up a newer decision."""
+        try:
+            self._tell_application(thread, view)
+        except (InboxUnavailable, ThreadBusy):
+            raise
+        except Exception:
+            if all(call.state.current.id in resume.requests for call in self._owed()):
+                raise
+            logger.exception(
+                "`on_resumed` failed again for thread %r of %r. A newer request of the thread "
+                "has been decided, so that reply is given up.",
+                self.job.thread_id,
+                self.job.graph,
+            )
+            self.job.resume = None
 
     # Not now
 
