@@ -1,5 +1,9 @@
 """Credentials, sessions and forged requests. The form routes here stand for any page."""
 
+import pkgutil
+import re
+from importlib import import_module
+
 import pytest
 from sqlalchemy import select
 from starlette.applications import Starlette
@@ -11,7 +15,7 @@ from support.harness import at_once
 
 from langgraph_approvals.inbox import Inbox, _reviewers
 from langgraph_approvals.inbox._store import queries, tables
-from langgraph_approvals.server import Reviewer, _auth, create_app
+from langgraph_approvals.server import Reviewer, _auth, _pages, create_app
 from langgraph_approvals.server._api.routes import document
 
 both = pytest.mark.parametrize("inbox_url", ["sqlite", "postgres"], indirect=True)
@@ -75,6 +79,30 @@ def test_only_the_health_check_works_without_a_credential(ask, inbox, token, pro
     assert stranger.get("/healthz").status_code == stranger.head("/healthz").status_code == 200
     assert stranger.get("/docs").status_code == stranger.get("/redoc").status_code == 404
     assert inbox.get(request_id).status == "pending"
+
+
+def test_every_page_but_sign_in_needs_a_session_and_every_post_a_csrf_token(ask, inbox, token):
+    modules = [
+        import_module(f"{_pages.__name__}.{found.name}")
+        for found in pkgutil.iter_modules(_pages.__path__)
+    ]
+    request_id, routes = (
+        ask(),
+        [
+            (method, route.path)
+            for module in modules
+            for route in (module.router.routes if hasattr(module, "router") else ())
+            for method in route.methods
+            if route.path not in ("/sign-in", "/static/{name}")
+        ],
+    )
+    assert {method for method, _ in routes} == {"GET", "POST"}
+    stranger, ana = TestClient(create_app(inbox)), signed_in(inbox, token)
+    for method, path in routes:
+        address = re.sub("{.*?}", request_id, path)
+        assert stranger.request(method, address).status_code == 401, path
+        if method == "POST":
+            assert ana.post(address, data={"type": "approve"}).status_code == 403, path
 
 
 def test_every_response_has_the_security_headers(ana):

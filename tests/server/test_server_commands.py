@@ -187,3 +187,10 @@ def test_a_missing_package_names_the_extra():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 1
     assert re.fullmatch(r"Error: .*`server` extra.*missing here: fastapi\)\.\n", done.stderr)
+
+
+def test_the_server_stops_when_its_worker_fails(start, tmp_path):
+    broken = "from langgraph_approvals.inbox import Worker\nWorker.run = lambda self: 1 / 0\n"
+    (tmp_path / "shop.py").write_text(APPLICATION + broken)
+    assert start("serve", "shop:inbox", "--port", "0").wait(90) == 1
+    assert "The worker failed, so the server stopped" in (tmp_path / "log").read_text()
