@@ -1,0 +1,256 @@
+"""The inbox under abuse. Run `python benchmarks/soak.py`; it prints Markdown tables.
+
+Reviewers send duplicate and conflicting decisions, while workers are killed and PostgreSQL
+crashes. The claims are checked against a log that is kept outside the database. The exit status
+is 1 if any of them fails. The seed fixes the decisions and the blows, though not the races.
+"""
+
+import argparse
+import random
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from gate import Postgres, table
+from inbox_app import AMOUNT, App, end, thread, until
+from sqlalchemy import func, select
+
+from langgraph_approvals.inbox import AlreadyDecided, InboxUnavailable
+from langgraph_approvals.inbox._store import queries
+from langgraph_approvals.inbox._store.tables import wakes
+
+EDITED = 25
+AMOUNTS = {"approve": AMOUNT, "edit": EDITED}
+# What the reviewers of one request send at the same moment, and how common that is.
+BALLOTS = {
+    ("approve",): 3,
+    ("reject",): 1,
+    ("approve", "approve"): 2,
+    ("approve", "reject"): 2,
+    ("approve", "edit", "reject", "approve"): 2,
+}
+
+
+class Soak:
+    def __init__(self, app, postgres, args):
+        self.app, self.inbox, self.log, self.postgres = app, app.inbox, app.log, postgres
+        self.args, self.random = args, random.Random(args.seed)
+        self.deadline = time.monotonic() + args.limit
+        self.ids, self.workers, self.died = {}, [], 0
+
+    def run(self):
+        orders = [f"order-{number}" for number in range(self.args.requests)]
+        self.workers = [self.app.spawn_worker() for _ in range(self.args.workers)]
+        for order in orders:
+            self.ids[order] = self.app.ask(order)
+        self.wait(lambda: all(map(self.app.is_ready, self.workers)))
+        stretch = len(orders) // max(self.args.kills, 1)
+        kills = {
+            n * stretch + self.random.randrange(stretch // 2, stretch)
+            for n in range(self.args.kills)
+        }
+        # Reviewers stay a little ahead of the workers, so that each blow finds both at work.
+        lead = max(len(orders) // 10, 30)
+        with ThreadPoolExecutor(8) as pool:
+            sent = []
+            for number, order in enumerate(orders):
+                self.wait(lambda n=number: n - len(self.log.read("resumed")) < lead)
+                [ballot] = self.random.choices(list(BALLOTS), list(BALLOTS.values()))
+                for seat, kind in enumerate(self.random.sample(ballot, len(ballot))):
+                    sent.append(pool.submit(self.decide, order, kind, f"reviewer-{seat}"))
+                if number + 10 in kills:  # early, or the victim would have nothing in hand
+                    self.wait(self.ready)
+                if number in kills:
+                    self.kill(self.random.random(), in_effect=self.random.random() < 0.5)
+                if self.postgres and number == len(orders) // 2:
+                    self.crash_database()
+            for each in sent:
+                each.result()
+        self.wait(self.is_over, step=0.25)
+
+    def wait(self, condition, step=0.01):
+        def supervised():
+            for seat, worker in enumerate(self.workers):
+                if worker.poll() is not None:
+                    # One that starts while the database is down cannot open it, and says so.
+                    self.died += self.app.is_ready(worker)
+                    self.workers[seat] = self.app.spawn_worker()
+            return condition()
+
+        until(supervised, self.deadline - time.monotonic(), step)
+
+    def decide(self, order, kind, by):
+        decision = {"type": kind}
+        if kind == "edit":
+            args = {"order_id": order, "amount": EDITED}
+            decision["edited_action"] = {"name": "refund", "args": args}
+        self.log.write("sent", order=order, decision=kind)
+        while time.monotonic() < self.deadline:
+            try:
+                self.inbox.decide(self.ids[order], decision, by=by)
+            except InboxUnavailable:
+                self.log.write("unavailable")
+                time.sleep(0.2)
+            except AlreadyDecided:
+                return self.log.write("refused", order=order, decision=kind)
+            else:
+                return self.log.write("accepted", order=order, decision=kind)
+
+    def ready(self):
+        return list(filter(self.app.is_ready, self.workers))
+
+    def kill(self, lot, in_effect):
+        """Kill any worker, or the next to have an effect, before it can record that."""
+        self.wait(self.ready)
+        ready, seen = self.ready(), len(self.log.read("effect"))
+
+        def acting():
+            pids = {line["pid"] for line in self.log.read("effect")[seen:]}
+            return [worker for worker in ready if worker.pid in pids]
+
+        if in_effect:
+            with suppress(TimeoutError):
+                ready = until(acting, 2, 0.002)
+        victim = ready[int(lot * len(ready))]
+        end(victim)
+        self.log.write("kill", victim=victim.pid)
+        self.workers[self.workers.index(victim)] = self.app.spawn_worker()
+
+    def crash_database(self):
+        began = time.time()
+        self.postgres.stop(crash=True)
+        time.sleep(self.args.outage)
+        self.postgres.start()
+        self.log.write("outage", began=began)
+        self.app.alone.checkpointer.conn.check()  # only ours: workers have to find out
+
+    def is_over(self):
+        """Answer "did this happen?" as a person would, by looking at the other system."""
+        for question in self.inbox.pending():
+            if question.mode == "outcome":
+                happened = question.thread_id in self.by_order("effect")
+                with suppress(AlreadyDecided):  # the outcome arrived after all
+                    self.inbox.settle(question.id, happened=happened, by="operator")
+        with self.inbox._store.database.connect() as connection:
+            jobs = connection.scalar(select(func.count()).select_from(wakes))
+        return not jobs and not any(each.mode == "outcome" for each in self.inbox.pending())
+
+    def by_order(self, kind):
+        found = defaultdict(list)
+        for line in self.log.read(kind):
+            found[line["order"]].append(line)
+        return found
+
+    def judge(self):
+        """The orders for which each claim fails, and a count of how the requests ended."""
+        kinds = ("effect", "sent", "accepted", "resumed", "check")
+        effects, sent, accepted, resumed, checks = map(self.by_order, kinds)
+        faults, ends = defaultdict(list), Counter()
+        for order, request_id in self.ids.items():
+            request, ran = self.inbox.get(request_id), effects[order]
+            won = {line["decision"] for line in accepted[order]}
+            winner = next(iter(won)) if len(won) == 1 else None
+            stored = [e.data["decision"]["type"] for e in request.events if e.type == "decided"]
+            sent_at = [line["at"] for line in sent[order] if line["decision"] == winner]
+            if winner in AMOUNTS:
+                acted = request.status == "unknown" or (request.status == "succeeded" and ran)
+            else:
+                acted = request.status == "rejected"
+            holds = {
+                "effects that ran twice": len(ran) <= 1,
+                "effects that nobody approved": all(
+                    line["amount"] == AMOUNTS.get(winner) and line["at"] > min(sent_at)
+                    for line in ran
+                ),
+                "decisions lost, or two winners": stored == [winner] and acted,
+                "threads stranded": self.has_ended(order, resumed[order]),
+                "`unknown` not accounted for": request.status != "unknown"
+                or self.is_explained(request, ran, checks[order]),
+            }
+            for claim, held in holds.items():
+                faults[claim] += [] if held else [order]
+            detail = f", effect {'ran' if ran else 'did not run'}" * (request.status == "unknown")
+            ends[f"ended `{request.status}`{detail}"] += 1
+        with self.inbox._store.database.connect() as connection:
+            attention = queries.needs_attention(connection)
+        faults["requests that still need attention"] = [each.request.id for each in attention]
+        faults["findings of the audit"] = self.inbox.verify_audit().findings
+        unapproved = self.inbox.stats().total.unapproved_effects
+        faults["unapproved effects in `stats()`"] = ["see stats()"] * unapproved
+        faults["workers that died by themselves"] = ["see workers.txt"] * self.died
+        return faults, ends
+
+    def has_ended(self, order, resumed):
+        state = self.app.graph.get_state(thread(order))
+        messages = state.values["messages"]
+        return (
+            not state.tasks
+            and [message.type for message in messages] == ["human", "ai", "tool", "ai"]
+            and {line["reply"] for line in resumed} - {None} == {messages[-1].text}
+        )
+
+    def is_explained(self, request, ran, checks):
+        """Whether a blow hit the run that had the claim, and the record now says what happened."""
+        [started] = [event.at.timestamp() for event in request.events if event.type == "started"]
+        runs = {line["pid"] for line in ran or checks}
+        blows = [line for line in self.log.read("kill") if line["victim"] in runs]
+        blows += self.log.read("outage")
+        hit = any(blow.get("began", blow["at"]) - 10 < started < blow["at"] for blow in blows)
+        settled = [event.data["happened"] for event in request.events if event.type == "settled"]
+        return hit and settled == [bool(ran)]
+
+
+def parse(argv=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--database", choices=["postgres", "sqlite"], default="postgres")
+    parser.add_argument("--requests", type=int, default=2000)
+    parser.add_argument("--workers", type=int, default=4)
+    parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--outage", type=float, default=2, help="seconds without PostgreSQL")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--limit", type=float, default=900, help="seconds until it gives up")
+    parser.add_argument("--folder", type=Path, help="a new folder in which to keep the logs")
+    return parser.parse_args(argv)
+
+
+def main():
+    args, began = parse(), time.monotonic()
+    with ExitStack() as stack:
+        if args.folder:
+            args.folder.mkdir()
+        folder = args.folder or stack.enter_context(tempfile.TemporaryDirectory())
+        postgres = stack.enter_context(Postgres()) if args.database == "postgres" else None
+        url = postgres.create_database() if postgres else f"sqlite:///{folder}/inbox.db"
+        soak = Soak(stack.enter_context(App(folder, url, slowness=0.02)), postgres, args)
+        late = []
+        try:
+            soak.run()
+        except TimeoutError:
+            late = [f"not over after {args.limit:.0f} s"]
+        faults, ends = soak.judge()
+        faults["runs past the time limit"] = late
+        counts = {
+            "requests": len(soak.ids),
+            "decisions sent": len(soak.log.read("sent")),
+            "refused, since another was first": len(soak.log.read("refused")),
+            "tries that met no database": len(soak.log.read("unavailable")),
+            "workers killed": len(soak.log.read("kill")),
+            "database crashes": len(soak.log.read("outage")),
+            "effects": len(soak.log.read("effect")),
+            **dict(sorted(ends.items())),
+            "seconds": round(time.monotonic() - began),
+        }
+    table(["what happened", "count"], *[[name, f"{count:,}"] for name, count in counts.items()])
+    table(["must be 0", "count"], *[[claim, str(len(found))] for claim, found in faults.items()])
+    for claim, found in faults.items():
+        if found:
+            print(f"{claim}: {found[:10]}", file=sys.stderr)
+    return int(any(faults.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
