@@ -317,3 +317,13 @@ def test_a_database_that_is_down_gets_a_page(office, postgres):
     postgres.stop()
     response = ana.get("/")
     assert (response.status_code, "Nothing is lost" in ana.words(response)) == (503, True)
+
+
+@pytest.mark.parametrize("office", ["postgres"], indirect=True)
+def test_postgres_keeps_no_plan_from_when_the_queue_was_short(office):
+    one, ana = office.agent()("A"), office.client("ana", "finance")
+    assert all(ana.listed() == [one] for _ in range(12))
+    kept = "SELECT statement FROM pg_prepared_statements WHERE generic_plans > 0"
+    with office.inbox._store.database.connect() as connection:
+        statements = connection.exec_driver_sql(kept).scalars().all()
+    assert [each for each in statements if "approvals_deciders" in each] == []
