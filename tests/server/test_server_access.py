@@ -203,6 +203,12 @@ def test_a_form_needs_this_reviewers_csrf_token(inbox, inbox_url, token, problem
         assert TestClient(app, cookies=ana.cookies).post(FORM, data={"csrf": csrf}).is_success
 
 
+def test_a_form_may_hold_the_largest_arguments(inbox, token):
+    ana = signed_in(inbox, token)
+    fields = {"csrf": ana.get(FORM).json()["csrf"], "text": "é" * 500_000}
+    assert ana.post(FORM, data=fields).status_code == 200
+
+
 def test_a_csrf_token_expires(inbox, later, problem):
     ana = TestClient(with_forms(inbox, authenticate=by_cookie), cookies={"user": "ana"})
     csrf = ana.get(FORM).json()["csrf"]

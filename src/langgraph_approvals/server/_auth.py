@@ -27,6 +27,7 @@ from ..inbox._reviewers import SESSION_LIFE
 from ..inbox._reviewers import SIGN_IN_PATH as SIGN_IN_PATH
 from ..inbox._reviewers import Reviewer as Reviewer
 from ..inbox._reviewers import sign_in_link as sign_in_link
+from ._guard import MAX_BODY_BYTES
 from ._problems import Problem
 from ._site import Authenticate, prefix, site_of
 
@@ -151,7 +152,9 @@ def require_json(request: Request) -> None:
 
 async def _check_csrf(request: Request) -> None:
     check_origin(request)
-    given = request.headers.get(CSRF_HEADER) or (await request.form()).get(CSRF_FIELD)
+    # Starlette keeps the form from its first reading, so the route gets this one.
+    form = await request.form(max_part_size=MAX_BODY_BYTES)
+    given = request.headers.get(CSRF_HEADER) or form.get(CSRF_FIELD)
     if isinstance(given, str) and given.isascii():
         until = given.partition(".")[0]
         if hmac.compare_digest(given, _signed(request, until)) and (
