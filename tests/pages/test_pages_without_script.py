@@ -8,6 +8,7 @@ from langchain_core.tools import tool
 from pydantic import BaseModel, Field, field_validator
 from sqlalchemy import event, insert, select
 from starlette.testclient import TestClient
+from support.harness import call
 
 from langgraph_approvals import Policy, Refused, current_approval, requires_approval
 from langgraph_approvals.inbox._store import queries
@@ -327,3 +328,28 @@ def test_postgres_keeps_no_plan_from_when_the_queue_was_short(office):
     with office.inbox._store.database.connect() as connection:
         statements = connection.exec_driver_sql(kept).scalars().all()
     assert [each for each in statements if "approvals_deciders" in each] == []
+
+
+def test_every_kind_of_request_has_a_page_also_once_it_is_pruned(office, later):
+    ask, ana = office.agent(when=lambda order_id: order_id != "auto"), office.client("ana")
+    ana.send_form(f"/requests/{ask('A')}/edit", step="send", **{"arg-1": "5"})
+    decide(ana, ask("B"), "respond", message="by hand")
+    office.inbox.resume_ready()
+    ask.thread.ask(call("auto"), call("X"), call("cancelled"))
+    ask.thread.cancel()
+
+    def titles():
+        pages = [ana.get(f"/requests/{each}") for each in ana.listed("/history")]
+        assert all(("have been pruned" in page.text) == pruned for page in pages)
+        return [re.findall('id="decision"><bdi>(.*?)<', page.text)[0] for page in pages]
+
+    pruned = False
+    said = [
+        *("Cancelled", "Refused by a rule", "Approved automatically"),
+        *("Answered by ana", "Edited and approved by ana"),
+    ]
+    assert titles() == said
+    office.inbox.resume_ready()
+    later(minutes=5)
+    pruned = office.inbox.prune(older_than=timedelta(0)) == 5
+    assert (pruned, titles()) == (True, said)

@@ -54,6 +54,7 @@ class Desk:
             "tried": self.form.get("type"),
             "stuck": self.stuck,
             "newer": newest.id if newest.id != self.id else None,
+            "pruned": self.call.pruned,
             "cursor": self.cursor,
             "alert": None,
         }
