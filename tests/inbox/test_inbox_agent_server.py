@@ -188,3 +188,22 @@ def test_a_wrong_address_cancels_nothing(server, inbox, later):
     later(seconds=2)
     assert inbox.resume_ready() == 1
     assert len(server.effects("H")) == 1
+
+
+def test_a_late_reply_and_an_undecided_request_after_a_new_message(server, inbox, later):
+    heard = []
+
+    def deliver(resumed):
+        heard.append(len(resumed.values["messages"]))
+        if len(heard) == 1:
+            raise ConnectionError
+
+    attach(inbox, server.url, on_resumed=deliver)
+    decided, undecided = server.ask([call("L")]), server.ask([call("M")])
+    inbox.decide(inbox.pending(thread_id=decided)[0].id, "approve")
+    inbox.resume_ready()
+    for thread_id in (decided, undecided):
+        server.client.runs.wait(thread_id, "agent", input={"messages": [("human", "thanks")]})
+    later(minutes=1)
+    inbox.resume_ready()
+    assert (heard, inbox.pending(thread_id=undecided)) == ([4, 4], [])

@@ -99,10 +99,8 @@ class InboxLedger:
         found = reading.load(writer.connection, _HOLDER, key=fingerprint(asked["key"]), **own)
         for holder in found.values():
             state = holder.state
-            if (
-                state.effect is None
-                and state.current.asked["checkpoint_id"] < asked["checkpoint_id"]
-            ):
+            then = state.current.asked.get("checkpoint_id")
+            if state.effect is None and then and then < asked.get("checkpoint_id", ""):
                 writer.append(holder, voting.cancel(state, REASON, _clock.now()))
 
     def _beat(self, call: str, at: str) -> None:
