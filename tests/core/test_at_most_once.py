@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -362,6 +363,7 @@ def test_a_saver_whose_last_writer_wins_gets_a_warning_and_holds_within_a_proces
             where = tuple(
                 config["configurable"][k] for k in ("thread_id", "checkpoint_ns", "checkpoint_id")
             )
+            time.sleep(0.01)  # a round trip, in which another thread can look at the slot
             self.writes.get(where, {}).pop((task_id, 0), None)
             super().put_writes(config, writes, task_id, task_path)
 

@@ -28,4 +28,4 @@ class Call:
     """The result ends the run (`return_direct`), so a customer reads it and not the model."""
     in_thread: bool = False
     """The effect runs in a thread, which goes on when the task that waits for it is cancelled."""
-    on_bad_arguments: Callable[[Any], str] | None = None
+    on_bad_arguments: str | Callable[[Any], str] | None = None

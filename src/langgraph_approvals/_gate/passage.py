@@ -395,7 +395,9 @@ class _Passage:
         text = str(refusal) or "a business rule does not allow it"
         if isinstance(refusal, BadArguments):
             handler, cause = self.call.on_bad_arguments, refusal.__cause__
-            text = handler(cause) if handler and cause else f"the arguments are not valid ({text})"
+            text = f"the arguments are not valid ({text})"
+            if handler and cause:
+                text = handler if isinstance(handler, str) else handler(cause)
         return clipped(self.questions.scrub(text), _MAX_REFUSAL)
 
 

@@ -16,6 +16,7 @@ from .._rules.errors import ApprovalError
 from .._rules.schema import Schema, resolved
 from .._runtime.toolnode import injected_names
 from .objects import detached, field_keys, restored
+from .shortcuts import parses_plainly
 
 _SHOWN_ERRORS = 10
 
@@ -110,6 +111,7 @@ class _ModelSignature(_ToolSignature):
             or getattr(self._model, "model_config", {}).get("extra") == "allow"
             or any(len(keys) != 1 for keys in self._accepted.values())
         )
+        self._is_plain = not self.injected and parses_plainly(tool)
 
     def key(self, name: str, supplied: Mapping[str, Any]) -> str:
         arrived = (key for key in self._accepted.get(name, ()) if key in supplied)
@@ -124,7 +126,12 @@ class _ModelSignature(_ToolSignature):
         if tool_call_id is None and "tool_call_id" in self.injected:  # code called `func`
             tool_call_id = args.get("tool_call_id")
         try:
-            parsed = self._tool._parse_input(dict(args), tool_call_id)
+            parsed: Any
+            if self._is_plain:
+                model = self._model.model_validate(args)
+                parsed = {name: getattr(model, name) for name in self._fields}
+            else:
+                parsed = self._tool._parse_input(dict(args), tool_call_id)
             if not isinstance(parsed, dict):
                 raise ApprovalError(
                     f"{self._tool.name} did not run: its `_parse_input` gives no dict, so a "

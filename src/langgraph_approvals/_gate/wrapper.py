@@ -9,6 +9,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
@@ -26,6 +27,7 @@ from .call import Call
 from .options import Gate
 from .passage import through_gate
 from .permit import Permit, admitted, held, holding, is_tool_call
+from .shortcuts import quicker_methods
 from .signature import hints_of
 
 ToolT = TypeVar("ToolT", bound=BaseTool)
@@ -216,11 +218,7 @@ def _pass(
         effect=effect,
         for_customer=tool.return_direct,
         in_thread=not sync and is_sync_only(tool),
-        on_bad_arguments=(lambda _: handler)
-        if isinstance(handler, str)
-        else handler
-        if callable(handler)
-        else None,
+        on_bad_arguments=None if isinstance(handler, bool) else handler,
         **known,
     )
     return through_gate(gate, call)
@@ -273,6 +271,7 @@ def _set_gate(tool: BaseTool, make_gate: MakeGate) -> None:
         "__module__": kind.__module__,
         "__qualname__": kind.__qualname__,
         "__doc__": kind.__doc__,
+        **quicker_methods(plain, gate.signature.names),
     }
     subclass = type(kind)(kind.__name__, (Gated, kind), namespace)
     subclass.__gate__, subclass.__seal__ = gate, make_gate
@@ -304,6 +303,8 @@ def _guarded(tool: Gated, body: Callable[..., Any], field: str) -> Callable[...,
 
     guard = _like(body, func if field == "func" else coroutine)
     guard.__guards__ = tool
+    with suppress(ValueError):  # a builtin has none. LangChain asks for it on every call.
+        guard.__signature__ = inspect.signature(body)
     return cast(Callable[..., Any], guard)
 
 

@@ -78,7 +78,9 @@ class CheckpointerLedger:
             yield from self._anchor(call)
         if not (yield from self._probe(call)) and slot in (yield from self._writes(call)):
             return False
-        text = dumps({"nonce": _clock.new_id(), "events": events})
+        # No two writers may have the same text. A new request or a claim has a random id already.
+        is_unique = any(each["type"] in ("requested", "started") for each in events)
+        text = dumps({"nonce": None if is_unique else _clock.new_id(), "events": events})
         failure = None
         try:
             yield from self._write(call, slot, text)

@@ -16,6 +16,8 @@ from .record import Record
 
 logger = logging.getLogger("langgraph_approvals")
 
+_LINGER = 5.0  # seconds for which an idle thread waits for the next effect
+
 
 @dataclass(slots=True)
 class _Claim:
@@ -34,13 +36,15 @@ class _Pulse:
         self.claims: dict[str, _Claim] = {}
         self._lock = threading.Lock()
         self._running = False
+        self._last_added = 0.0
 
     def add(self, nonce: str, record: Record) -> None:
         with self._lock:
             if not self._running:
                 threading.Thread(target=self._run, name="approvals-pulse", daemon=True).start()
                 self._running = True
-            self.claims[nonce] = _Claim(record, time.monotonic())
+            self._last_added = time.monotonic()
+            self.claims[nonce] = _Claim(record, self._last_added)
 
     def _run(self) -> None:
         while True:
@@ -51,13 +55,13 @@ class _Pulse:
     def _tick(self) -> bool:
         with self._lock:
             claims = list(self.claims.values())
-            self._running = bool(claims)
+            running = self._running = bool(claims) or time.monotonic() - self._last_added < _LINGER
         for claim in claims:
             if not claim.busy and time.monotonic() - claim.last >= _clock.HEARTBEAT:
                 claim.busy = True
                 # In a thread of its own: one store that hangs must not starve the other claims.
                 threading.Thread(target=_beat, args=(claim,), daemon=True).start()
-        return bool(claims)
+        return running
 
 
 def _beat(claim: _Claim) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 MASK = "[redacted]"
 
+_readable = json.JSONEncoder(ensure_ascii=False).encode
 _NOT_PLAIN = re.compile(r"[^\x20-\x7e\n\t]")
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp", "Zs"})
 # Letters, marks and symbols by category, which nonetheless draw nothing.
@@ -36,7 +37,7 @@ def _escape(match: re.Match[str]) -> str:
 
 def shown(value: Any) -> str:
     """One JSON value on one line, for a person."""
-    return visible(json.dumps(value, ensure_ascii=False))
+    return visible(_readable(value))
 
 
 def clipped(text: str, limit: int) -> str:

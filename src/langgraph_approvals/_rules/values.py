@@ -107,6 +107,8 @@ def digest(*parts: Any) -> str:
 
 def portable(value: Any) -> Any:
     """Spell out as text what strict JSON or MessagePack cannot carry."""
+    if value is None:
+        return None
     if isinstance(value, str):
         return value if value.isascii() else value.encode(errors="backslashreplace").decode()
     if isinstance(value, dict):
