@@ -17,9 +17,39 @@ theme:
 nav:
   - Home: index.md
   - Quickstart: quickstart.md
+  - How to gate:
+      - Gate a tool: how-to/gate-a-tool.md
+      - Edit and respond: how-to/decide.md
+      - Test an agent: how-to/test-an-agent.md
+      - Move from interrupt(): how-to/migrate.md
+      - Settle an unknown outcome: how-to/unknown-outcome.md
+  - How to operate:
+      - Decide from an inbox: how-to/inbox.md
+      - Say who may decide: how-to/policies.md
+      - Serve customers: how-to/web-app.md
+      - Go to production: how-to/production.md
+      - Serve the API: how-to/api.md
+      - Use the review pages: how-to/review-pages.md
+      - Send notifications: how-to/notifications.md
+      - Audit: how-to/audit.md
+      - Back up and upgrade: how-to/backup.md
+  - Explanation:
+      - What deserves approval: explanation/what-to-gate.md
+      - How a pause works: explanation/pauses.md
+      - The five promises: explanation/promises.md
+      - Threat model: explanation/threat-model.md
   - Reference:
       - Core: reference/core.md
-  - Contributing: contributing.md
+      - Inbox and server: reference/inbox.md
+      - Command line: reference/command-line.md
+      - HTTP API: reference/http-api.md
+      - Wire formats: reference/wire-formats.md
+      - Limits: reference/limits.md
+      - Checkpointers: reference/checkpointers.md
+  - Measurements: measurements.md
+  - For contributors:
+      - Checks: contributing.md
+      - Architecture: architecture.md
 
 validation:
   anchors: warn
