@@ -5,9 +5,10 @@ from datetime import timedelta
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import interrupt
 from support.harness import Thread, build, call, edit, statuses
 
-from langgraph_approvals import ApprovalError, Policy, request_approval, run_once
+from langgraph_approvals import ApprovalError, Policy, cancel_pending, request_approval, run_once
 from langgraph_approvals.inbox import AlreadyDecided, NotAllowed
 from langgraph_approvals.inbox._store import queries
 from langgraph_approvals.inbox._store.ledger import InboxLedger
@@ -145,6 +146,34 @@ def test_an_edit_cannot_take_a_key_that_is_held(agent, inbox, shop):
     inbox.resume_ready()
     assert "another request for the same thing" in inbox.get(second).problem
     assert shop.effects == []
+
+
+@pytest.mark.parametrize("happened", [True, False])
+def test_an_effect_that_was_cancelled_part_way_can_be_settled(agent, inbox, shop, happened):
+    def attention():
+        with inbox._store.database.connect() as connection:
+            return [(each.kind, each.request.id) for each in queries.needs_attention(connection)]
+
+    shop.during = lambda order_id: interrupt("Which account?")
+    start = agent(shop.tool(key="refund:{order_id}"))
+    begun, untouched = start(), start()
+    begun.ask(call("A"))
+    untouched.ask(call("B"))
+    first, second = (request.id for request in inbox.pending())
+    inbox.decide(first, "approve")
+    inbox.resume_ready()
+    for thread in (begun, untouched):
+        assert len(cancel_pending(thread.graph, thread.config)) == 1
+    assert statuses(start().ask(call("A"))) == ["refused"]
+    assert attention() == [("unknown", first)]
+    with pytest.raises(ApprovalError, match="this one is cancelled"):
+        inbox.settle(second, happened=happened, by="ana")
+
+    effects = [*shop.effects]
+    assert inbox.settle(first, happened=happened, by="ana").status == "cancelled"
+    assert (inbox.resume_ready(), attention()) == (0, [])
+    assert statuses(start().ask(call("A"))) == (["refused"] if happened else [])
+    assert shop.effects == effects
 
 
 @pytest.mark.parametrize("happened", [True, False])

@@ -152,6 +152,8 @@ def attention(
 
 
 def _why(item: queries.Attention) -> str:
+    if item.kind == "unknown" and item.request.status == "cancelled":
+        return "It was cancelled part of the way through."
     if item.kind == "unknown":
         return "Its run stopped before the outcome was recorded."
     errors = [

@@ -22,7 +22,7 @@ paused     claim, nested, ns: the effect itself is waiting on an interrupt
 succeeded  claim, result (serialized; missing where that failed), summary, raised
 failed     claim, error, and result where the tool returned an error message
 unknown    claim: the claim died, and nobody knows whether the effect happened
-settled    happened, by, note: a person's word on a failed or unknown effect
+settled    happened, by, note: a person's word on an effect that is in doubt
 """
 
 from collections.abc import Iterable
@@ -121,6 +121,12 @@ class RequestState:
     def is_open(self) -> bool:
         """Whether the request can still be cancelled: nothing has acted on it."""
         return self.status == "pending" or (self.status == "approved" and not self.released)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the effect started and did not succeed, so that only a person can settle it."""
+        cut_short = self.status == "cancelled" and self.started is not None
+        return cut_short or self.status in ("failed", "unknown")
 
     def apply(self, new: Event) -> None:
         self.events.append(new)

@@ -145,12 +145,12 @@ def _authorize(
 def settle(
     call: CallState, *, happened: bool, by: str, note: str | None, now: datetime
 ) -> list[Event]:
-    """A person's word on a `failed` or `unknown` effect about which no request is waiting."""
+    """A person's word on an effect that is in doubt, and about which no request is waiting."""
     effect = call.effect
-    if effect is None or effect.status not in ("failed", "unknown"):
+    if effect is None or not effect.is_in_doubt:
         raise ApprovalError(
-            f"Only a failed or unknown effect can be settled, and this one is "
-            f"{call.current.status}."
+            "Only a failed or unknown effect, or one that was cancelled after it started, can be "
+            f"settled, and this one is {call.current.status}."
         )
     if effect.settled is None:
         return [event("settled", effect.id, now, happened=happened, by=by, note=note)]

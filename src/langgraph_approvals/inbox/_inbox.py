@@ -225,6 +225,8 @@ class Inbox:
     ) -> ApprovalRequest:
         """Say whether a `failed` or `unknown` effect happened. It is not run again either way.
 
+        The same goes for an effect that paused inside and was then `cancelled`.
+
         Args:
             id: The effect's request, or the request that asks whether it happened.
             happened: `False` frees the business key.
@@ -235,7 +237,7 @@ class Inbox:
         Raises:
             NotAllowed: The policy does not let this reviewer decide.
             AlreadyDecided: Somebody has said the opposite.
-            ApprovalError: The effect is neither failed nor unknown.
+            ApprovalError: The effect has not started, is still running, or has succeeded.
         """
         return _deciding.settle(self._store, id, happened, by, roles, note)
 

@@ -76,7 +76,7 @@ def changing_columns(request: RequestState) -> dict[str, Any]:
         "decided_at": datetime.fromisoformat(decided["at"]) if decided else None,
         "decided_by": decided.get("by"),
         "decision": request.decision.get("type"),
-        "unsettled": request.status in ("failed", "unknown") and not request.settled,
+        "unsettled": request.is_in_doubt and not request.settled,
     }
 
 

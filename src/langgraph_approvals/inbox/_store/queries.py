@@ -50,7 +50,10 @@ EVERYTHING = Filter()
 
 @dataclass(frozen=True)
 class Attention:
-    """A request that needs a person: `settle` ends the first two kinds, and `retry` the third."""
+    """A request that needs a person: `settle` ends the first two kinds, and `retry` the third.
+
+    An effect that was cancelled after it started is of the kind `unknown`.
+    """
 
     kind: Literal["unknown", "failed", "stuck"]
     request: ApprovalRequest
@@ -155,7 +158,7 @@ def needs_attention(
         rows[row.id], kinds[row.id] = row, "stuck"
     # As text, since SQLite uses a partial index only for the very words of its condition.
     for row in connection.execute(page.where(text("unsettled"))).all():
-        rows[row.id], kinds[row.id] = row, row.status
+        rows[row.id], kinds[row.id] = row, "failed" if row.status == "failed" else "unknown"
     listed = _public(connection, sorted(rows.values(), key=lambda row: row.seq)[:limit])
     return [Attention(kinds[request.id], request) for request in listed]
 

@@ -86,7 +86,7 @@ requests = Table(
     Column("decided_at", Moment),
     Column("decided_by", AnyText),
     Column("decision", Text),
-    Column("unsettled", Boolean, nullable=False),  # failed or unknown, and nobody has said which
+    Column("unsettled", Boolean, nullable=False),  # in doubt, and nobody has settled it
     Column("stuck", AnyText),  # why the worker cannot take it to its thread
     Column("search", AnyText),  # case-folded; prune sets it to NULL
     Column("changed", BigInteger, nullable=False),  # head.changes at its last change
