@@ -26,8 +26,7 @@ class Form:
     """The fields of an edit's arguments or of a decision's data, and their values so far."""
 
     def __init__(self, schema: Any, root: Mapping[str, Any], values: Mapping[str, Any]) -> None:
-        # `resolved` follows a reference through objects, and these lead through a list.
-        self._root = {"oneOf": {str(i): each for i, each in enumerate(root.get("oneOf", ()))}}
+        self._root = root
         self._schema = schema
         self.values = copy.deepcopy(dict(values))
 

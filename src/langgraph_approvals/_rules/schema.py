@@ -1,11 +1,13 @@
 """The JSON Schema of the decisions that a request allows."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from .state import Event
 
 Schema = dict[str, Any]
+_INDEX = re.compile("0|[1-9][0-9]{0,8}")
 _TEXT = {"type": "string"}
 _OPTIONAL_TEXT = {"type": ["string", "null"]}
 
@@ -61,9 +63,14 @@ def resolved(described: Any, root: Mapping[str, Any]) -> Any:
             return described
         described = root if ref.startswith("#") else {}
         for part in ref.split("/")[1:]:
-            key = part.replace("~1", "/").replace("~0", "~")
-            described = described.get(key, {}) if isinstance(described, Mapping) else {}
+            described = _member(described, part.replace("~1", "/").replace("~0", "~"))
     return {}
+
+
+def _member(holder: Any, key: str) -> Any:
+    if isinstance(holder, list) and _INDEX.fullmatch(key) and int(key) < len(holder):
+        return holder[int(key)]
+    return holder.get(key, {}) if isinstance(holder, Mapping) else {}
 
 
 def allows_text(described: Any, root: Mapping[str, Any], depth: int = 0) -> bool:
