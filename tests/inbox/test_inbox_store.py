@@ -259,6 +259,15 @@ def test_history_prefixes_and_changes(inbox):
         query(inbox, queries.full_id, "a%")
 
 
+@pytest.mark.parametrize("inbox_url", ["postgres"], indirect=True)
+def test_postgres_keeps_no_plan_that_was_made_for_a_short_queue(inbox):
+    plant(inbox)
+    with inbox._store.database.connect() as connection:
+        for _ in range(15):
+            assert len(queries.queue(connection, roles=["finance"])) == 1
+        assert connection.exec_driver_sql("SELECT * FROM pg_prepared_statements").all() == []
+
+
 def test_a_first_page_does_the_same_work_in_a_larger_inbox():
     pages = [
         lambda c: queries.queue(c, limit=5),

@@ -111,7 +111,9 @@ class Database:
         if self.is_postgres:
             usual = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
             given = {key: value for key, value in usual.items() if key not in self.url.query}
-            options.update(pool_pre_ping=True, connect_args=given)
+            # A prepared statement keeps its plan, and one that was made while the queue was
+            # short reads all of a long queue for each row.
+            options.update(pool_pre_ping=True, connect_args={**given, "prepare_threshold": None})
         else:
             if self.in_memory:
                 options = {"poolclass": StaticPool}

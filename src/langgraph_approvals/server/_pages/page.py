@@ -1,8 +1,8 @@
 """What every page has: its reviewer, its links, and the frame around it."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from importlib.resources import files
 from typing import Annotated, Any
 from urllib.parse import urlencode
@@ -65,14 +65,8 @@ class Page:
         # The queue's filters travel along, so that "next" stays within them.
         self.filters = {name: self.query.get(name, "")[:1_000] for name in _KEPT}
 
-    @contextmanager
-    def connect(self) -> Iterator[Connection]:
-        database = self.inbox._store.database
-        with database.snapshot() as connection:
-            if database.is_postgres:
-                # A plan that was kept from when the queue was short reads all of it for each row.
-                connection.exec_driver_sql("SET LOCAL plan_cache_mode = force_custom_plan")
-            yield connection
+    def connect(self) -> AbstractContextManager[Connection]:
+        return self.inbox._store.database.connect()
 
     def link(self, path: str, **query: object) -> str:
         return link(self.request, path, **{**self.filters, **query})
