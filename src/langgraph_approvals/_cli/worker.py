@@ -50,15 +50,16 @@ def worker(session: Session, target: str, concurrency: int, attempts: int, once:
             raise click.ClickException(
                 f"{target} is the inbox at {database}, and --db names another. Leave out --db."
             )
-        if not inbox._graphs:
+        if not inbox._graphs and not inbox._courier.receivers:
             raise click.ClickException(
-                f"{target} has no graph attached, so there is nothing to resume. Call "
-                "inbox.attach(graph, name=...) when the module is imported."
+                f"{target} has no graph attached and nobody to notify, so there is nothing to do. "
+                "Call inbox.attach(graph, name=...) when the module is imported."
             )
         log_to_stderr(as_json=session.json)
         running = Worker(inbox, concurrency=concurrency, attempts=attempts)
         if not once:
-            logger.info("Working on %s, for the inbox at %s.", ", ".join(inbox._graphs), database)
+            work = ", ".join(inbox._graphs) or "notifications only (no graph is attached)"
+            logger.info("Working on %s, for the inbox at %s.", work, database)
             running.run()
         resumed = running._work(_clock.now(), None) if once else running._resumed
     if session.json:
