@@ -5,6 +5,7 @@ import inspect
 import time
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
@@ -17,6 +18,19 @@ class Step(NamedTuple):
 
     run: Callable[[], Any]
     arun: Callable[[], Awaitable[Any]]
+
+    def within(self, context: Callable[[], AbstractContextManager[object]]) -> "Step":
+        """The same step, performed inside a `with` block."""
+
+        def run() -> Any:
+            with context():
+                return self.run()
+
+        async def arun() -> Any:
+            with context():
+                return await self.arun()
+
+        return Step(run, arun)
 
 
 Flow: TypeAlias = Generator[Step, Any, T]

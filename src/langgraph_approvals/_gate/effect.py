@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
@@ -51,6 +52,15 @@ class Approval:
 
 
 _current: ContextVar[Approval | None] = ContextVar("approval", default=None)
+
+
+@contextmanager
+def _under(approval: Approval) -> Iterator[None]:
+    token = _current.set(approval)
+    try:
+        yield
+    finally:
+        _current.reset(token)
 
 
 def current_approval() -> Approval:
@@ -136,22 +146,7 @@ class Attempt:
             by=self.request.decided.get("by"),
             data=data,
         )
-
-        def run() -> Any:
-            token = _current.set(approval)
-            try:
-                return step.run()
-            finally:
-                _current.reset(token)
-
-        async def arun() -> Any:
-            token = _current.set(approval)
-            try:
-                return await step.arun()
-            finally:
-                _current.reset(token)
-
-        return _observing.observed(Step(run, arun), self.request)
+        return _observing.observed(step.within(lambda: _under(approval)), self.request)
 
     def _returned(self, result: Any) -> Flow[Any]:
         call = self.call

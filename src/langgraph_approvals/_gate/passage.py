@@ -225,11 +225,7 @@ class _Passage:
         yield from self._hear(request)  # an answer that contradicts the decision stops the run
         is_edit = request.decision["type"] == "edit"
         try:
-            data = (
-                parsed_data(self.gate, request.decision.get("data"))
-                if request.mode in ("review", "node")
-                else None
-            )
+            data = self._data(request)
         except ValidationError as error:
             problems = BadArguments((each["loc"], each["msg"]) for each in error.errors())
             record.stage("reopened", request, problem=visible(f"The data is not valid: {problems}"))
@@ -274,13 +270,9 @@ class _Passage:
         yield from questions.validate(arguments)
         if not problem and (pins := (yield from questions.changed_pins(request, arguments))):
             problem = f"This changed after the request was made: {', '.join(pins)}."
-        if not problem and is_edit and request.decided:
-            roles = request.decided.get("roles", ())
-            policy, before = (yield from questions.policy(arguments)), request.policy
-            unchanged = policy == before and (policy is None or policy.quorum == 1)
-            if not unchanged and (
-                (before and before.quorum > 1) or not voting.settles_alone(policy, roles)
-            ):
+        if not problem and is_edit:
+            policy = yield from questions.policy(arguments)
+            if not voting.edit_stands(request, policy):
                 problem = "The arguments were edited, so earlier approvals do not count."
         if not problem:
             return arguments
@@ -300,6 +292,11 @@ class _Passage:
 
     def _recorded(self, request: RequestState) -> Arguments:
         return self.binder.as_recorded(request.final, edited=replies.was_edited(request))
+
+    def _data(self, request: RequestState) -> Any:
+        if request.mode not in ("review", "node"):
+            return None
+        return parsed_data(self.gate, request.decision.get("data"))
 
     def _run(
         self, request: RequestState, arguments: Arguments, data: Any, scope: Scope | None = None
@@ -337,9 +334,8 @@ class _Passage:
             scope = Scope(self.task, self.record.call, request.paused)
             if not (yield from scope.collect_answers()):
                 raise self.task.show(scope.interrupts)
-            return (
-                yield from self._run(request, self._recorded(request), self._data(request), scope)
-            )
+            arguments = self._recorded(request)
+            return (yield from self._run(request, arguments, self._data(request), scope))
         if not (yield from heartbeat.is_dead(self.record, request.started)):
             raise rivals.in_other_hands(request)
         self.record.stage("unknown", request, claim=request.started["claim"])
@@ -363,13 +359,6 @@ class _Passage:
         question = outcome_request(request, _clock.new_id(), _clock.now(), checkpoint)
         self.record.state.extend([question])
         return _GO_ON
-
-    def _data(self, request: RequestState) -> Any:
-        return (
-            parsed_data(self.gate, request.decision.get("data"))
-            if request.mode == "review"
-            else None
-        )
 
     # Reply
 

@@ -34,6 +34,16 @@ def holding(permit: Permit | None) -> Iterator[None]:
         _permit.reset(token)
 
 
+@contextmanager
+def spending(permit: Permit) -> Iterator[None]:
+    """Hold a new permit for its one effect, after which it is void everywhere."""
+    try:
+        with holding(permit):
+            yield
+    finally:
+        permit.live.clear()
+
+
 def held(seal: object) -> Permit | None:
     permit = _permit.get()
     return permit if permit and permit.seal is seal and permit.live else None

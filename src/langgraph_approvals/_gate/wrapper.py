@@ -13,12 +13,13 @@ from contextlib import suppress
 from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
-from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool, Tool
 
 from .._flow import Flow, Step, adrive, drive
 from .._rules.errors import ApprovalError
 from .._rules.values import same
+from .._runtime.config import with_task
 from .._runtime.run import loop_of
 from .._runtime.toolnode import Host, host_of
 from .._runtime.turn import turn_of
@@ -26,7 +27,7 @@ from .bodies import is_sync_only, lacks_body
 from .call import Call
 from .options import Gate
 from .passage import through_gate
-from .permit import Permit, admitted, held, holding, is_tool_call
+from .permit import Permit, admitted, held, holding, is_tool_call, spending
 from .shortcuts import quicker_methods
 from .signature import hints_of
 
@@ -151,7 +152,7 @@ def _without_forged(tool: Gated, call: Any, config: RunnableConfig | None, host:
     """
     args = call["args"]
     missed = args.keys() & tool.__gate__.signature.only_in_body
-    loop = loop_of(_with_task(config)["configurable"]) if missed else None
+    loop = loop_of(with_task(config)["configurable"]) if missed else None
     if not (turn := loop and turn_of(loop, host.messages_key)):
         return args
     sent = [each["args"] for _, each in turn.calls(call["id"], call["name"])]
@@ -193,28 +194,14 @@ def _pass(
         # A tool without a schema takes text as it comes, by position.
         as_text = is_text and tool.args_schema is None and supplied == args
         given = tool_input if as_text else dict(supplied)
-
-        def run() -> Any:
-            try:
-                with holding(permit):
-                    return enter(given, own)
-            finally:
-                permit.live.clear()
-
-        async def arun() -> Any:
-            try:
-                with holding(permit):
-                    return await enter(given, own)
-            finally:
-                permit.live.clear()
-
-        return Step(run, arun)
+        go = functools.partial(enter, given, own)
+        return Step(go, go).within(lambda: spending(permit))
 
     handler = tool.handle_validation_error
     call = Call(
         name=tool.name,
         args=args,
-        config=_with_task(config),
+        config=with_task(config),
         effect=effect,
         for_customer=tool.return_direct,
         in_thread=not sync and is_sync_only(tool),
@@ -222,24 +209,6 @@ def _pass(
         **known,
     )
     return through_gate(gate, call)
-
-
-def _with_task(config: RunnableConfig | None) -> RunnableConfig:
-    """The call's config. A `configurable` of the caller's own must not hide the running task."""
-    if config and "__pregel_call" in config.get("configurable", {}):
-        return config
-    merged = ensure_config(config)
-    merged["configurable"] = {**merged["configurable"], **_ambient_task()}
-    return merged
-
-
-def _ambient_task() -> dict[str, Any]:
-    ambient = ensure_config()["configurable"]
-    return {
-        key: value
-        for key, value in ambient.items()
-        if key.startswith(("__", "checkpoint_")) or key in ("thread_id", "requested_by")
-    }
 
 
 def _own_class(tool: BaseTool) -> Any:

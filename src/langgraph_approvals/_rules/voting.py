@@ -36,11 +36,14 @@ def deciding_roles(request: RequestState, now: datetime) -> frozenset[str]:
     return frozenset((*policy.roles, *(policy.escalate_to if escalated else ())))
 
 
-def settles_alone(policy: Policy | None, roles: Collection[str]) -> bool:
-    """Whether one person with these roles satisfies a policy."""
-    if policy is None:
+def edit_stands(request: RequestState, policy: Policy | None) -> bool:
+    """Whether the editor's word is enough, where `policy` is that of the edited arguments."""
+    before = request.policy
+    if any(each and each.quorum > 1 for each in (before, policy)):
+        return False
+    if policy is None or policy == before or not policy.roles:
         return True
-    return policy.quorum == 1 and (not policy.roles or not set(policy.roles).isdisjoint(roles))
+    return not set(policy.roles).isdisjoint((request.decided or {}).get("roles", ()))
 
 
 def recorded(request: RequestState, decision: Decision) -> dict[str, Any]:
