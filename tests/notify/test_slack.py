@@ -18,7 +18,7 @@ from starlette.testclient import TestClient
 from support.harness import call, edit
 
 from langgraph_approvals import Policy
-from langgraph_approvals.inbox import Slack, _reviewers
+from langgraph_approvals.inbox import Inbox, Slack, _reviewers
 from langgraph_approvals.inbox._notify import letters, tables
 from langgraph_approvals.server import Reviewer, create_app
 
@@ -153,6 +153,34 @@ def test_from_the_message_to_the_effect(inbox, inbox_url, ask, press, slack, sho
     assert (user, "already approved by ana" in told, elsewhere.posts) == ("UBO", True, [])
     with inbox._store.database.connect() as connection:
         assert connection.execute(select(tables.messages)).all() == []
+
+
+def test_the_second_to_approve_is_told_who_was_first(inbox_url, ask, press, slack, shop):
+    ask()
+    button = buttons(slack.only)[APPROVE]
+    for user in ("UANA", "UANA", "UBO"):
+        press(button, user)
+    assert [(to, "approved by ana" in text) for to, text in slack.whispers] == [("UBO", True)]
+    assert shop.effects == ["A"]
+
+
+def test_nobody_approves_their_own_request(inbox, inbox_url, agent, shop, work, press, slack):
+    thread = agent(shop.tool())()
+    thread.config["configurable"]["requested_by"] = "Ana"
+    thread.ask(call("A"))
+    work()
+    press(buttons(slack.only)[APPROVE])
+    assert (shop.effects, "cannot approve" in slack.whispers[0][1]) == ([], True)
+
+
+def test_a_missing_audit_key_goes_to_the_log_and_not_to_slack(inbox_url, ask, app, slack, caplog):
+    ask()
+    with Inbox(inbox_url, audit_key="secret") as signing:
+        signing.pause("other")
+    TestClient(app).post("/slack/actions", **signed(pressed(buttons(slack.only)[APPROVE])))
+    [(_, told)] = slack.whispers
+    assert inbox_url.rpartition("/")[2] not in told
+    assert "APPROVALS_AUDIT_KEY" in caplog.text
 
 
 def test_reject(inbox_url, ask, press, slack, shop):

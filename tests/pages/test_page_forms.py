@@ -6,7 +6,7 @@ from typing import Literal
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import create_model
+from pydantic import BaseModel, create_model
 
 from langgraph_approvals._rules.text import visible
 from langgraph_approvals._rules.values import dumps
@@ -95,6 +95,35 @@ def test_what_is_typed_is_what_is_read(annotation, old, text, expected):
 )
 def test_an_error_says_what_to_type(annotation, old, text, said):
     assert said in typed(annotation, old, text)[1]
+
+
+class Line(BaseModel):
+    price: Decimal | None = None
+    code: str = ""
+    parts: list["Line"] = []
+
+
+@pytest.mark.parametrize("number", ["1.000", " 12.345", "1,5", "1_000", "\u0661\u0665"])
+@pytest.mark.parametrize(
+    ("annotation", "text"),
+    [
+        (list[Decimal], '["N"]'),
+        (list[float] | None, '[1, "N"]'),
+        (tuple[str, Decimal], '["a", "N"]'),
+        (dict[str, Decimal], '{"a": "N"}'),
+        (Decimal | list[str], '"N"'),
+        (Line, '{"parts": [{"parts": [{"price": "N"}]}]}'),
+    ],
+)
+def test_quotes_in_json_do_not_hide_a_number_that_could_be_misread(annotation, text, number):
+    assert typed(annotation, None, text.replace("N", number))[1]
+    assert typed(annotation, None, text.replace("N", "1000.50"))[1] is None
+
+
+def test_text_and_the_models_own_numbers_are_not_questioned():
+    old = [{"price": "5"}, {"price": "1.250"}]
+    assert typed(list[Line], old, '[{"price": "1.250", "code": "1.000"}]')[1] is None
+    assert "two ways" in typed(list[Line], old, '[{"price": "1.250"}, {"price": "1.250"}]')[1]
 
 
 TEXT = st.text(st.characters() | st.sampled_from("\r\n\x00\ud800\u202e\t "))

@@ -197,7 +197,7 @@ def test_a_form_needs_this_reviewers_csrf_token(inbox, inbox_url, token, problem
     for wrong in ("", "é", "x.y", "9" + csrf, bob.get(FORM).json()["csrf"]):
         problem(ana.post(FORM, data={"csrf": wrong}), 403, "forged")
     problem(ana.post(FORM, data={"csrf": csrf}, headers={"Sec-Fetch-Site": "cross-site"}), 403)
-    assert ana.post(FORM, headers={"X-CSRF-Token": csrf}).status_code == 200
+    assert ana.post(FORM, data={"csrf": csrf}).status_code == 200
     with Inbox(inbox_url) as same:  # as in another process
         app = with_forms(same, authenticate=by_cookie if own_sign_in else None)
         assert TestClient(app, cookies=ana.cookies).post(FORM, data={"csrf": csrf}).is_success

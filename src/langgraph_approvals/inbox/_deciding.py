@@ -43,7 +43,7 @@ def decide(
         except BadEdit as bad:
             where = ("args", bad.argument) if bad.argument is not None else ("name",)
             raise invalid([(("edited_action", *where), str(bad))]) from None
-        if new and (problems := [*islice(_misfits(request, new[0]["decision"]), _MAX_PROBLEMS)]):
+        if new and (problems := misfits(request, new[0]["decision"])):
             raise invalid(problems)
         return new
 
@@ -106,8 +106,12 @@ def _name(by: str | None) -> str | None:
     return by
 
 
-def _misfits(request: RequestState, decision: Mapping[str, Any]) -> Iterator[_Problem]:
-    """Where a decision does not fit the schemas that were stored with the request."""
+def misfits(request: RequestState, decision: Mapping[str, Any]) -> list[_Problem]:
+    """The first places where a decision does not fit the schemas stored with the request."""
+    return [*islice(_all_misfits(request, decision), _MAX_PROBLEMS)]
+
+
+def _all_misfits(request: RequestState, decision: Mapping[str, Any]) -> Iterator[_Problem]:
     asked = request.asked
     if decision["type"] == "edit" and "args_schema" in asked:
         args, old = decision["edited_action"]["args"], asked["args"]

@@ -12,6 +12,10 @@ class InboxUnavailable(ApprovalError):
     """The inbox's database cannot be used right now. It is safe to make the same call again."""
 
 
+class WrongAuditKey(ApprovalError):
+    """This process lacks the key that signs the events. The message names the database."""
+
+
 def not_found(request_id: object) -> RequestNotFound:
     return RequestNotFound(
         f"The inbox has no request {shown(clipped(str(request_id), 80))}. Check the id, and that "

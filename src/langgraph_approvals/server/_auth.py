@@ -2,8 +2,7 @@
 
 An API route takes a parameter of type `ApiReviewer`, and a page one of type `PageReviewer`. Both
 raise a 401 `Problem` where nobody is signed in, and on a POST they refuse a forged request. So
-every form of a page has `<input type="hidden" name="csrf" value="{{ csrf_token(request) }}">`,
-and a script sends the same value in the `X-CSRF-Token` header.
+every form of a page has `<input type="hidden" name="csrf" value="{{ csrf_token(request) }}">`.
 
 A sign-in link is `<prefix>/sign-in#token=<secret>`. Browsers send a fragment to no server, so it
 is in no log and no `Referer`. The sign-in page's script moves it into a form that posts to a
@@ -17,22 +16,18 @@ from urllib.parse import urlsplit
 
 from fastapi import Depends
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import Response
 
 from .. import _clock
 from .._rules.values import dumps
 from ..inbox import _reviewers
-from ..inbox._reviewers import SESSION_LIFE
-from ..inbox._reviewers import SIGN_IN_PATH as SIGN_IN_PATH
-from ..inbox._reviewers import Reviewer as Reviewer
-from ..inbox._reviewers import sign_in_link as sign_in_link
+from ..inbox._reviewers import SESSION_LIFE, Reviewer
 from ._guard import MAX_BODY_BYTES
 from ._problems import Problem
 from ._site import Authenticate, prefix, site_of
 
-CSRF_FIELD = "csrf"
-CSRF_HEADER = "X-CSRF-Token"
 _READS = ("GET", "HEAD")
 
 
@@ -62,7 +57,7 @@ async def api_reviewer(request: Request) -> Reviewer:
 
 async def page_reviewer(request: Request) -> Reviewer:
     """The session's reviewer, or whom `authenticate` names. Checks the CSRF token of a POST."""
-    reviewer = await signed_in(request)
+    reviewer = await _signed_in(request)
     if reviewer is None:
         raise Problem(401, "Sign in first.")
     if request.method not in _READS:
@@ -74,7 +69,7 @@ ApiReviewer = Annotated[Reviewer, Depends(api_reviewer)]
 PageReviewer = Annotated[Reviewer, Depends(page_reviewer)]
 
 
-async def signed_in(request: Request) -> Reviewer | None:
+async def _signed_in(request: Request) -> Reviewer | None:
     """Who is signed in to the pages, if anybody. It checks no CSRF token."""
     site, reviewer, session = site_of(request), None, ""
     if site.authenticate is not None:
@@ -87,7 +82,7 @@ async def signed_in(request: Request) -> Reviewer | None:
 
 
 def known_reviewer(request: Request) -> Reviewer | None:
-    """Whom `signed_in` has found for this request already. For error pages: it does no I/O."""
+    """Whom `page_reviewer` has found for this request already. For error pages: it does no I/O."""
     reviewer: Reviewer | None = request.scope.get("approvals.signed_in", (None,))[0]
     return reviewer
 
@@ -150,11 +145,14 @@ def require_json(request: Request) -> None:
         raise Problem(415, "Send `Content-Type: application/json`. Nothing was changed.")
 
 
+async def posted_form(request: Request) -> FormData:
+    # An argument may be 1 MB before it is percent-encoded, which is past Starlette's own limit.
+    return await request.form(max_part_size=MAX_BODY_BYTES)
+
+
 async def _check_csrf(request: Request) -> None:
     check_origin(request)
-    # Starlette keeps the form from its first reading, so the route gets this one.
-    form = await request.form(max_part_size=MAX_BODY_BYTES)
-    given = request.headers.get(CSRF_HEADER) or form.get(CSRF_FIELD)
+    given = (await posted_form(request)).get("csrf")
     if isinstance(given, str) and given.isascii():
         until = given.partition(".")[0]
         if hmac.compare_digest(given, _signed(request, until)) and (

@@ -18,7 +18,7 @@ from .._rules.decisions import DECISION_TYPES
 from .._rules.errors import AlreadyDecided, ApprovalError, NotAllowed, RequestExpired
 from .._rules.text import clipped, shown, visible
 from .._rules.values import portable
-from ..inbox import InboxUnavailable, RequestNotFound
+from ..inbox._errors import InboxUnavailable, RequestNotFound, WrongAuditKey
 from ._site import own_path, site_of
 
 log = logging.getLogger("langgraph_approvals.server")
@@ -121,7 +121,7 @@ def problem_for(error: Exception) -> Problem:
             log.warning("%s", error)  # it names the database, which is not the client's business
             detail = "The inbox's database cannot be used right now. Nothing is lost: try again."
             return Problem(503, detail, headers={"Retry-After": "5"})
-        case ApprovalError() if str(error).startswith("The inbox at "):  # as for a wrong audit key
+        case WrongAuditKey():
             log.error("%s", error)
             detail = "The server is not set up to write to the inbox. Its log has the cause."
             return Problem(503, detail)

@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from ..inbox import Inbox, _reviewers
 from ..inbox._reviewers import Reviewer
+from ._recent import Recent
 
 if TYPE_CHECKING:
     from ._problems import Problem
@@ -34,6 +35,7 @@ class Site:
 
     def __post_init__(self) -> None:
         self.csrf_key = _reviewers.csrf_key(self.inbox._store)
+        self.recent = Recent(self.inbox._store.database)
 
     @property
     def cookie_name(self) -> str:

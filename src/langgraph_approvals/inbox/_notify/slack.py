@@ -11,8 +11,8 @@ from sqlalchemy import delete, insert, select
 from ..._flow import drive, user_code
 from ..._rules.errors import ApprovalError
 from ..._rules.state import RequestState
-from .. import _deciding, _reviewers
-from .._errors import InboxUnavailable
+from .. import _acting, _reviewers
+from .._errors import InboxUnavailable, WrongAuditKey
 from .._reviewers import Reviewer
 from .._store import reading
 from .._store.writing import Store
@@ -128,6 +128,9 @@ class Slack(Receiver):
         except InboxUnavailable as error:
             logger.warning("%s", error)
             refusal = "The inbox cannot be reached right now. Press the button again later."
+        except WrongAuditKey as error:
+            logger.error("%s", error)
+            refusal = "The server is not set up to write to the inbox. Its log has the cause."
         except ApprovalError as error:
             refusal = str(error)
         except ValidationError:
@@ -164,7 +167,7 @@ class Slack(Receiver):
         if needs_page and (why_not := blocks.obstacle(request)):
             return why_not
         decision = "approve" if approves else "reject"
-        _deciding.decide(store, request_id, decision, reviewer.name, reviewer.roles)
+        _acting.decide(store, reviewer, request_id, decision)
         return None
 
 

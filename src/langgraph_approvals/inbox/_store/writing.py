@@ -10,8 +10,8 @@ from sqlalchemy import Connection, bindparam, delete, exc, func, insert, select,
 
 from ... import _clock, _observing
 from ..._ledger.protocol import KeyHeld, Stopped
-from ..._rules.errors import ApprovalError
 from ..._rules.state import FORMAT, CallState, Event, fold
+from .._errors import WrongAuditKey
 from . import chain, projections
 from .columns import AnyText, Moment, fingerprint
 from .database import Database
@@ -217,7 +217,7 @@ class Writer:
     def _chain(self, new: Sequence[Event], **columns: str | None) -> None:
         store = self.store
         if self._key_id not in (None, store.key_id):
-            raise ApprovalError(
+            raise WrongAuditKey(
                 f"The inbox at {store.database} signs its events with an audit key, and this "
                 f"process has {'a different one' if store.key_id else 'none'}. Nothing was "
                 "changed. Set APPROVALS_AUDIT_KEY, or pass audit_key= to Inbox()."

@@ -6,25 +6,15 @@ from typing import Any
 from ..._rules.decisions import Decision, Edit, parse_decision
 from ..._rules.request import ApprovalRequest
 from ..._rules.values import portable, same
-from ..._rules.voting import already_decided, person
-from ...inbox import Inbox
-from ...inbox._store import reading
-from .._auth import Reviewer
+from ...inbox import Inbox, _acting
+from ...inbox._reviewers import Reviewer
 from .._problems import Problem, problem_for
-from .shapes import BulkItem, settling_event, summary
+from .shapes import BulkItem, summary
 
 
 def decide(inbox: Inbox, reviewer: Reviewer, request_id: str, body: Any) -> ApprovalRequest:
     decision = _with_exact_values(inbox, request_id, parse_decision(body))
-    request = inbox.decide(request_id, decision, by=reviewer.name, roles=reviewer.roles)
-    decided = settling_event(request)
-    if decided and person(reviewer.name) not in map(person, [decided.by, *request.votes]):
-        # The inbox lets anybody repeat the decision that won. A 200 would tell this reviewer
-        # that theirs is on record.
-        with inbox._store.database.connect() as connection:
-            call = reading.call_of(connection, request_id)
-        raise already_decided(call.state, call.request(request_id))
-    return request
+    return _acting.decide(inbox._store, reviewer, request_id, decision)
 
 
 def _with_exact_values(inbox: Inbox, request_id: str, decision: Decision) -> Decision:

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from ...inbox import Inbox, RequestNotFound
+from ...inbox import Inbox, RequestNotFound, _acting
 from ...inbox._store import queries
 from .._auth import ApiReviewer
 from .._problems import StrictJSON, invalid_fields
@@ -97,8 +97,7 @@ def list_attention(
 def settle(inbox: TheInbox, reviewer: ApiReviewer, id: Id, body: JsonBody) -> Response:
     """Say whether a failed or unknown effect happened. It is not run again either way."""
     word = shapes.Settlement.model_validate(body)
-    who: dict[str, Any] = {"by": reviewer.name, "roles": reviewer.roles}
-    settled = inbox.settle(id, happened=word.happened, note=word.note, **who)
+    settled = _acting.settle(inbox._store, reviewer, id, word.happened, word.note)
     return StrictJSON(shapes.detail(settled))
 
 
@@ -106,8 +105,8 @@ def settle(inbox: TheInbox, reviewer: ApiReviewer, id: Id, body: JsonBody) -> Re
     "/api/v1/requests/{id}/retry", **described(shapes.RequestDetail, 401, 403, 404, 409, 415)
 )
 def retry(inbox: TheInbox, reviewer: ApiReviewer, id: Id) -> Response:
-    """Have a worker try a stuck request's thread again. Any reviewer may."""
-    return StrictJSON(shapes.detail(inbox.retry(id, by=reviewer.name)))
+    """Have a worker try a stuck request's thread again. It takes a role that may decide it."""
+    return StrictJSON(shapes.detail(_acting.retry(inbox._store, reviewer, id)))
 
 
 @router.get("/api/v1/stats", **described(shapes.Stats, 401, 422))
@@ -128,9 +127,10 @@ async def get_me(reviewer: ApiReviewer) -> Response:
 
 
 @router.get("/metrics", response_class=PlainTextResponse, **described(None, 401))
-def get_metrics(inbox: TheInbox, _: ApiReviewer) -> Response:
-    """Gauges in Prometheus's text format."""
-    return Response(metrics.exposition(inbox), media_type=metrics.MEDIA_TYPE)
+def get_metrics(request: Request, inbox: TheInbox, _: ApiReviewer) -> Response:
+    """Gauges in Prometheus's text format. A large inbox's are reused for 30 seconds."""
+    text = site_of(request).recent.get("metrics", lambda: metrics.exposition(inbox))
+    return Response(text, media_type=metrics.MEDIA_TYPE)
 
 
 @router.head("/healthz", include_in_schema=False)

@@ -7,8 +7,9 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
 from ..._rules.decisions import Decision, Reject
 from ..._rules.policy import policy_to_json
-from ..._rules.request import ApprovalEvent, ApprovalRequest
+from ..._rules.request import ApprovalRequest
 from ..._rules.state import STATUSES
+from ...inbox._acting import standing_decision
 from ...inbox._figures import Figures
 
 MAX_PAGE = 500
@@ -246,14 +247,8 @@ _COPIED = (
 )  # fmt: skip
 
 
-def settling_event(request: ApprovalRequest) -> ApprovalEvent | None:
-    """The decision that stands. One that could not be applied does not."""
-    last = next((e for e in reversed(request.events) if e.type in ("decided", "reopened")), None)
-    return last if last and last.type == "decided" else None
-
-
 def summary(request: ApprovalRequest) -> dict[str, Any]:
-    decided = settling_event(request)
+    decided = standing_decision(request)
     return {
         **{name: getattr(request, name) for name in _COPIED},
         "created_at": request.created_at.isoformat(),

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from ..._rules.decisions import parse_decision
 from ..._rules.errors import ApprovalError
-from ...inbox import InboxUnavailable
+from ...inbox import InboxUnavailable, _acting
 from .._problems import Problem, problem_for
 from . import forms, lookups
 from .deciding import why_not
@@ -95,11 +95,11 @@ def send(page: Visit, posted: Posted) -> Response:
 
 
 def _decide(page: Page, story: Story, decision: dict[str, Any]) -> tuple[Story, str | None]:
-    who, request_id = page.reviewer, story.request.id
+    request_id = story.request.id
     if story.is_outcome:
         return story, _left_out(story, decision["type"])
     try:
-        now = page.story(page.inbox.decide(request_id, decision, by=who.name, roles=who.roles))
+        now = page.story(_acting.decide(page.inbox._store, page.reviewer, request_id, decision))
     except InboxUnavailable:
         raise
     except ValidationError:
@@ -107,4 +107,4 @@ def _decide(page: Page, story: Story, decision: dict[str, Any]) -> tuple[Story, 
     except ApprovalError as error:
         now = page.story(page.inbox.get(request_id))
         return now, why_not(now, error)
-    return now, why_not(now) if now.was_beaten else None
+    return now, None

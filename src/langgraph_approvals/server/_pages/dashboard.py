@@ -10,6 +10,7 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from ... import _clock
+from .._site import site_of
 from .markup import span
 from .page import Visit
 
@@ -98,7 +99,10 @@ def dashboard(page: Visit) -> Response:
         since, pattern = hour - timedelta(hours=count - 1), "%H:%M"
     else:
         since, pattern = hour.replace(hour=0) - timedelta(days=count - 1), "%d %b"
-    stats = page.inbox.stats(since=since, period=period, tool=page.only.tool)
+    tool = page.only.tool
+    stats = site_of(page.request).recent.get(
+        (chosen, tool), lambda: page.inbox.stats(since=since, period=period, tool=tool)
+    )
     labels = [f"{part.since:{pattern}}" for part in stats.periods]
     plans: list[tuple[str, str, str, Any, Callable[[float], float]]] = [
         ("Approval rate", "Share of decisions", "approval_rate", percent, lambda _: 1),

@@ -1,7 +1,6 @@
 """One request: its page, and the forms that decide, edit, settle or retry it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
 from typing import Any
 
 from fastapi import APIRouter
@@ -12,8 +11,8 @@ from ..._rules.decisions import parse_decision
 from ..._rules.edits import BadEdit
 from ..._rules.errors import AlreadyDecided, ApprovalError, RequestExpired
 from ..._rules.voting import recorded
-from ...inbox import InboxUnavailable, RequestNotFound
-from ...inbox._deciding import _misfits
+from ...inbox import InboxUnavailable, RequestNotFound, _acting
+from ...inbox._deciding import misfits
 from ...inbox._store import queries, reading
 from .._problems import Problem, problem_for
 from . import forms, lookups
@@ -97,23 +96,20 @@ class Desk:
         return self.show("request", problem.status_code, alert=why_not(self.story, error))
 
     def decide(self, decision: dict[str, Any], template: str = "request") -> Response:
-        who = self.page.reviewer
         try:
-            now = self.page.inbox.decide(self.id, decision, by=who.name, roles=who.roles)
+            _acting.decide(self.page.inbox._store, self.page.reviewer, self.id, decision)
         except (ApprovalError, ValidationError) as error:
             return self.failed(error, template)
-        if (story := self.page.story(now)).was_beaten:
-            return self.failed(AlreadyDecided(""))
-        return onward(self.page, self.id, done=story.request.id)
+        return onward(self.page, self.id, done=self.id)
 
 
-def why_not(story: Story, error: Exception | None = None) -> str:
+def why_not(story: Story, error: ApprovalError) -> str:
     """Why a decision did not count, given the request as it now stands."""
     if isinstance(error, RequestExpired):
         return "The deadline passed before your decision arrived. The effect did not run."
-    if error is not None and not isinstance(error, AlreadyDecided):
+    if not isinstance(error, AlreadyDecided):
         return problem_for(error).detail
-    first = story.last("settled") or story.decided
+    first = (story.last("settled") if error.decision == "settle" else None) or story.decided
     if first is None or not first.by:
         return f"This request no longer waits: {story.status_words}. Your decision changed nothing."
     who = "You" if story.is_me(first.by) else first.by
@@ -163,7 +159,7 @@ def edit_page(page: Visit, request_id: str) -> Response:
 
 
 @router.post("/edit")
-def edit(posted: Posted, page: Visit, request_id: str) -> Response:
+def edit(page: Visit, request_id: str, posted: Posted) -> Response:
     """Show the change first. The form on that page holds the same text, and says `send`."""
     desk = Desk(page, request_id, texts(posted))
     request, step = desk.story.request, desk.form.get("step")
@@ -183,7 +179,7 @@ def edit(posted: Posted, page: Visit, request_id: str) -> Response:
         return desk.failed(error, "edit")
     except BadEdit as error:
         return desk.misfit("edit", [((), str(error))])
-    if problems := [*islice(_misfits(desk.state, kept), 50)]:
+    if problems := misfits(desk.state, kept):
         return desk.misfit("edit", problems)
     args = {**request.args, **kept["edited_action"]["args"]}
     if not (changed := changes(request.args, args)):
@@ -193,18 +189,14 @@ def edit(posted: Posted, page: Visit, request_id: str) -> Response:
 
 @router.post("/settle")
 def settle(page: Visit, request_id: str, posted: Posted) -> Response:
-    desk, who = Desk(page, request_id, texts(posted)), page.reviewer
+    desk = Desk(page, request_id, texts(posted))
     if (word := desk.form.get("happened")) not in ("yes", "no"):
         raise Problem(422, "Say whether it happened. Nothing was changed.")
     note = desk.message if desk.message.strip() else None
     try:
-        now = page.inbox.settle(
-            request_id, happened=word == "yes", by=who.name, roles=who.roles, note=note
-        )
+        _acting.settle(page.inbox._store, page.reviewer, request_id, word == "yes", note)
     except (ApprovalError, ValidationError) as error:
         return desk.failed(error)
-    if page.story(now).was_beaten:
-        return desk.failed(AlreadyDecided(""))
     if desk.story.is_outcome:
         return onward(page, request_id, done=request_id)
     return page.redirect("/attention", done=request_id)
@@ -213,11 +205,8 @@ def settle(page: Visit, request_id: str, posted: Posted) -> Response:
 @router.post("/retry")
 def retry(page: Visit, request_id: str) -> Response:
     desk = Desk(page, request_id)
-    if not desk.story.has_role:
-        roles = ", ".join(desk.story.needed_roles)
-        return desk.show(status=403, alert=f"Trying again needs one of these roles: {roles}.")
     try:
-        page.inbox.retry(request_id, by=page.reviewer.name)
+        _acting.retry(page.inbox._store, page.reviewer, request_id)
     except ApprovalError as error:
         return desk.failed(error)
     return page.redirect(f"/requests/{request_id}")

@@ -6,7 +6,8 @@ from fastapi import APIRouter
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from .._auth import SIGN_IN_PATH, sign_in, sign_out
+from ...inbox._reviewers import SIGN_IN_PATH
+from .._auth import sign_in, sign_out
 from .._problems import Problem
 from .._site import own_path, prefix, site_of
 from .page import STATIC, VERSION, Posted, Visit, html, texts

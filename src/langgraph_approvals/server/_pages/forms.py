@@ -1,7 +1,8 @@
 """Form fields made from a JSON Schema, and the values that a filled-in form stands for."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -32,6 +33,9 @@ class Field:
     nullable: bool = False
     default: Any = ABSENT
     choices: list[Any] = field(default_factory=list)
+    schema: Mapping[str, Any] = field(default_factory=dict)
+    root: Mapping[str, Any] = field(default_factory=dict)
+    """The schema within which the references of `schema` lead."""
     text: str = ""
     """What the control holds."""
     error: str | None = None
@@ -105,9 +109,16 @@ class Field:
                         return choice
                 raise Unreadable("Choose one of the listed values.")
             case "json":
-                return reading.json_value(text, self.text_of(self.old))
+                value = reading.json_value(text, self.text_of(self.old))
+                # The model's own are not questioned, wherever in the value they have moved.
+                for quoted in self._quoted_numbers(value) - self._quoted_numbers(self.old):
+                    reading.exact_decimal(quoted)
+                return value
         had_crlf = isinstance(self.old, str) and "\r\n" in self.old
         return text.replace("\n", "\r\n") if had_crlf else text
+
+    def _quoted_numbers(self, value: Any) -> Counter[str]:
+        return Counter(_read_as_numbers(value, [self.schema], self.root))
 
 
 def lines(text: str) -> str:
@@ -164,6 +175,8 @@ def _field(key: str, name: str, root: Mapping[str, Any], old: Any) -> Field:
         required=name in top.get("required", ()),
         nullable="null" in types,
         default=described.get("default", ABSENT),
+        schema=described,
+        root=root,
     )
     listed = [_choices(option) for option in options]
     if all(listed) and types != {"null"}:
@@ -187,6 +200,33 @@ def _options(described: Any, root: Mapping[str, Any], depth: int = 0) -> list[Ma
     if not inner:
         return [described]
     return [option for each in inner for option in _options(each, root, depth + 1)]
+
+
+def _read_as_numbers(value: Any, schemas: Sequence[Any], root: Mapping[str, Any]) -> Iterator[str]:
+    """The strings within a value that the tool may take for numbers, as it does for a Decimal."""
+    if not isinstance(value, str | dict | list):
+        return
+    # Each once, or a recursive union would double them at every level.
+    options = {id(o): o for each in schemas for o in _options(each, root) if o}.values()
+    if isinstance(value, str):
+        is_numeric = any(kind in ("integer", "number") for o in options for kind in _types(o))
+        if is_numeric and _LOOKS_NUMERIC.fullmatch(value):
+            yield value
+    elif options:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            inner = [each for option in options for each in _within(option, key)]
+            yield from _read_as_numbers(item, inner, root)
+
+
+def _within(option: Mapping[str, Any], key: str | int) -> list[Any]:
+    """The schemas that may describe one member of an object or a list."""
+    if isinstance(key, int):
+        items = option.get("items")
+        fixed = items if isinstance(items, list) else option.get("prefixItems", ())
+        return [fixed[key] if key < len(fixed) else items]
+    if key in option.get("properties", {}):
+        return [option["properties"][key]]
+    return [option.get("additionalProperties"), *option.get("patternProperties", {}).values()]
 
 
 def _types(option: Mapping[str, Any]) -> list[str]:

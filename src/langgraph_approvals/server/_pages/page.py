@@ -18,8 +18,7 @@ from ..._rules.request import ApprovalRequest
 from ..._rules.values import digest
 from ...inbox._notify import letters
 from ...inbox._store import queries
-from .._auth import PageReviewer, csrf_token, known_reviewer
-from .._guard import MAX_BODY_BYTES
+from .._auth import PageReviewer, csrf_token, known_reviewer, posted_form
 from .._site import prefix, site_of
 from . import lookups
 from .markup import templates
@@ -111,15 +110,10 @@ class Page:
         return html(self.request, template, status, **shared, **values)
 
 
-async def _form(request: Request) -> FormData:
-    # An argument may be 1 MB before it is percent-encoded, which is past Starlette's own limit.
-    return await request.form(max_part_size=MAX_BODY_BYTES)
-
-
 def texts(form: FormData) -> Mapping[str, str]:
     return {name: value for name, value in form.items() if isinstance(value, str)}
 
 
 Visit = Annotated[Page, Depends(Page)]
-Posted = Annotated[FormData, Depends(_form)]
-"""The form is parsed once, so its limit holds only where it is listed before `Visit`."""
+Posted = Annotated[FormData, Depends(posted_form)]
+"""List it after `Visit`, so that a stranger's body is never read."""

@@ -9,6 +9,7 @@ from ... import _clock
 from ..._rules.request import ApprovalEvent, ApprovalRequest
 from ..._rules.values import same
 from ..._rules.voting import person
+from ...inbox._acting import standing_decision
 
 STATUS_WORDS = {
     "pending": "Waiting", "approved": "Approved", "running": "Running", "succeeded": "Done",
@@ -44,7 +45,6 @@ class Change:
 
 @dataclass(frozen=True)
 class Entry:
-    type: str
     title: str
     at: datetime
     by: str | None
@@ -154,14 +154,7 @@ class Story:
 
     @property
     def decided(self) -> ApprovalEvent | None:
-        return None if self.request.status == "pending" else self.last("decided")
-
-    @property
-    def was_beaten(self) -> bool:
-        """After a decision that raised nothing: whether somebody else had made the same one."""
-        if settled := self.last("settled"):
-            return not self.is_me(settled.by)
-        return self.decided is not None and not (self.is_me(self.decided.by) or self.has_voted)
+        return standing_decision(self.request)
 
     @property
     def summary(self) -> str:
@@ -220,7 +213,6 @@ class Story:
         note = None if asked else next((said[key] for key in _NOTES if said.get(key)), None)
         edited = _edited(event)
         return Entry(
-            event.type,
             self.title(event),
             event.at,
             self.request.requested_by if asked else event.by,
