@@ -30,8 +30,8 @@ __all__ = [
     "RequestExpired",
     "RequestNotFound",
     "Resumed",
-    "Stats",
     "Slack",
+    "Stats",
     "Webhook",
     "Worker",
 ]

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import partial
@@ -24,8 +23,9 @@ from ._store import queries
 from ._store.database import DEFAULT_URL, Database
 from ._store.ledger import InboxAttachment
 from ._store.writing import Store
-from ._worker.graphs import Attached, LocalThread, Resumed, saver_loop
-from ._worker.loop import OwnLoop, Worker
+from ._worker.event_loops import OwnLoop
+from ._worker.graphs import Attached, LocalThread, Resumed
+from ._worker.loop import Worker
 from ._worker.sweep import Sweep
 
 if TYPE_CHECKING:
@@ -62,7 +62,6 @@ class Inbox:
         receivers = checked(notify)
         self._open(url, audit_key, create=True)
         self._courier.add(receivers)
-        self._companions += self._courier.loops
 
     @classmethod
     def _existing(cls, url: str = DEFAULT_URL, *, audit_key: str | bytes | None = None) -> Self:
@@ -78,12 +77,9 @@ class Inbox:
         key = key.encode(errors="surrogateescape") if isinstance(key, str) else key
         self._store = Store(Database(url, create=create), key)
         self._graphs: dict[str, Attached] = {}
-        self._local: dict[str, Graph] = {}
         self._own_loop = OwnLoop()
         self._sweep = Sweep(self._store, self._graphs)
         self._courier = Courier(self._store)
-        # Loops that a long-running worker runs in threads of their own, until the event is set.
-        self._companions: list[Callable[[threading.Event], None]] = []
 
     def __repr__(self) -> str:
         return f"<Inbox at {self._store.database}>"
@@ -146,14 +142,10 @@ class Inbox:
             from ._worker.server import ServerThread, client_for
 
             opener = partial(ServerThread, client_for(server))
-        self._local[name] = attached
         self._graphs[name] = Attached(
-            open=opener, context=context, config=config, on_resumed=on_resumed
+            graph=attached, open=opener, context=context, config=config, on_resumed=on_resumed
         )
         return attached
-
-    def _needs_loop(self, loop: asyncio.AbstractEventLoop) -> bool:
-        return any(saver_loop(graph) is loop for graph in self._local.values())
 
     def pending(
         self,

@@ -18,9 +18,8 @@ from ..._rules.errors import ApprovalError
 from ..._rules.request import ApprovalRequest
 from ..._runtime.saver import Saver, address
 from ..._threads import Graph, pending
+from .event_loops import GetLoop, saver_loop, wait_on
 from .standing import MARK, View
-
-GetLoop = Callable[[], asyncio.AbstractEventLoop]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +77,7 @@ class Thread(Protocol):
 class Attached:
     """What `attach` was given."""
 
+    graph: Graph
     open: Callable[[str, bool, GetLoop], Thread]
     context: Any
     config: Any
@@ -104,19 +104,6 @@ def call_user(function: Callable[[Any], Any], thread: Thread, argument: Any) -> 
 
 def _built(given: Any, thread: Thread, request: ApprovalRequest) -> Any:
     return call_user(given, thread, request) if callable(given) else given
-
-
-def wait_on(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[Any]) -> Any:
-    async def wait() -> Any:
-        return await awaitable
-
-    return asyncio.run_coroutine_threadsafe(wait(), loop).result()
-
-
-def saver_loop(graph: Graph) -> asyncio.AbstractEventLoop | None:
-    """The running event loop to which an async checkpointer is tied."""
-    loop = getattr(graph.checkpointer, "loop", None)
-    return loop if isinstance(loop, asyncio.AbstractEventLoop) and loop.is_running() else None
 
 
 class LocalThread:

@@ -10,14 +10,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ... import _clock
 from ..._flow import running_loop
 from ..._rules.errors import ApprovalError
 from .._errors import InboxUnavailable
 from . import jobs
-from .graphs import GetLoop
+from .event_loops import GetLoop, saver_loop
 from .signals import listen
 from .visit import Visit
 
@@ -87,7 +87,8 @@ class Worker:
 
     def _work(self, due_by: datetime | None, loop: asyncio.AbstractEventLoop | None) -> int:
         """With `due_by`, one pass. Returns the number of threads that were resumed."""
-        if (blocked := running_loop()) and self._inbox._needs_loop(blocked):
+        blocked, attached = running_loop(), self._inbox._graphs.values()
+        if blocked and any(saver_loop(each.graph) is blocked for each in attached):
             raise ApprovalError(
                 "This call would block the event loop that the graph's checkpointer needs. Use "
                 "`await inbox.aresume_ready()`, or `await Worker(inbox).arun()`."
@@ -115,7 +116,7 @@ class Worker:
                         self._sleep()
         return self._resumed
 
-    def _round(self, pool: ThreadPoolExecutor, get_loop: Any, due_by: datetime | None) -> bool:
+    def _round(self, pool: ThreadPoolExecutor, get_loop: GetLoop, due_by: datetime | None) -> bool:
         """False once a single pass has nothing left to do."""
         graphs = self._inbox._graphs
         try:
@@ -173,12 +174,12 @@ class Worker:
 
     @contextmanager
     def _companions(self, get_loop: GetLoop) -> Iterator[None]:
-        """Run the listener, and the inbox's other loops, each in a thread of its own."""
+        """Run the listener, the sweep and the deliveries, each in a thread of its own."""
         stopped = threading.Event()
         loops: list[Callable[[threading.Event], None]] = [
             lambda stopped: listen(self._store.database, self._ring, stopped),
             lambda stopped: self._inbox._sweep.keep_going(get_loop, stopped),
-            *self._inbox._companions,
+            *self._inbox._courier.loops,
         ]
         threads = [threading.Thread(target=loop, args=(stopped,), daemon=True) for loop in loops]
         self._store.bells.add(self._ring)
@@ -214,33 +215,3 @@ def _on_signals(stop: Callable[[], None]) -> Iterator[None]:
         yield
     finally:
         restore()
-
-
-class OwnLoop:
-    """An event loop in a thread, for async graphs under a sync worker. It starts when needed.
-
-    It outlasts a pass, since a model's HTTP client is tied to the loop on which it was first used.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
-
-    def get(self) -> asyncio.AbstractEventLoop:
-        with self._lock:
-            if self._running is None or not self._running[1].is_alive():
-                loop = asyncio.new_event_loop()
-                thread = threading.Thread(target=loop.run_forever, name="approvals-loop")
-                thread.daemon = True
-                thread.start()
-                self._running = loop, thread
-            return self._running[0]
-
-    def close(self) -> None:
-        with self._lock:
-            running, self._running = self._running, None
-        if running:
-            loop, thread = running
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join()
-            loop.close()

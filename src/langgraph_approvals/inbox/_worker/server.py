@@ -12,7 +12,8 @@ from langgraph_sdk.errors import ConflictError, NotFoundError
 from ..._rules.errors import ApprovalError
 from ..._rules.values import jsonable
 from ..._threads import pending
-from .graphs import GetLoop, ThreadBusy, wait_on
+from .event_loops import GetLoop, wait_on
+from .graphs import ThreadBusy
 from .standing import MARK, View
 
 

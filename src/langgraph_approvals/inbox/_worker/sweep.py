@@ -13,7 +13,8 @@ from .._store import reading
 from .._store.reading import StoredCall
 from .._store.tables import deciders, requests
 from .._store.writing import Store
-from .graphs import Attached, GetLoop
+from .event_loops import GetLoop
+from .graphs import Attached
 from .standing import Standing, standing
 
 logger = logging.getLogger("langgraph_approvals")

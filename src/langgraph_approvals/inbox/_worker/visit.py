@@ -10,19 +10,19 @@ from sqlalchemy import or_, select
 from ... import _clock
 from ..._gate.closing import REASON
 from ..._gate.rivals import InOtherHands
-from ..._ledger.heartbeat import silence
 from ..._rules import voting
 from ..._rules.errors import ApprovalError
-from ..._rules.request import ApprovalRequest, outcome_request
-from ..._rules.state import CallState, Event, event
+from ..._rules.request import ApprovalRequest
+from ..._rules.state import Event, event
 from ..._rules.text import clipped, visible
 from .._errors import InboxUnavailable
 from .._store import reading
-from .._store.projections import is_abandoned, is_claimed, timer
 from .._store.reading import StoredCall
 from .._store.tables import calls, requests
 from .._store.writing import Outdated
-from .graphs import Attached, GetLoop, Resumed, Thread, ThreadBusy, call_user
+from .claims import ask_what_happened, has_died, is_in_effect
+from .event_loops import GetLoop
+from .graphs import Attached, Resumed, Thread, ThreadBusy, call_user
 from .jobs import Job, Resume
 from .standing import Standing, View, standing
 
@@ -75,11 +75,10 @@ class Visit:
             self._wait(0)
         except InboxUnavailable:
             raise
+        except InOtherHands:
+            self._wait(_clock.HEARTBEAT)
         except BaseException as error:  # also an effect's SystemExit, or its being cancelled
-            if isinstance(error, InOtherHands):
-                self._wait(_clock.HEARTBEAT)
-            else:
-                self._fail(f"{type(error).__name__}: {error}", error)
+            self._fail(f"{type(error).__name__}: {error}", error)
         return self
 
     def _visit(self) -> None:
@@ -92,7 +91,7 @@ class Visit:
         if job.resume and job.resume.unreported >= self._attempts:
             job.failures = max(job.failures, self._attempts - 1)
             return self._fail(_DEADLY)
-        if any(_is_in_effect(call) for call in self._calls.values()):
+        if any(is_in_effect(call) for call in self._calls.values()):
             return self._wait(_clock.HEARTBEAT / 4 if self._owed() else _clock.HEARTBEAT)
         is_async = any(call.is_async for call in self._calls.values())
         is_async |= bool(job.resume and job.resume.is_async)
@@ -141,11 +140,11 @@ class Visit:
         would reach, and those whose checkpoint is still to come."""
         here, early = [], []
         for call in list(self._calls.values()):
-            where, has_died = standing(call.state, view), _has_died(call)
+            where, is_dead = standing(call.state, view), has_died(call)
             if where is Standing.HERE:
-                if call.owed or has_died:
+                if call.owed or is_dead:
                     here.append(call)
-            elif has_died or where is Standing.GONE:
+            elif is_dead or where is Standing.GONE:
                 self._close(call, REASON if view.checkpoint_id else _DELETED)
             elif not thread.remembers(call.id):
                 self._close(call, _DELETED)
@@ -157,8 +156,8 @@ class Visit:
 
     def _close(self, call: StoredCall, reason: str) -> None:
         # Whether an effect happened is worth knowing, with or without its thread.
-        if _has_died(call):
-            self._append(call, _ask_what_happened(call.state))
+        if has_died(call):
+            self._append(call, ask_what_happened(call.state))
         elif call.state.current.mode != "outcome":
             self._append(call, voting.cancel(call.state, reason, _clock.now()))
         if call.owed:
@@ -168,7 +167,7 @@ class Visit:
         """Whether no run is in flight. A second one would fork the thread."""
         if view.busy is False or view.failed or (view.source == "update" and not view.interrupted):
             return True
-        if self.job.resume or any(_has_died(call) or self._is_forced(call) for call in here):
+        if self.job.resume or any(has_died(call) or self._is_forced(call) for call in here):
             return True
         if view.accounted_for:
             return not self._shows_an_old_pause(view)
@@ -226,7 +225,7 @@ class Visit:
             new = self._calls.get(old.id)
             unchanged = new is not None and len(new.state.events) == len(old.state.events)
             request = old.state.current
-            if unchanged and ((request.is_open and not request.held) or _has_died(old)):
+            if unchanged and ((request.is_open and not request.held) or has_died(old)):
                 missed.append(old)
             elif old.owed:
                 self._served[old.id] = old.owed
@@ -281,7 +280,7 @@ class Visit:
     def _fail(self, why: str, error: BaseException | None = None) -> None:
         job = self.job
         ids = {call.state.current.id for call in self._owed()}
-        ids.update(call.state.current.id for call in self._calls.values() if _has_died(call))
+        ids.update(call.state.current.id for call in self._calls.values() if has_died(call))
         ids.update(job.resume.requests if job.resume else ())
         # An error's own text may hold a redacted value, which only the gate knows how to mask.
         if error is not None:
@@ -307,20 +306,6 @@ def _waited(call: StoredCall) -> float:
     return _age(datetime.fromisoformat(call.state.events[-1]["at"]))
 
 
-def _is_in_effect(call: StoredCall) -> bool:
-    request = call.state.current
-    started = request.started
-    return bool(is_claimed(request) and started and silence(started, call.heartbeat) < _clock.LEASE)
-
-
-def _has_died(call: StoredCall) -> bool:
-    request = call.state.current
-    if is_abandoned(request):
-        due = timer(call.state)
-        return due is not None and _age(due) >= 0
-    return is_claimed(request) and not _is_in_effect(call)
-
-
 def _is_from(resume: Resume, view: View) -> bool:
     """Whether nobody else has written to the thread since a worker began this resume."""
     own = view.mark == resume.token and view.source == "loop"
@@ -331,13 +316,3 @@ def _has_ended(resume: Resume, view: View) -> bool:
     if view.checkpoint_id == resume.checkpoint_id or view.failed:
         return False
     return not view.unfinished or view.at_breakpoint or (view.accounted_for and view.interrupted)
-
-
-def _ask_what_happened(call: CallState) -> list[Event]:
-    """What the gate would add for a dead claim, where no run will enter the call again."""
-    effect, now = call.current, _clock.now()
-    assert effect.started
-    question = outcome_request(effect, _clock.new_id(), now, None)
-    if effect.status == "unknown":
-        return [question]
-    return [event("unknown", effect.id, now, claim=effect.started["claim"]), question]

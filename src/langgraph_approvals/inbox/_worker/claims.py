@@ -1,0 +1,34 @@
+"""Effects that have started, as a worker sees them from outside their run."""
+
+from ... import _clock
+from ..._ledger.heartbeat import silence
+from ..._rules.request import outcome_request
+from ..._rules.state import CallState, Event, event
+from .._store.projections import is_abandoned, is_claimed, timer
+from .._store.reading import StoredCall
+
+
+def is_in_effect(call: StoredCall) -> bool:
+    """Whether some run is in the call's effect, and shows signs of life."""
+    request = call.state.current
+    started = request.started
+    return bool(is_claimed(request) and started and silence(started, call.heartbeat) < _clock.LEASE)
+
+
+def has_died(call: StoredCall) -> bool:
+    """Whether the effect was cut off, and no run is going to ask what became of it."""
+    request = call.state.current
+    if is_abandoned(request):
+        due = timer(call.state)
+        return due is not None and due <= _clock.now()
+    return is_claimed(request) and not is_in_effect(call)
+
+
+def ask_what_happened(call: CallState) -> list[Event]:
+    """What the gate would add for a dead claim, where no run will enter the call again."""
+    effect, now = call.current, _clock.now()
+    assert effect.started
+    question = outcome_request(effect, _clock.new_id(), now, None)
+    if effect.status == "unknown":
+        return [question]
+    return [event("unknown", effect.id, now, claim=effect.started["claim"]), question]
