@@ -11,9 +11,9 @@ requested  mode, name, thread_id, tool_call_id, position, message_key, checkpoin
 refused    stage (`before` or `after` the wait), message
 voted      decision, by, roles: an approval that does not yet make the quorum
 decided    decision, by, roles: the decision that settles the request; or automatic
-reopened   problem: the decision could not be applied, and the request waits again
+reopened   problem, by: the decision could not be applied, and the request waits again
 escalated, expired
-cancelled  reason
+cancelled  reason, replaced_by
 checked    the last check passed; after an edit also args, parsed_args, defaulted, key
 held       an emergency stop kept the effect from starting
 started    claim: the effect is about to run, under this nonce

@@ -17,7 +17,7 @@ from .._rules.values import dumps, portable
 from ._store import chain
 from ._store.database import Database
 from ._store.tables import events, requests
-from ._streaming import Progress, checked_time, streamed
+from ._streaming import Progress, checked_span, streamed
 
 FORMATS = ("jsonl", "csv")
 _COLUMNS = (
@@ -48,12 +48,11 @@ def export(
         .outerjoin_from(events, requests, requests.c.id == events.c.request_id)
         .order_by(events.c.seq)
     )
-    if since := checked_time("since", since):
+    since, until = checked_span(since, until)
+    if since:
         statement = statement.where(events.c.at >= since)
-    if until := checked_time("until", until):
+    if until:
         statement = statement.where(events.c.at < until)
-    if since and until and since > until:
-        raise ValueError("since is later than until. Swap them.")
     sheet = csv.writer(file, lineterminator="\n") if format == "csv" else None
     count = 0
     with (

@@ -22,7 +22,7 @@ from .._rules.voting import person
 from ._figures import Figures, Stats
 from ._store.database import Database
 from ._store.tables import events, requests
-from ._streaming import Progress, checked_time, streamed
+from ._streaming import Progress, checked_span, streamed
 
 Period: TypeAlias = Literal["hour", "day", "week"]
 PERIODS = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelta(weeks=1)}
@@ -43,11 +43,9 @@ def stats(
     tool: str | None = None,
     progress: Progress | None = None,
 ) -> Stats:
-    since, until = checked_time("since", since), checked_time("until", until)
+    since, until = checked_span(since, until)
     if period is not None and period not in PERIODS:
         raise ValueError('period must be "hour", "day" or "week".')
-    if since and until and since > until:
-        raise ValueError("since is later than until. Swap them.")
     with database.snapshot() as connection:
         tally = _Tally(since, until, PERIODS[period] if period else None)
         rows = streamed(connection, _statement(since, graph, tool), progress)

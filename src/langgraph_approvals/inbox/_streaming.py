@@ -29,7 +29,16 @@ def streamed(
                 progress(done, total)
 
 
-def checked_time(name: str, at: datetime | None) -> datetime | None:
+def checked_span(
+    since: datetime | None, until: datetime | None
+) -> tuple[datetime | None, datetime | None]:
+    since, until = _in_utc("since", since), _in_utc("until", until)
+    if since and until and since > until:
+        raise ValueError("since is later than until. Swap them.")
+    return since, until
+
+
+def _in_utc(name: str, at: datetime | None) -> datetime | None:
     if at is None:
         return None
     if not isinstance(at, datetime):

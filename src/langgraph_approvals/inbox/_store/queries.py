@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, Row, func, literal, or_, select, text, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, literal, or_, select, text, tuple_
 
 from ... import _clock
 from ..._rules.errors import ApprovalError
@@ -163,12 +163,6 @@ def needs_attention(
     return [Attention(kinds[request.id], request) for request in listed]
 
 
-def count_pending(connection: Connection, *, up_to: int = 1_000) -> int:
-    """How many requests wait, counting no further than `up_to`."""
-    some = select(r.seq).where(r.status == "pending", _in_time(_clock.now())).limit(up_to)
-    return connection.execute(select(func.count()).select_from(some.subquery())).scalar_one()
-
-
 def full_id(connection: Connection, prefix: str) -> str:
     """The one id that starts with `prefix`. Raises RequestNotFound, or ApprovalError for two."""
     start = prefix.strip().lower()
@@ -186,13 +180,6 @@ def full_id(connection: Connection, prefix: str) -> str:
 def cursor(connection: Connection) -> int:
     """A number that grows whenever anything changes."""
     return int(connection.execute(select(head.c.changes)).scalar_one())
-
-
-def changed_since(connection: Connection, since: int, *, limit: int = 200) -> list[Row[Any]]:
-    """`id`, `status`, `decided_by`, `decision` and `changed` of what changed after a `cursor`."""
-    columns = select(r.id, r.status, r.decided_by, r.decision, r.changed)
-    page = columns.where(r.changed > since).order_by(r.changed).limit(limit)
-    return list(connection.execute(page))
 
 
 def active_stops(connection: Connection) -> list[Row[Any]]:
