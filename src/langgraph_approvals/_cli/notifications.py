@@ -7,12 +7,13 @@ import click
 
 from .. import _clock
 from ..inbox._notify import letters
+from . import options
 from .output import console, counted, moment, print_json, say, span, table
 from .session import Session
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_by = click.option("--by", metavar="NAME", help="Your name, for the record.")
+_by = options.by(required=False)
 _receiver = click.option("--receiver", metavar="NAME", help="Only this receiver's.")
 
 

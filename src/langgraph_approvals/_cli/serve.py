@@ -63,10 +63,7 @@ def serve(
         listener = stack.enter_context(listen(host, port))
         inbox = stack.enter_context(load_inbox(target)) if target else open_or_make(session)
         database = inbox._store.database
-        if session.db is not None and session.inbox._store.identity != inbox._store.identity:
-            raise click.ClickException(
-                f"{target} is the inbox at {database}, and --db names another. Leave out --db."
-            )
+        session.require_same(inbox, target)
         url, works = address(listener) + prefix, bool(target and worker)
         if session.json:
             print_json({"url": url, "worker": works})

@@ -40,6 +40,14 @@ class Session:
             self._inbox = Inbox._existing(self.url)
         return self._inbox
 
+    def require_same(self, inbox: Inbox, target: str | None) -> None:
+        """Refuse a `--db` that is not the inbox of the application which `target` names."""
+        if self.db is not None and self.inbox._store.identity != inbox._store.identity:
+            raise click.ClickException(
+                f"{target} is the inbox at {inbox._store.database}, and --db names another. Leave "
+                "out --db."
+            )
+
     def find(self, prefix: str) -> ApprovalRequest:
         """The one request whose id starts this way."""
         with self.inbox._store.database.connect() as connection:

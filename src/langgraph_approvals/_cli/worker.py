@@ -46,10 +46,7 @@ def worker(session: Session, target: str, concurrency: int, attempts: int, once:
     # What the application prints must not end up in the JSON.
     with redirect_stdout(sys.stderr if session.json else sys.stdout), load_inbox(target) as inbox:
         database = inbox._store.database
-        if session.db is not None and session.inbox._store.identity != inbox._store.identity:
-            raise click.ClickException(
-                f"{target} is the inbox at {database}, and --db names another. Leave out --db."
-            )
+        session.require_same(inbox, target)
         if not inbox._graphs and not inbox._courier.receivers:
             raise click.ClickException(
                 f"{target} has no graph attached and nobody to notify, so there is nothing to do. "

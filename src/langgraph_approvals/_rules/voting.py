@@ -137,6 +137,10 @@ def _authorize(
             f"{visible(requester)} asked for request {request.id} and cannot approve it. "
             "Another reviewer has to."
         )
+    require_role(request, roles, now)
+
+
+def require_role(request: RequestState, roles: Collection[str], now: datetime) -> None:
     needed = deciding_roles(request, now)
     if needed and needed.isdisjoint(roles):
         raise NotAllowed(

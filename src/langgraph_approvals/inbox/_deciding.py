@@ -66,12 +66,8 @@ def settle(
         if newest.mode == "outcome" and newest.status == "pending":
             return voting.vote(call, newest, answer, by=by, roles=held, now=now)
         new = voting.settle(call, happened=happened, by=by, note=note, now=now)
-        needed = voting.deciding_roles(call.effect or request, now)
-        if new and needed and needed.isdisjoint(held):
-            raise NotAllowed(
-                f"Request {request.id} needs a reviewer with one of these roles: "
-                f"{visible(', '.join(sorted(needed)))}."
-            )
+        if new:
+            voting.require_role(call.effect or request, held, now)
         return new
 
     return _append(store, request_id, events)
