@@ -16,6 +16,10 @@ ROOT = Path(__file__).resolve().parent.parent
 HOME = ROOT / ".venvs"
 PYPROJECT = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
 
+# uv does not compile what it installs. With this set, as in many images, each of the hundreds of
+# processes that the checks start would spend seconds compiling LangChain again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 def works(*command):
     try:

@@ -121,6 +121,7 @@ def test_an_edit_that_could_be_misread_is_refused(inbox, order, approvals):
         for form in ("=1.000", "=-12.345", ":=1.000", ':="1.000"'):
             approvals("edit", id, name + form, *ANA, fails="two readings")
     for entries, words in [
+        (['to:={"city": "Lima", "floor": "1.000"}'], "two readings"),
         (["weight=nan"], "not a plain one"),
         (["weight=$5"], "not a plain one"),
         (["weight="], "not a plain one"),

@@ -90,11 +90,28 @@ class Form:
         if is_new and known and key not in known and not self._takes_extras(schema):
             raise ValueError(f"There is no {clipped(name, 60)}. Choose from: {', '.join(known)}.")
         old = None if is_new else holder[key]
-        kinds = self._kinds(self._inside(schema, last), old)
-        # The inbox and the tool would both read a number out of a JSON string.
-        if isinstance(value, str) and not (is_json and kinds.isdisjoint({"number", "integer"})):
-            value = _read(value, kinds, old, name)
+        described = self._inside(schema, last)
+        if isinstance(value, str) and not is_json:
+            value = _read(value, self._kinds(described, old), old, name)
+        else:
+            value = self._from_json(value, described, old, name)
         holder[key] = value
+
+    def _from_json(self, value: Any, schema: Any, old: Any, name: str) -> Any:
+        """The inbox and the tool would both read a number out of a JSON string, at any depth."""
+        if isinstance(value, str):
+            kinds = self._kinds(schema, old)
+            is_numeric = not kinds.isdisjoint({"number", "integer"})
+            return _read(value, kinds, old, name) if is_numeric else value
+        if isinstance(value, list):
+            inner = self._inside(schema, "")
+            return [self._from_json(item, inner, None, name) for item in value]
+        if isinstance(value, dict):
+            return {
+                key: self._from_json(item, self._inside(schema, key), None, f"{name}.{key}")
+                for key, item in value.items()
+            }
+        return value
 
     def _options(self, schema: Any, depth: int = 0) -> list[Mapping[str, Any]]:
         schema = resolved(schema, self._root)
