@@ -172,7 +172,7 @@ class Slack(Receiver):
 
 
 def _is_over(request: RequestState) -> bool:
-    if request.status in ("failed", "unknown"):
+    if request.is_in_doubt:
         return request.settled is not None
     return not request.is_open and request.status != "running"
 

@@ -69,7 +69,7 @@ def _samples(inbox: Inbox) -> list[tuple[str, list[str], float]]:
             found.append(("requests", labels, count))
         counted = select(func.count()).select_from(requests)
         for kind, conditions in {
-            "unknown": (text("unsettled"), r.status == "unknown"),
+            "unknown": (text("unsettled"), r.status != "failed"),
             "failed": (text("unsettled"), r.status == "failed"),
             "stuck": (r.stuck.is_not(None),),
         }.items():

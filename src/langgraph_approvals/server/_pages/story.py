@@ -100,7 +100,8 @@ class Story:
 
     @property
     def is_unsettled(self) -> bool:
-        return self.status in ("failed", "unknown") and not self.last("settled")
+        cut_short = self.status == "cancelled" and self.last("started") is not None
+        return (cut_short or self.status in ("failed", "unknown")) and not self.last("settled")
 
     @property
     def is_soon(self) -> bool:
