@@ -65,6 +65,7 @@ def _finish(
         return print_json(after)
     say(words)
     if after.status == "approved":
+        say("It goes ahead when a worker resumes the thread.", stderr=True)
         warn_of_stops(session, after.name)
 
 

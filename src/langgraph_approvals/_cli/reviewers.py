@@ -27,6 +27,13 @@ def add(session: Session, name: str, roles: tuple[str, ...]) -> None:
     """Add a reviewer, and print their token. Only its hash is stored."""
     token = _reviewers.add(open_or_make(session)._store, name, roles)
     held = sorted(set(roles))
+    # Not an error, since a directory's group names have commas.
+    if any("," in role for role in held):
+        say(
+            "Warning: A role with a comma in it is one role. For several, revoke this reviewer, "
+            "and add them again with --role once for each.",
+            stderr=True,
+        )
     if session.json:
         return print_json({"name": name, "roles": held, "token": token})
     say(

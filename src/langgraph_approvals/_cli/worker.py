@@ -15,6 +15,7 @@ from .. import _clock
 from .._rules.text import clipped
 from .._rules.values import dumps, portable
 from ..inbox import Inbox, Worker
+from ..inbox._worker import jobs
 from .output import counted, moment, one_line, print_json, say
 from .session import Session
 
@@ -59,10 +60,23 @@ def worker(session: Session, target: str, concurrency: int, attempts: int, once:
             logger.info("Working on %s, for the inbox at %s.", work, database)
             running.run()
         resumed = running._work(_clock.now(), None) if once else running._resumed
+        if once and not resumed:
+            _name_other_graphs(inbox)
     if session.json:
         print_json({"resumed": resumed})
     else:
         say(f"Resumed {counted(resumed, 'thread')}.")
+
+
+def _name_other_graphs(inbox: Inbox) -> None:
+    """A graph that was renamed, or the wrong module, otherwise looks like nothing to do."""
+    if others := [name for name in jobs.graphs_due(inbox._store) if name not in inbox._graphs]:
+        say(
+            f"Threads of {', '.join(others)} wait for a worker, and this one has attached "
+            f"{', '.join(inbox._graphs) or 'no graph'}. A worker takes only the names that its "
+            "module passes to inbox.attach().",
+            stderr=True,
+        )
 
 
 def load_inbox(target: str) -> Inbox:

@@ -10,7 +10,7 @@ from .edits import BadEdit, edited_args
 from .errors import AlreadyDecided, ApprovalError, NotAllowed, RequestExpired, invalid
 from .policy import Policy, role_names
 from .state import CallState, Event, RequestState, event
-from .text import visible
+from .text import clipped, visible
 from .values import same
 
 _PAST = {"approve": "approved", "edit": "edited", "reject": "rejected", "respond": "answered"}
@@ -143,9 +143,11 @@ def _authorize(
 def require_role(request: RequestState, roles: Collection[str], now: datetime) -> None:
     needed = deciding_roles(request, now)
     if needed and needed.isdisjoint(roles):
+        # Quoted, so that a wrong case or two roles typed as one can be seen.
+        held = clipped(", ".join(f'"{role}"' for role in sorted(map(str, roles))), 200) or "none"
         raise NotAllowed(
             f"Request {request.id} needs a reviewer with one of these roles: "
-            f"{visible(', '.join(sorted(needed)))}."
+            f"{visible(', '.join(sorted(needed)))}. Your roles: {visible(held)}."
         )
 
 

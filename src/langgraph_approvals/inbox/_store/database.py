@@ -153,7 +153,8 @@ class Database:
 
     def _no_inbox(self) -> ApprovalError:
         return ApprovalError(
-            f"There is no inbox at {self}. Give the URL that the application passes to Inbox()."
+            f"There is no inbox at {self}. Give the URL that the application passes to Inbox(), "
+            "as --db or APPROVALS_DB. A new application makes its inbox when it first uses it."
         )
 
 

@@ -152,6 +152,13 @@ def _lease() -> datetime:
     return _clock.now() + timedelta(seconds=_clock.LEASE + 4 * _clock.HEARTBEAT)
 
 
+def graphs_due(store: Store) -> list[str]:
+    """The graphs that have a thread which is due, and which no worker has taken."""
+    due = select(w.graph).where(w.due_at <= _clock.now(), w.leased_until.is_(None)).distinct()
+    with store.database.connect() as connection:
+        return sorted(connection.scalars(due))
+
+
 def claim(
     store: Store,
     graphs: Collection[str],
