@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-from support.harness import call
+from langgraph.checkpoint.memory import InMemorySaver
+from support.harness import build, call
 
 from langgraph_approvals import Policy
 
@@ -57,3 +58,13 @@ def test_an_idle_pass_names_the_graph_that_it_lacks(inbox, ask, shop, approvals,
     inbox.decide(id, "approve")
     assert f"of {tool.name} wait for a worker, and this one has attached renamed" in one_pass().err
     assert inbox.get(id).status == "approved"
+
+
+def test_a_worker_on_another_checkpointer_says_why_it_cancels(inbox, ask, shop, caplog):
+    tool = shop.tool()
+    [id] = ask(tool, call("A"))
+    inbox.decide(id, "approve")
+    inbox.attach(build("toolnode", [tool], InMemorySaver()), name=tool.name)
+    inbox.resume_ready()
+    assert (inbox.get(id).status, shop.effects) == ("cancelled", [])
+    assert "the same durable checkpointer" in caplog.text

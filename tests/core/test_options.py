@@ -355,6 +355,7 @@ def test_a_tool_that_returns_directly_ends_with_words_for_a_customer(start, late
         ({"validat": None}, "Did you mean 'validate'"),
         ({"validate": lambda order: None}, "Did you mean 'order_id'"),
         ({"when": True}, "must be a callable"),
+        ({"policy": {"quorum": 2}}, "must be a Policy"),
         ({"description": "{total}"}, "not an argument of refund"),
         ({"description": "{order_id"}, "not a format string"),
         ({"allowed_decisions": ["aprove"]}, "Did you mean 'approve'"),

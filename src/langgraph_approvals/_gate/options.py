@@ -96,6 +96,11 @@ class Gate:
         self.description = self._text("description", options.get("description"))
         self.key = self._text("key", options.get("key"))
         policy = options.get("policy")
+        if not (policy is None or isinstance(policy, Policy) or callable(policy)):
+            raise TypeError(
+                f"`policy` of {self._name} must be a Policy, such as Policy(quorum=2), or a "
+                f"callable that returns one, not {policy!r}."
+            )
         self.policy = policy if isinstance(policy, Policy) else self._hook("policy", policy)
         self.pin = _names("pin", options.get("pin"))
         self.redact = _names("redact", options.get("redact"))

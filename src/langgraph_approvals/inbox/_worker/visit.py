@@ -160,6 +160,13 @@ class Visit:
             self._append(call, ask_what_happened(call.state))
         elif call.state.current.mode != "outcome":
             self._append(call, voting.cancel(call.state, reason, _clock.now()))
+            if reason == _DELETED and call.state.current.status == "approved":
+                logger.warning(
+                    "Cancelled the approved request %s: this worker's checkpointer does not have "
+                    "its thread. Unless the thread was deleted, give the agent and its workers "
+                    "the same durable checkpointer.",
+                    call.state.current.id,
+                )
         if call.owed:
             self._served[call.id] = call.owed
 
