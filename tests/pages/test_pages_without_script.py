@@ -148,7 +148,7 @@ def test_a_quorum_reads_naturally_and_next_passes_over_what_is_not_mine(office):
     assert 'value="approve"' not in ana.get(f"/requests/{own}").text
     words = ben.words(ben.get(f"/requests/{one}"))
     assert "1 of 2 approvals. Approved so far by ana. Yours would be the last." in words
-    assert "Approved by ben" in ben.words(decide(ben, one))
+    assert "Approved by ana, ben" in ben.words(decide(ben, one))
 
 
 class Note(BaseModel):

@@ -174,7 +174,9 @@ class Story:
             return next((words for applies, words in notes if applies), "")
         if (event := self.last("settled") or self.decided) is None:
             return self.status_words
-        return self.title(event) + (f" by {event.by}" if event.by else "")
+        approved = event.data.get("decision", {}).get("type") == "approve"
+        who = ", ".join(self.request.votes) if approved and self.quorum > 1 else event.by
+        return self.title(event) + (f" by {who}" if who else "")
 
     @property
     def final_args(self) -> dict[str, Any]:
