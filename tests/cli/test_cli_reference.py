@@ -23,7 +23,9 @@ def sections(command, context):
 
 
 def page():
-    context = click.Context(approvals, info_name="approvals", terminal_width=84)
+    context = click.Context(
+        approvals, None, "approvals", terminal_width=84, **approvals.context_settings
+    )
     return "\n".join([INTRODUCTION, *sections(approvals, context)])
 
 
