@@ -392,7 +392,7 @@ def test_a_redacted_value_stays_masked_in_what_goes_wrong(start, leak):
     )
     def charge(
         order_id: str,
-        card: Annotated[str, AfterValidator(int if leak != "long" else reject_loudly)],
+        card: Annotated[str, AfterValidator(reject_loudly if leak == "long" else str)],
         messages: Annotated[list, InjectedState("messages")],
     ) -> str:
         """Charge a card."""

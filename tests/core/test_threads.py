@@ -1,14 +1,19 @@
 """`history`, `cancel_pending` and `pending`."""
 
+import dataclasses
+import json
+import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain_core.tools import tool
 from langgraph.types import Interrupt
+from pydantic import TypeAdapter
+from pydantic_core import to_json
 from support.harness import build, by_order, call, only, statuses, tool_messages
 
-from langgraph_approvals import ApprovalError, history, pending
+from langgraph_approvals import ApprovalError, ApprovalRequest, history, pending
 
 
 def test_history_is_oldest_first_and_per_thread(start, shop):
@@ -114,3 +119,21 @@ def test_a_graph_in_the_wrong_place_gets_a_clear_error(shop):
         pending(graph)
     with pytest.raises(ApprovalError, match="no checkpointer"):
         history(graph, {"configurable": {"thread_id": "1"}})
+
+
+@only("memory")
+@pytest.mark.parametrize(
+    "copy",
+    [
+        dataclasses.asdict,
+        lambda request: json.loads(TypeAdapter(ApprovalRequest).dump_json(request)),
+        lambda request: json.loads(to_json(request)),
+        lambda request: dataclasses.asdict(pickle.loads(pickle.dumps(request))),
+    ],
+    ids=["asdict", "adapter", "to_json", "pickle"],
+)
+def test_a_request_can_be_serialized_whole(start, shop, copy):
+    thread = start(shop.tool())
+    [shown] = pending(thread.ask(call("A")))
+    copied = copy(thread.history()[0])
+    assert (copied["args"], copied["response_schema"]) == (shown.args, shown.response_schema)

@@ -5,6 +5,7 @@ the step that belongs to that status, and goes round until the call has a result
 """
 
 import logging
+from copy import deepcopy
 from typing import Any
 
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, is_invalid_resume
@@ -201,7 +202,7 @@ class _Passage:
         yield from self.record.commit()
         if is_new and self.gate.on_request:
             try:
-                yield from user_code(self.gate.on_request, public_request(request))
+                yield from user_code(self.gate.on_request, deepcopy(public_request(request)))
             except Exception:
                 logger.exception("`on_request` of %s raised. The request stands.", request.name)
         raise self._pause(request)

@@ -3,7 +3,12 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import GetPydanticSchema
+
+# Pydantic knows no Collection, and users return requests from their own FastAPI routes.
+_AS_TUPLE = GetPydanticSchema(lambda _, handler: handler(tuple[str, ...]))
 
 
 @dataclass(frozen=True)
@@ -17,10 +22,10 @@ class Policy:
         escalate_to: Roles that may decide too, from then on.
     """
 
-    roles: Collection[str] = ()
+    roles: Annotated[Collection[str], _AS_TUPLE] = ()
     quorum: int = 1
     escalate_after: timedelta | None = None
-    escalate_to: Collection[str] = ()
+    escalate_to: Annotated[Collection[str], _AS_TUPLE] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "roles", role_names(self.roles, "roles"))

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from .policy import Policy, policy_from_json
@@ -11,9 +12,11 @@ from .schema import decision_schema
 from .state import Event, RequestState, event
 from .values import dumps, portable
 
-_COMMON = ("v", "type", "request_id", "at", "by")
-# Serialized objects and the gate's own bookkeeping.
-_INTERNAL = ("result", "nested", "ns", "claim", "pins", "message_key", "checkpoint_id")
+# The fields that every event has, serialized objects, and the gate's own bookkeeping.
+_NOT_DATA = frozenset({
+    "v", "type", "request_id", "at", "by",
+    "result", "nested", "ns", "claim", "pins", "message_key", "checkpoint_id",
+})  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +114,25 @@ class ApprovalRequest:
         return _review_configs(self.name, self.allowed_decisions)
 
 
+class _SchemaAtFirstUse:
+    """Lets the field be given a function for its value: a list of requests seldom reads it."""
+
+    def __get__(self, request: object, owner: type | None = None) -> Any:
+        if request is None:
+            return None
+        kept = vars(request)
+        if callable(kept["response_schema"]):
+            kept["response_schema"] = kept["response_schema"]()
+        return kept["response_schema"]
+
+    def __set__(self, request: object, value: Any) -> None:
+        vars(request)["response_schema"] = value
+
+
+# Set afterwards, so that the field's default stays None.
+ApprovalRequest.response_schema = _SchemaAtFirstUse()  # type: ignore[assignment]
+
+
 def _action_requests(name: str, args: dict[str, Any], description: str) -> list[dict[str, Any]]:
     return [{"name": name, "args": args, "arguments": args, "description": description}]
 
@@ -125,15 +147,15 @@ def public_event(stored: Event) -> ApprovalEvent:
         request_id=stored["request_id"],
         at=datetime.fromisoformat(stored["at"]),
         by=stored.get("by"),
-        data={k: v for k, v in stored.items() if k not in _COMMON and k not in _INTERNAL},
+        data={k: v for k, v in stored.items() if k not in _NOT_DATA},
     )
 
 
 def public_request(request: RequestState, graph: str | None = None) -> ApprovalRequest:
-    """A request from the ledger, with its events."""
+    """A request from the ledger, with its events. It shares their lists and dicts."""
     return _build(
         _fields(request),
-        response_schema=decision_schema(request.asked),
+        response_schema=partial(decision_schema, request.asked),
         graph=graph,
         events=[public_event(stored) for stored in request.events],
     )
@@ -192,7 +214,8 @@ def is_request(value: object) -> bool:
 
 def request_from_interrupt(value: Mapping[str, Any], schema: Any) -> ApprovalRequest:
     exact = json.loads(value["exact"]) if "exact" in value else {}
-    return _build({**value, **exact}, response_schema=schema)
+    # A copy, since the interrupt may not have been stored yet.
+    return _build(json.loads(dumps({**value, **exact})), response_schema=schema)
 
 
 def _build(value: Mapping[str, Any], **more: Any) -> ApprovalRequest:
@@ -207,8 +230,7 @@ def _build(value: Mapping[str, Any], **more: Any) -> ApprovalRequest:
         created_at=datetime.fromisoformat(value["created_at"]),
         expires_at=datetime.fromisoformat(deadline) if deadline else None,
         policy=policy_from_json(policy) if policy else None,
-        # A copy, so that what a user does to a request never reaches what runs.
-        **json.loads(dumps({key: value[key] for key in copied})),
+        **{key: value[key] for key in copied},
         **more,
     )
 

@@ -168,7 +168,10 @@ class CallState:
     events: list[Event] = field(default_factory=list)
 
     def find(self, request_id: str) -> RequestState | None:
-        return next((request for request in self.requests if request.id == request_id), None)
+        for request in self.requests:
+            if request.id == request_id:
+                return request
+        return None
 
     @property
     def effect(self) -> RequestState | None:
