@@ -137,3 +137,4 @@ def test_a_request_can_be_serialized_whole(start, shop, copy):
     [shown] = pending(thread.ask(call("A")))
     copied = copy(thread.history()[0])
     assert (copied["args"], copied["response_schema"]) == (shown.args, shown.response_schema)
+    assert [event["type"] for event in copied["events"]] == ["requested"]

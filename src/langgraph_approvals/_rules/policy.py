@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import GetPydanticSchema
@@ -60,6 +61,12 @@ def policy_to_json(policy: Policy) -> dict[str, Any]:
 
 
 def policy_from_json(stored: Mapping[str, Any]) -> Policy:
-    seconds = stored["escalate_after"]
-    after = timedelta(seconds=seconds) if seconds else None
-    return Policy(stored["roles"], stored["quorum"], after, stored["escalate_to"])
+    roles, escalate_to = tuple(stored["roles"]), tuple(stored["escalate_to"])
+    return _policy(roles, stored["quorum"], stored["escalate_after"], escalate_to)
+
+
+@lru_cache(maxsize=256)  # a page of requests has few policies, and they are frozen
+def _policy(
+    roles: tuple[str, ...], quorum: int, seconds: float | None, escalate_to: tuple[str, ...]
+) -> Policy:
+    return Policy(roles, quorum, timedelta(seconds=seconds) if seconds else None, escalate_to)

@@ -114,23 +114,27 @@ class ApprovalRequest:
         return _review_configs(self.name, self.allowed_decisions)
 
 
-class _SchemaAtFirstUse:
-    """Lets the field be given a function for its value: a list of requests seldom reads it."""
+class _BuiltAtFirstUse:
+    """Lets a field be given a function for its value: a list of requests seldom reads it."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
 
     def __get__(self, request: object, owner: type | None = None) -> Any:
         if request is None:
             return None
         kept = vars(request)
-        if callable(kept["response_schema"]):
-            kept["response_schema"] = kept["response_schema"]()
-        return kept["response_schema"]
+        if callable(value := kept[self._name]):
+            value = kept[self._name] = value()
+        return value
 
     def __set__(self, request: object, value: Any) -> None:
-        vars(request)["response_schema"] = value
+        vars(request)[self._name] = value
 
 
-# Set afterwards, so that the field's default stays None.
-ApprovalRequest.response_schema = _SchemaAtFirstUse()  # type: ignore[assignment]
+# Set afterwards, so that the fields keep their defaults.
+for _name in ("response_schema", "events"):
+    setattr(ApprovalRequest, _name, _BuiltAtFirstUse(_name))
 
 
 def _action_requests(name: str, args: dict[str, Any], description: str) -> list[dict[str, Any]]:
@@ -151,13 +155,17 @@ def public_event(stored: Event) -> ApprovalEvent:
     )
 
 
+def _public_events(stored: tuple[Event, ...]) -> list[ApprovalEvent]:
+    return [public_event(each) for each in stored]
+
+
 def public_request(request: RequestState, graph: str | None = None) -> ApprovalRequest:
     """A request from the ledger, with its events. It shares their lists and dicts."""
     return _build(
         _fields(request),
         response_schema=partial(decision_schema, request.asked),
         graph=graph,
-        events=[public_event(stored) for stored in request.events],
+        events=partial(_public_events, tuple(request.events)),
     )
 
 
