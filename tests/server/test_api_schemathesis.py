@@ -36,6 +36,10 @@ def test_generated_requests_get_documented_answers(ask, inbox, shop, examples):
     seen = set()
 
     def run(operation, mode):
+        # The older schemathesis that `langgraph dev` allows gives up on making an id invalid.
+        is_fixed = mode is GenerationMode.NEGATIVE and "{id}" in operation.path
+        fixed = {"path_parameters": {"id": "0" * 32}} if is_fixed else {}
+
         @seed(5)
         @settings(
             max_examples=examples,
@@ -44,7 +48,7 @@ def test_generated_requests_get_documented_answers(ask, inbox, shop, examples):
             phases=[Phase.generate],
             suppress_health_check=list(HealthCheck),
         )
-        @given(operation.as_strategy(generation_mode=mode), st.sampled_from([*ids, None]))
+        @given(operation.as_strategy(generation_mode=mode, **fixed), st.sampled_from([*ids, None]))
         def each(case, real_id):
             if real_id and "{id}" in case.path:  # or nearly every case would end at a 404
                 case.path_parameters = {"id": real_id}
