@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from environments import HOME, ROOT, environment, groups, program, project, works
+from environments import HOME, ROOT, ensure_uv, environment, groups, program, project, works
 
 PYTHONS = ("3.11", "3.13")
 PYTEST = ["-q", "--no-skips", "--numprocesses=auto", "--maxprocesses=4"]
@@ -68,6 +68,7 @@ def tests(full):
 
 def matrix(full):
     """Run the core suite on each Python, beside the oldest and the newest LangGraph."""
+    ensure_uv()  # pip would take minutes over three more environments
     passed = []
     for version in PYTHONS:
         for age in ("oldest", "newest"):

@@ -17,7 +17,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from environments import PYPROJECT, ROOT, environment, find_uv, program, tomllib
+from environments import PYPROJECT, ROOT, ensure_uv, program, tomllib
 
 JOBS = ROOT / "scripts" / "install_jobs"
 EXTRAS = tomllib.loads(PYPROJECT)["project"]["optional-dependencies"]
@@ -81,7 +81,7 @@ def check(uv, folder, extra, url, options):
 def main(extras):
     if unknown := set(extras) - {"core", *EXTRAS}:
         sys.exit(f"There is no extra {min(unknown)!r}. Choose from: core, {', '.join(EXTRAS)}.")
-    uv = find_uv() or program(environment("uv", ["uv"]).parent.parent, "uv")
+    uv = ensure_uv()
     with tempfile.TemporaryDirectory(prefix="approvals-install-") as name:
         scratch = Path(name)
         source = snapshot(scratch / "source")

@@ -35,6 +35,15 @@ def find_uv():
     return path if path and works(path, "--version") else None
 
 
+def ensure_uv():
+    """Return uv, fetching it where it is missing. Later installs of this process then use it."""
+    if not find_uv():
+        folder = environment("uv", ["uv"]).parent
+        os.environ["PATH"] = os.pathsep.join([str(folder), os.environ["PATH"]])
+        find_uv.cache_clear()
+    return find_uv()
+
+
 def program(folder, name):
     """Return the path of a program in a virtual environment."""
     return folder / "Scripts" / f"{name}.exe" if os.name == "nt" else folder / "bin" / name
