@@ -75,7 +75,9 @@ def matrix(full):
             if (version, age) == ("{}.{}".format(*sys.version_info), "newest"):
                 continue  # The `tests` step is this case.
             needs = groups("test-core", "oldest") if age == "oldest" else groups("test-core")
-            python = environment(f"{age}-{version}", [*project(), *needs], find_python(version))
+            python = environment(
+                f"{age}-{version}", [*project("postgres"), *needs], find_python(version)
+            )
             suites = ["tests/core", "tests/mcp_adapters"] if age == "oldest" else ["tests/core"]
             suites = [suite for suite in suites if (ROOT / suite).exists()]
             passed.append(run(python, "-m", "pytest", *PYTEST, *suites))

@@ -1,4 +1,3 @@
-import importlib.util
 from datetime import timedelta
 
 import pytest
@@ -15,8 +14,7 @@ LEDGERS = [
     "postgres",
     "postgres-async",
 ]
-if importlib.util.find_spec("langgraph_approvals.inbox"):
-    LEDGERS += ["inbox-sqlite", "inbox-postgres-async"]
+LEDGERS += ["inbox-sqlite", "inbox-postgres-async"]
 LEDGERS += [
     pytest.param(name, marks=pytest.mark.full)
     for name in ("mongodb", "mongodb-async", "pool", "pool-async", "encrypted")
