@@ -13,8 +13,9 @@ LEDGERS = [
     "sqlite-async",
     "postgres",
     "postgres-async",
+    "inbox-sqlite",
+    "inbox-postgres-async",
 ]
-LEDGERS += ["inbox-sqlite", "inbox-postgres-async"]
 LEDGERS += [
     pytest.param(name, marks=pytest.mark.full)
     for name in ("mongodb", "mongodb-async", "pool", "pool-async", "encrypted")
