@@ -1,6 +1,8 @@
 import importlib.util
 import os
 import shutil
+import time
+from datetime import timedelta
 
 import pytest
 
@@ -92,3 +94,29 @@ def chromium():
         if path := shutil.which(name):
             return path
     pytest.skip("no Chromium found: install it, or set TEST_CHROMIUM to the browser's path")
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """Move the library's clock forward."""
+    from langgraph_approvals import _clock  # not before pytest_configure has cleared the settings
+
+    def later(**span):
+        before = _clock.now
+        monkeypatch.setattr(_clock, "now", lambda: before() + timedelta(**span))
+
+    return later
+
+
+@pytest.fixture
+def until():
+    """Wait for a condition, and return its value."""
+
+    def until(condition, timeout=90):
+        deadline = time.monotonic() + timeout
+        while not (value := condition()):
+            assert time.monotonic() < deadline, "the condition never came true"
+            time.sleep(0.02)
+        return value
+
+    return until

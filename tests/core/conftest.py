@@ -1,10 +1,6 @@
-from datetime import timedelta
-
 import pytest
 from support.harness import HOSTS, Backend, Shop, Thread, build
 from support.savers import open_backend
-
-from langgraph_approvals import _clock
 
 LEDGERS = [
     "memory",
@@ -91,14 +87,3 @@ def start(host, backend):
         return Thread(graph, backend, thread_id=thread_id, durability=durability, **(config or {}))
 
     return start
-
-
-@pytest.fixture
-def later(monkeypatch):
-    """Move the library's clock forward."""
-
-    def later(**span):
-        before = _clock.now
-        monkeypatch.setattr(_clock, "now", lambda: before() + timedelta(**span))
-
-    return later

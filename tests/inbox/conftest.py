@@ -1,11 +1,7 @@
-import time
-from datetime import timedelta
-
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from support.harness import Shop, Thread, build
 
-from langgraph_approvals import _clock
 from langgraph_approvals.inbox import Inbox
 
 
@@ -45,28 +41,3 @@ def agent(inbox):
         return thread
 
     return agent
-
-
-@pytest.fixture
-def later(monkeypatch):
-    """Move the library's clock forward."""
-
-    def later(**span):
-        before = _clock.now
-        monkeypatch.setattr(_clock, "now", lambda: before() + timedelta(**span))
-
-    return later
-
-
-@pytest.fixture
-def until():
-    """Wait for a condition, and return its value."""
-
-    def until(condition, timeout=90):
-        deadline = time.monotonic() + timeout
-        while not (value := condition()):
-            assert time.monotonic() < deadline, "the condition never came true"
-            time.sleep(0.02)
-        return value
-
-    return until

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from inbox.conftest import agent, inbox_url, later, shop, until  # noqa: F401
+from inbox.conftest import agent, inbox_url, shop  # noqa: F401
 
 from langgraph_approvals.inbox import Inbox, Worker
 from langgraph_approvals.inbox._notify import courier

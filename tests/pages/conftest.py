@@ -1,5 +1,4 @@
 import re
-from datetime import timedelta
 from html.parser import HTMLParser
 
 import pytest
@@ -9,7 +8,6 @@ from starlette.routing import Mount
 from starlette.testclient import TestClient
 from support.harness import Shop, Thread, build, call
 
-from langgraph_approvals import _clock
 from langgraph_approvals.inbox import Inbox, _reviewers
 from langgraph_approvals.server import create_app
 
@@ -81,12 +79,3 @@ def office(request, tmp_path, monkeypatch):
         url = request.getfixturevalue("postgres_url")
     with Inbox(url) as inbox:
         yield Office(inbox)
-
-
-@pytest.fixture
-def later(monkeypatch):
-    def later(**span):
-        before = _clock.now
-        monkeypatch.setattr(_clock, "now", lambda: before() + timedelta(**span))
-
-    return later

@@ -1,14 +1,11 @@
 import subprocess
 import sys
-import time
-from datetime import timedelta
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from starlette.testclient import TestClient
 from support.harness import Shop, Thread, build, call
 
-from langgraph_approvals import _clock
 from langgraph_approvals.inbox import Inbox, _reviewers
 from langgraph_approvals.server import create_app
 
@@ -81,27 +78,6 @@ def problem():
         return body
 
     return problem
-
-
-@pytest.fixture
-def later(monkeypatch):
-    def later(**span):
-        before = _clock.now
-        monkeypatch.setattr(_clock, "now", lambda: before() + timedelta(**span))
-
-    return later
-
-
-@pytest.fixture
-def until():
-    def until(condition, timeout=90):
-        deadline = time.monotonic() + timeout
-        while not (value := condition()):
-            assert time.monotonic() < deadline, "the condition never came true"
-            time.sleep(0.02)
-        return value
-
-    return until
 
 
 @pytest.fixture
