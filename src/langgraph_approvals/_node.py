@@ -10,13 +10,13 @@ from langchain_core.runnables import ensure_config
 from ._flow import Flow, adrive, drive
 from ._gate import replies
 from ._gate.answers import parsed_data
-from ._gate.call import Call
+from ._gate.call_flow import through_gate
 from ._gate.options import ApprovalOptions, Gate, Gives
-from ._gate.passage import through_gate
-from ._gate.signature import Signature
-from ._rules.decisions import Approve, Reject
-from ._rules.policy import Policy
-from ._rules.state import RequestState
+from ._model.decisions import Approve, Reject
+from ._model.policy import Policy
+from ._model.state import RequestState
+from ._tools.call import Call
+from ._tools.signature import Signature
 
 _PLAIN_FIELD = re.compile(r"\{([A-Za-z_]\w*)(:,?(\.\d)?[a-z%]?)?\}")
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar
 
 from ._flow import Step
-from ._rules.state import CallState, Event, RequestState
+from ._model.state import CallState, Event, RequestState
 
 logger = logging.getLogger("langgraph_approvals")
 

@@ -13,13 +13,13 @@ from langgraph.types import Interrupt, StateSnapshot, StateUpdate
 
 from ._flow import Flow, adrive, drive, either, running_loop
 from ._gate import closing
+from ._langgraph.saver import Saver, address
+from ._langgraph.turn import latest_turn
 from ._ledger.protocol import INBOX_KEY, Attachment
 from ._ledger.record import Record, thread_records
-from ._rules.errors import ApprovalError
-from ._rules.request import ApprovalRequest, is_request, public_request, request_from_interrupt
-from ._rules.state import RequestState
-from ._runtime.saver import Saver, address
-from ._runtime.turn import latest_turn
+from ._model.errors import ApprovalError
+from ._model.request import ApprovalRequest, is_request, public_request, request_from_interrupt
+from ._model.state import RequestState
 
 Graph = Pregel[Any, Any, Any, Any]
 

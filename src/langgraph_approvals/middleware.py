@@ -8,15 +8,15 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
 from ._flow import adrive, drive
-from ._gate.cut_short import close_last_turn
+from ._gate.abandoned_turn import close_last_turn
+from ._gate.call_flow import entrance
 from ._gate.hooks import nearest
-from ._gate.options import ApprovalOptions, Gate, check_option_names
-from ._gate.signature import signature_of
-from ._gate.wrapper import Gated, MakeGate, gated_copy
-from ._rules.errors import ApprovalError
-from ._runtime.last_word import have_last_word
-from ._runtime.run import loop_of
-from ._runtime.toolnode import tool_names
+from ._gate.options import ApprovalOptions, check_option_names
+from ._langgraph.run import loop_of
+from ._langgraph.tool_override import override_tools
+from ._langgraph.toolnode import tool_names
+from ._model.errors import ApprovalError
+from ._tools.wrapper import Gated, MakeGate, gated_copy
 
 try:
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
@@ -121,7 +121,7 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any]):
                 "has its turn. Put ApprovalMiddleware after the middleware that supplies it."
             )
         # Later middleware may put another tool in the place of the gated one.
-        have_last_word(loop_of(ensure_config()["configurable"]), self, self._with_gate)
+        override_tools(loop_of(ensure_config()["configurable"]), self, self._with_gate)
         return self._with_gate(request)
 
     def _with_gate(self, request: ToolCallRequest) -> ToolCallRequest:
@@ -156,4 +156,4 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any]):
 
 def _gate_maker(options: ApprovalOptions) -> MakeGate:
     check_option_names(options)
-    return lambda tool: Gate(tool.name, signature_of(tool), options)
+    return lambda tool: entrance(tool, options)

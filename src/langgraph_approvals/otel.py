@@ -8,8 +8,8 @@ from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphInterrupt, ParentCommand
 
 from . import _observing
-from ._rules.state import CallState, Event, RequestState
-from ._rules.text import clipped, visible
+from ._model.state import CallState, Event, RequestState
+from ._model.text import clipped, visible
 
 try:
     from opentelemetry import context, trace

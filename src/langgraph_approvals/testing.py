@@ -22,7 +22,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 from pydantic import PrivateAttr
 
-from ._rules.request import ApprovalRequest
+from ._model.request import ApprovalRequest
 from ._threads import pending
 
 __all__ = ["ScriptedModel", "ScriptedReviewer", "tool_call"]

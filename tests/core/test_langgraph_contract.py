@@ -1,4 +1,4 @@
-"""What `_runtime` relies on in LangGraph, without the gate. Look here first after an upgrade."""
+"""What `_langgraph` relies on in LangGraph, without the gate. Look here first after an upgrade."""
 
 import pytest
 from langchain_core.messages import AIMessage
@@ -11,10 +11,10 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, Interrupt, RetryPolicy, interrupt
 from support.harness import call, only
 
-from langgraph_approvals._rules.errors import invalid
-from langgraph_approvals._runtime.run import invalid_resume, loop_of
-from langgraph_approvals._runtime.saver import Saver, address
-from langgraph_approvals._runtime.toolnode import Postponed
+from langgraph_approvals._langgraph.run import invalid_resume, loop_of
+from langgraph_approvals._langgraph.saver import Saver, address
+from langgraph_approvals._langgraph.toolnode import Postponed
+from langgraph_approvals._model.errors import invalid
 
 CONFIG = {"configurable": {"thread_id": "1"}}
 EMPTY = {"messages": []}

@@ -1,6 +1,6 @@
 import pytest
 
-from langgraph_approvals._rules.schema import allows_text, resolved
+from langgraph_approvals._model.schema import allows_text, resolved
 
 NUMBER = {"type": "number"}
 ROOT = {"oneOf": [{"type": "null"}, {"$defs": {"a/b": NUMBER, "0": {"$ref": "#/oneOf/0"}}}]}

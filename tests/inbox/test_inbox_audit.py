@@ -13,7 +13,7 @@ from sqlalchemy import select, text, update
 from support.harness import call, edit, statuses, tool_messages
 
 from langgraph_approvals import ApprovalError, _clock, request_approval
-from langgraph_approvals._rules.state import event
+from langgraph_approvals._model.state import event
 from langgraph_approvals.inbox import Inbox, _prune
 from langgraph_approvals.inbox._store import chain
 from langgraph_approvals.inbox._store.reading import StoredCall

@@ -10,7 +10,7 @@ from langgraph.types import Command, interrupt
 from support.harness import call, edit
 
 from langgraph_approvals import _clock, run_once
-from langgraph_approvals._rules.state import event
+from langgraph_approvals._model.state import event
 from langgraph_approvals.inbox import Figures, _stats
 from langgraph_approvals.inbox._store.reading import StoredCall
 

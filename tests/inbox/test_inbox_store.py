@@ -11,7 +11,7 @@ from support.harness import call, statuses
 
 from langgraph_approvals import ApprovalError, Policy, Reject, _clock, requires_approval
 from langgraph_approvals._flow import drive
-from langgraph_approvals._rules.state import event
+from langgraph_approvals._model.state import event
 from langgraph_approvals.inbox import Inbox, InboxUnavailable, RequestNotFound
 from langgraph_approvals.inbox._store import chain, migrations, queries, tables
 from langgraph_approvals.inbox._store.ledger import InboxLedger

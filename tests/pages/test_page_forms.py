@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, create_model
 
-from langgraph_approvals._rules.text import visible
-from langgraph_approvals._rules.values import dumps
+from langgraph_approvals._model.text import visible
+from langgraph_approvals._model.values import dumps
 from langgraph_approvals.server._pages import forms
 
 

@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from pydantic import Field, create_model
 
 from langgraph_approvals import Policy, requires_approval
-from langgraph_approvals._rules.values import dumps
+from langgraph_approvals._model.values import dumps
 from langgraph_approvals.inbox import _reviewers
 
 PATIENCE = 60_000

@@ -8,9 +8,9 @@ from rich.padding import Padding
 from rich.table import Table
 
 from .. import _clock
-from .._rules.request import ApprovalEvent, ApprovalRequest
-from .._rules.text import clipped, shown
-from .._rules.values import same
+from .._model.request import ApprovalEvent, ApprovalRequest
+from .._model.text import clipped, shown
+from .._model.values import same
 from .output import cell, moment, span, table
 from .typed import Form
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from .._rules.edits import changes
-from .._rules.request import ApprovalRequest
-from .._rules.voting import person
+from .._model.edits import changes
+from .._model.request import ApprovalRequest
+from .._model.voting import person
 from . import cards, options
 from .operating import warn_of_stops
 from .output import counted, print_json, say

@@ -13,10 +13,10 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from pydantic import BaseModel, Field
 
+from .._decorators import requires_approval
 from .._gate.effect import current_approval
-from .._rules.errors import Refused
-from .._rules.policy import Policy
-from .._tool import requires_approval
+from .._model.errors import Refused
+from .._model.policy import Policy
 from ..testing import ScriptedModel
 
 FIRST_NAMES = (

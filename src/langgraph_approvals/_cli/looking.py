@@ -3,9 +3,9 @@
 import click
 
 from .. import _clock
-from .._rules.request import ApprovalRequest
-from .._rules.state import STATUSES
-from .._rules.text import clipped
+from .._model.request import ApprovalRequest
+from .._model.state import STATUSES
+from .._model.text import clipped
 from ..inbox._store import queries
 from . import cards, options
 from .operating import warn_of_stops

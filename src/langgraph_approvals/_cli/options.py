@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from .. import _clock
-from .._rules.text import clipped, shown
+from .._model.text import clipped, shown
 
 F = TypeVar("F", bound=Callable[..., Any])
 

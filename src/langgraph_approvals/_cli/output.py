@@ -16,10 +16,10 @@ from rich.progress import Progress as Bars
 from rich.table import Table
 from rich.text import Text
 
-from .._rules.errors import ApprovalError
-from .._rules.policy import Policy, policy_to_json
-from .._rules.text import visible
-from .._rules.values import portable
+from .._model.errors import ApprovalError
+from .._model.policy import Policy, policy_to_json
+from .._model.text import visible
+from .._model.values import portable
 from ..inbox._streaming import Progress
 
 EXPECTED = (click.ClickException, ApprovalError, ValueError, ImportError, OSError)

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from .._rules.edits import changes
-from .._rules.errors import AlreadyDecided, RequestExpired
-from .._rules.request import ApprovalRequest
-from .._rules.text import clipped, shown
-from .._rules.voting import person
+from .._model.edits import changes
+from .._model.errors import AlreadyDecided, RequestExpired
+from .._model.request import ApprovalRequest
+from .._model.text import clipped, shown
+from .._model.voting import person
 from . import cards, options
 from .deciding import decide, edit_decision
 from .operating import warn_of_stops

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import click
 
 from .. import _clock
-from .._rules.errors import ApprovalError
+from .._model.errors import ApprovalError
 from ..inbox import Inbox, InboxUnavailable, _reviewers
 from .output import console, moment, print_json, say, table
 from .session import Session

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import click
 
-from .._rules.request import ApprovalRequest
+from .._model.request import ApprovalRequest
 from ..inbox import Inbox
 from ..inbox._store import queries
 from ..inbox._store.database import DEFAULT_URL

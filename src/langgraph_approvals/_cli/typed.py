@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from .._rules.request import ApprovalRequest
-from .._rules.schema import resolved
-from .._rules.text import clipped, shown
-from .._rules.values import MAX_DIGITS, over_limit
+from .._model.request import ApprovalRequest
+from .._model.schema import resolved
+from .._model.text import clipped, shown
+from .._model.values import MAX_DIGITS, over_limit
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)")
 _LIKE_A_NUMBER = re.compile(r"[+-]?[\d.,' _\u00a0\u202f]*\d[\d.,]*")

@@ -12,8 +12,8 @@ from pathlib import Path
 import click
 
 from .. import _clock
-from .._rules.text import clipped
-from .._rules.values import dumps, portable
+from .._model.text import clipped
+from .._model.values import dumps, portable
 from ..inbox import Inbox, Worker
 from ..inbox._worker import jobs
 from .output import counted, moment, one_line, print_json, say

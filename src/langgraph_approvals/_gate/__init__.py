@@ -1,1 +1,1 @@
-"""The gate. `passage.py` follows one call from top to bottom."""
+"""The gate. `flow.py` follows one call from top to bottom."""

@@ -6,14 +6,14 @@ from pydantic import ValidationError
 
 from .. import _clock
 from .._flow import Flow
+from .._langgraph.run import NO_ANSWER
+from .._langgraph.task import Task
 from .._ledger.record import Record
-from .._rules import voting
-from .._rules.decisions import Decision, parse_decision
-from .._rules.edits import BadEdit
-from .._rules.errors import ApprovalError, invalid
-from .._rules.state import RequestState
-from .._runtime.run import NO_ANSWER
-from .._runtime.task import Task
+from .._model import voting
+from .._model.decisions import Decision, parse_decision
+from .._model.edits import BadEdit
+from .._model.errors import ApprovalError, invalid
+from .._model.state import RequestState
 from .options import Gate
 
 

@@ -7,14 +7,14 @@ from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 
 from .. import _clock
 from .._flow import Flow
+from .._langgraph.saver import Saver
+from .._langgraph.task import message_key
 from .._ledger import heartbeat
 from .._ledger.record import LostRace, Record
-from .._rules import voting
-from .._rules.errors import ApprovalError
-from .._rules.state import RequestState
-from .._rules.values import same
-from .._runtime.saver import Saver
-from .._runtime.task import message_key
+from .._model import voting
+from .._model.errors import ApprovalError
+from .._model.state import RequestState
+from .._model.values import same
 from . import replies
 
 REASON = "The conversation moved on."

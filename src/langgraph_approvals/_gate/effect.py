@@ -14,16 +14,16 @@ from langgraph.types import Command
 
 from .. import _clock, _observing
 from .._flow import Flow, Step, sleep
+from .._langgraph.scope import Scope, with_config
+from .._langgraph.task import Task
 from .._ledger.heartbeat import beating
 from .._ledger.record import LostRace, Record
-from .._rules.errors import ApprovalError
-from .._rules.state import RequestState
-from .._rules.text import clipped
-from .._runtime.scope import Scope, with_config
-from .._runtime.task import Task
+from .._model.errors import ApprovalError
+from .._model.state import RequestState
+from .._model.text import clipped
+from .._tools.arguments import Arguments
+from .._tools.call import Call
 from . import replies
-from .arguments import Arguments
-from .call import Call
 from .questions import Questions
 
 logger = logging.getLogger("langgraph_approvals")

@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any
 
 from .._flow import Flow, user_code
-from .._rules.errors import ApprovalError, Refused
-from .._rules.text import MASK
+from .._model.errors import ApprovalError, Refused
+from .._model.text import MASK
 
 
 def nearest(name: str, known: Collection[str]) -> str:

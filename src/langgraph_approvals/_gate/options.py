@@ -8,14 +8,14 @@ from typing import Any, TypeAlias, TypeVar
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
-from .._rules.decisions import DECISION_TYPES, DecisionType
-from .._rules.policy import Policy
-from .._rules.request import ApprovalRequest
-from .._rules.schema import Schema, decision_schema, edit_schema
-from .._rules.state import Event, Mode
-from .._rules.values import portable
+from .._model.decisions import DECISION_TYPES, DecisionType
+from .._model.policy import Policy
+from .._model.request import ApprovalRequest
+from .._model.schema import Schema, decision_schema, edit_schema
+from .._model.state import Event, Mode
+from .._model.values import portable
+from .._tools.signature import Signature
 from .hooks import Hook, Template, nearest, no_such_argument
-from .signature import Signature
 
 T = TypeVar("T")
 Gives: TypeAlias = Callable[..., T | Awaitable[T]]

@@ -9,14 +9,14 @@ from typing import Any
 
 from .. import _clock
 from .._flow import Flow
-from .._rules.errors import ApprovalError, Refused
-from .._rules.policy import Policy, policy_to_json
-from .._rules.state import Event, Mode, RequestState, event
-from .._rules.text import MASK, clipped, scrubbed, shown, visible
-from .._rules.values import digest, jsonable, over_limit
-from .._runtime.task import Task
-from .arguments import Arguments, Binder
-from .call import Call
+from .._langgraph.task import Task
+from .._model.errors import ApprovalError, Refused
+from .._model.policy import Policy, policy_to_json
+from .._model.state import Event, Mode, RequestState, event
+from .._model.text import MASK, clipped, scrubbed, shown, visible
+from .._model.values import digest, jsonable, over_limit
+from .._tools.arguments import Arguments, Binder
+from .._tools.call import Call
 from .hooks import Hook, Template, nearest
 from .options import Gate
 

@@ -6,8 +6,8 @@ from typing import Any
 from langchain_core.messages import ToolMessage
 from langgraph.types import Command
 
-from .._rules.edits import changes
-from .._rules.state import RequestState
+from .._model.edits import changes
+from .._model.state import RequestState
 
 _NO_RETRY = "Do not try it again unless the user asks."
 _FOR_CUSTOMER = {

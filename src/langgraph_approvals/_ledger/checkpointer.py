@@ -16,10 +16,10 @@ from langgraph.checkpoint.base import CheckpointTuple
 
 from .. import _clock
 from .._flow import Flow, sleep
-from .._rules.errors import ApprovalError
-from .._rules.state import Event
-from .._rules.values import dumps
-from .._runtime.saver import Saver, address
+from .._langgraph.saver import Saver, address
+from .._model.errors import ApprovalError
+from .._model.state import Event
+from .._model.values import dumps
 from .protocol import Stream
 
 _NS = "approvals:"

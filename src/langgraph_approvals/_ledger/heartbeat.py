@@ -11,7 +11,7 @@ from datetime import datetime
 
 from .. import _clock
 from .._flow import Flow, drive, sleep
-from .._rules.state import Event
+from .._model.state import Event
 from .record import Record
 
 logger = logging.getLogger("langgraph_approvals")

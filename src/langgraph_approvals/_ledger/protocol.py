@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from .._flow import Flow
-from .._rules.state import Event
+from .._model.state import Event
 
 INBOX_KEY = "__approvals_inbox"
 """The entry of `configurable` under which an attached graph carries its `Attachment`."""

@@ -4,9 +4,9 @@ from typing import Any
 
 from .. import _clock, _observing
 from .._flow import Flow
-from .._rules.errors import ApprovalError
-from .._rules.state import FORMAT, Event, RequestState, event, fold
-from .._runtime.saver import Saver
+from .._langgraph.saver import Saver
+from .._model.errors import ApprovalError
+from .._model.state import FORMAT, Event, RequestState, event, fold
 from .checkpointer import CheckpointerLedger
 from .protocol import Attachment, Ledger, Stream
 

@@ -1,1 +1,1 @@
-"""Models and the state machine. Nothing here does I/O or reads a clock."""
+"""Where checkpointers look for the public classes. See `_model/stored_names.py`."""

@@ -9,7 +9,7 @@ if _missing := [name for name in ("sqlalchemy", "alembic", "jsonschema") if not 
         f"(missing here: {', '.join(_missing)})."
     )
 
-from .._rules.errors import AlreadyDecided, NotAllowed, RequestExpired
+from .._model.errors import AlreadyDecided, NotAllowed, RequestExpired
 from ._audit import AuditFinding, AuditReport
 from ._errors import InboxUnavailable, RequestNotFound
 from ._figures import Figures, Stats

@@ -5,11 +5,11 @@ being on record, so here they are told who was first.
 """
 
 from .. import _clock
-from .._rules import voting
-from .._rules.errors import AlreadyDecided, NotAllowed
-from .._rules.request import ApprovalEvent, ApprovalRequest
-from .._rules.text import visible
-from .._rules.voting import person
+from .._model import voting
+from .._model.errors import AlreadyDecided, NotAllowed
+from .._model.request import ApprovalEvent, ApprovalRequest
+from .._model.text import visible
+from .._model.voting import person
 from . import _deciding
 from ._reviewers import Reviewer
 from ._store import reading

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from sqlalchemy import BigInteger, select, type_coerce
 
-from .._rules.errors import ApprovalError
+from .._model.errors import ApprovalError
 from ._store import chain
 from ._store.columns import Moment
 from ._store.tables import calls, events, head

@@ -14,15 +14,15 @@ from sqlalchemy import delete, insert, select, text, update
 
 from .. import _clock
 from .._ledger.protocol import KeyHeld
-from .._rules import voting
-from .._rules.decisions import MAX_NAME, Reject, Respond, parse_decision
-from .._rules.edits import BadEdit
-from .._rules.errors import ApprovalError, NotAllowed, invalid
-from .._rules.policy import role_names
-from .._rules.request import ApprovalRequest
-from .._rules.state import CallState, Event, RequestState
-from .._rules.text import clipped, visible
-from .._rules.values import same
+from .._model import voting
+from .._model.decisions import MAX_NAME, Reject, Respond, parse_decision
+from .._model.edits import BadEdit
+from .._model.errors import ApprovalError, NotAllowed, invalid
+from .._model.policy import role_names
+from .._model.request import ApprovalRequest
+from .._model.state import CallState, Event, RequestState
+from .._model.text import clipped, visible
+from .._model.values import same
 from ._store import queries, reading
 from ._store.tables import EVERY_TOOL, calls, requests, stops, wakes
 from ._store.writing import Outdated, Store

@@ -1,7 +1,7 @@
 """The errors that only an inbox raises."""
 
-from .._rules.errors import ApprovalError
-from .._rules.text import clipped, shown
+from .._model.errors import ApprovalError
+from .._model.text import clipped, shown
 
 
 class RequestNotFound(ApprovalError):

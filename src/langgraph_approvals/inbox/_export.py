@@ -10,10 +10,10 @@ from typing import Any, TextIO
 
 from sqlalchemy import select
 
-from .._rules.errors import ApprovalError
-from .._rules.request import public_event
-from .._rules.text import visible
-from .._rules.values import dumps, portable
+from .._model.errors import ApprovalError
+from .._model.request import public_event
+from .._model.text import visible
+from .._model.values import dumps, portable
 from ._store import chain
 from ._store.database import Database
 from ._store.tables import events, requests

@@ -11,7 +11,7 @@ from langgraph.pregel import Pregel
 
 from .. import _clock
 from .._ledger.protocol import INBOX_KEY
-from .._rules.request import ApprovalEvent, ApprovalRequest
+from .._model.request import ApprovalEvent, ApprovalRequest
 from .._threads import Graph
 from . import _audit, _deciding, _export, _prune, _stats
 from ._audit import AuditReport

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement, exists, func, or_, select, update
 
 from .. import _clock
-from .._rules.decisions import MAX_NAME
+from .._model.decisions import MAX_NAME
 from ._audit import checksum
 from ._notify import outbox
 from ._store.tables import calls, events, requests, wakes

@@ -11,12 +11,12 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, delete, insert, select
 
 from .. import _clock
-from .._rules.decisions import MAX_NAME
-from .._rules.errors import ApprovalError
-from .._rules.policy import role_names
-from .._rules.text import clipped, shown, visible
-from .._rules.values import dumps
-from .._rules.voting import person
+from .._model.decisions import MAX_NAME
+from .._model.errors import ApprovalError
+from .._model.policy import role_names
+from .._model.text import clipped, shown, visible
+from .._model.values import dumps
+from .._model.voting import person
 from ._store.columns import fingerprint
 from ._store.reviewer_tables import keys, reviewers, sessions
 from ._store.writing import Store

@@ -16,9 +16,9 @@ from typing import Any, Literal, TypeAlias
 from sqlalchemy import Select, select, union
 
 from .. import _clock
-from .._rules.errors import ApprovalError
-from .._rules.state import Event
-from .._rules.voting import person
+from .._model.errors import ApprovalError
+from .._model.state import Event
+from .._model.voting import person
 from ._figures import Figures, Stats
 from ._store.database import Database
 from ._store.tables import events, requests

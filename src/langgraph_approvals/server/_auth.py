@@ -21,7 +21,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from .. import _clock
-from .._rules.values import dumps
+from .._model.values import dumps
 from ..inbox import _reviewers
 from ..inbox._reviewers import SESSION_LIFE, Reviewer
 from ._guard import MAX_BODY_BYTES

@@ -14,10 +14,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from .._rules.decisions import DECISION_TYPES
-from .._rules.errors import AlreadyDecided, ApprovalError, NotAllowed, RequestExpired
-from .._rules.text import clipped, shown, visible
-from .._rules.values import portable
+from .._model.decisions import DECISION_TYPES
+from .._model.errors import AlreadyDecided, ApprovalError, NotAllowed, RequestExpired
+from .._model.text import clipped, shown, visible
+from .._model.values import portable
 from ..inbox._errors import InboxUnavailable, RequestNotFound, WrongAuditKey
 from ._site import own_path, site_of
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
-from ..._rules.state import RequestState
-from ..._rules.text import shown, visible
+from ..._model.state import RequestState
+from ..._model.text import shown, visible
 
 Block: TypeAlias = dict[str, Any]
 

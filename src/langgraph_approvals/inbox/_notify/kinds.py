@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..._rules.state import CallState, Event, RequestState
+from ..._model.state import CallState, Event, RequestState
 
 WEBHOOK_KINDS = ("requested", "decided", "escalated", "expired", "finished")
 CHANGED = "changed"

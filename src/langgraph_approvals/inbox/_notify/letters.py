@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement, Connection, case, delete, exists, func, select, update
 
 from ... import _clock
-from ..._rules.errors import ApprovalError
-from ..._rules.text import clipped, shown
+from ..._model.errors import ApprovalError
+from ..._model.text import clipped, shown
 from .._store.writing import Store, Writer
 from .receiver import NAME
 from .tables import messages, outbox, receivers

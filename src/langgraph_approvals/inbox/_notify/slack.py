@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from sqlalchemy import delete, insert, select
 
 from ..._flow import drive, user_code
-from ..._rules.errors import ApprovalError
-from ..._rules.state import RequestState
+from ..._model.errors import ApprovalError
+from ..._model.state import RequestState
 from .. import _acting, _reviewers
 from .._errors import InboxUnavailable, WrongAuditKey
 from .._reviewers import Reviewer

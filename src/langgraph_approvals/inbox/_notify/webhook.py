@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import bindparam
 
 from ... import _clock
-from ..._rules.values import portable
+from ..._model.values import portable
 from .._store import reading
 from .._store.reading import StoredCall
 from .._store.tables import calls, events

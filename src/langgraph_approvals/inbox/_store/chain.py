@@ -13,8 +13,8 @@ from datetime import UTC
 from typing import Any
 
 from ... import _clock
-from ..._rules.state import Event
-from ..._rules.values import dumps
+from ..._model.state import Event
+from ..._model.values import dumps
 from .columns import fingerprint
 
 PRUNED = "[pruned]"

@@ -12,8 +12,8 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event, exc, make_url
 
-from ..._rules.errors import ApprovalError
-from ..._rules.text import clipped, visible
+from ..._model.errors import ApprovalError
+from ..._model.text import clipped, visible
 from .._errors import InboxUnavailable
 from . import migrations
 

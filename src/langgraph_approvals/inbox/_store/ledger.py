@@ -10,8 +10,8 @@ from ... import _clock
 from ..._flow import Flow, blocking, running_loop
 from ..._gate.closing import REASON
 from ..._ledger.protocol import KeyHeld, Stream
-from ..._rules import voting
-from ..._rules.state import Event
+from ..._model import voting
+from ..._model.state import Event
 from . import reading
 from .columns import fingerprint
 from .reading import StoredCall

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from ... import _clock
-from ..._rules.state import CallState, RequestState
-from ..._rules.values import dumps
+from ..._model.state import CallState, RequestState
+from ..._model.values import dumps
 from .columns import fingerprint
 from .tables import ANYBODY
 

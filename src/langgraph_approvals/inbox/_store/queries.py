@@ -12,10 +12,10 @@ from typing import Any, Literal
 from sqlalchemy import ColumnElement, Connection, Row, literal, or_, select, text, tuple_
 
 from ... import _clock
-from ..._rules.errors import ApprovalError
-from ..._rules.policy import role_names
-from ..._rules.request import ApprovalRequest
-from ..._rules.state import STATUSES
+from ..._model.errors import ApprovalError
+from ..._model.policy import role_names
+from ..._model.request import ApprovalRequest
+from ..._model.state import STATUSES
 from .._errors import not_found
 from . import reading
 from .columns import fingerprint

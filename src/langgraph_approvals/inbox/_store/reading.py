@@ -8,8 +8,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Executable, bindparam, select
 
 from ..._ledger.protocol import Stream
-from ..._rules.request import ApprovalRequest, public_request
-from ..._rules.state import CallState, RequestState
+from ..._model.request import ApprovalRequest, public_request
+from ..._model.state import CallState, RequestState
 from .._errors import not_found
 from . import chain
 from .tables import calls, events, requests

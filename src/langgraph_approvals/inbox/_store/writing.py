@@ -10,7 +10,7 @@ from sqlalchemy import Connection, bindparam, delete, exc, func, insert, select,
 
 from ... import _clock, _observing
 from ..._ledger.protocol import KeyHeld, Stopped
-from ..._rules.state import FORMAT, CallState, Event, fold
+from ..._model.state import FORMAT, CallState, Event, fold
 from .._errors import WrongAuditKey
 from . import chain, projections
 from .columns import AnyText, Moment, fingerprint

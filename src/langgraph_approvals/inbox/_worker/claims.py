@@ -2,8 +2,8 @@
 
 from ... import _clock
 from ..._ledger.heartbeat import silence
-from ..._rules.request import outcome_request
-from ..._rules.state import CallState, Event, event
+from ..._model.request import outcome_request
+from ..._model.state import CallState, Event, event
 from .._store.projections import is_abandoned, is_claimed, timer
 from .._store.reading import StoredCall
 

@@ -13,10 +13,10 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import StateSnapshot
 
 from ..._flow import drive
+from ..._langgraph.saver import Saver, address
 from ..._ledger.checkpointer import CheckpointerLedger
-from ..._rules.errors import ApprovalError
-from ..._rules.request import ApprovalRequest
-from ..._runtime.saver import Saver, address
+from ..._model.errors import ApprovalError
+from ..._model.request import ApprovalRequest
 from ..._threads import Graph, pending
 from .event_loops import GetLoop, saver_loop, wait_on
 from .standing import MARK, View

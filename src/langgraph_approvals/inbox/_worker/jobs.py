@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import bindparam, delete, func, or_, select, tuple_, update
 
 from ... import _clock
-from ..._rules.values import dumps
+from ..._model.values import dumps
 from .._store.tables import calls, requests, wakes
 from .._store.writing import Store, Writer
 

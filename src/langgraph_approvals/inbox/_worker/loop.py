@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from ... import _clock
 from ..._flow import running_loop
-from ..._rules.errors import ApprovalError
+from ..._model.errors import ApprovalError
 from .._errors import InboxUnavailable
 from . import jobs
 from .event_loops import GetLoop, saver_loop

@@ -9,8 +9,8 @@ from langgraph_sdk import get_sync_client
 from langgraph_sdk.client import SyncLangGraphClient
 from langgraph_sdk.errors import ConflictError, NotFoundError
 
-from ..._rules.errors import ApprovalError
-from ..._rules.values import jsonable
+from ..._model.errors import ApprovalError
+from ..._model.values import jsonable
 from ..._threads import pending
 from .event_loops import GetLoop, wait_on
 from .graphs import ThreadBusy

@@ -8,10 +8,10 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage
 
-from ..._rules.request import ApprovalRequest
-from ..._rules.state import CallState
-from ..._runtime.task import message_key
-from ..._runtime.turn import latest_turn
+from ..._langgraph.task import message_key
+from ..._langgraph.turn import latest_turn
+from ..._model.request import ApprovalRequest
+from ..._model.state import CallState
 
 MARK = "approvals_resume"
 """The metadata by which a worker knows the checkpoints of a resume that it began."""

@@ -9,12 +9,12 @@ from sqlalchemy import or_, select
 
 from ... import _clock
 from ..._gate.closing import REASON
-from ..._gate.rivals import InOtherHands
-from ..._rules import voting
-from ..._rules.errors import ApprovalError
-from ..._rules.request import ApprovalRequest
-from ..._rules.state import Event, event
-from ..._rules.text import clipped, visible
+from ..._gate.concurrent_runs import InOtherHands
+from ..._model import voting
+from ..._model.errors import ApprovalError
+from ..._model.request import ApprovalRequest
+from ..._model.state import Event, event
+from ..._model.text import clipped, visible
 from .._errors import InboxUnavailable
 from .._store import reading
 from .._store.reading import StoredCall

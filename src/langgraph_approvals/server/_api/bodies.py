@@ -8,8 +8,8 @@ from fastapi import Depends
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
-from ..._rules.text import clipped, shown
-from ..._rules.values import MAX_DIGITS
+from ..._model.text import clipped, shown
+from ..._model.values import MAX_DIGITS
 from .._auth import ApiReviewer, require_json
 from .._problems import invalid_fields
 

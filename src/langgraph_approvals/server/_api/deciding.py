@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._rules.decisions import Decision, Edit, parse_decision
-from ..._rules.request import ApprovalRequest
-from ..._rules.values import portable, same
+from ..._model.decisions import Decision, Edit, parse_decision
+from ..._model.request import ApprovalRequest
+from ..._model.values import portable, same
 from ...inbox import Inbox, _acting
 from ...inbox._reviewers import Reviewer
 from .._problems import Problem, problem_for

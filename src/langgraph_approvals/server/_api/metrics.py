@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select, text
 
 from ... import _clock
-from ..._rules.text import visible
+from ..._model.text import visible
 from ...inbox import Inbox
 from ...inbox._store import queries
 from ...inbox._store.tables import requests, wakes

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, StrictBool
 
-from ..._rules.decisions import Decision, Reject
-from ..._rules.policy import policy_to_json
-from ..._rules.request import ApprovalRequest
-from ..._rules.state import STATUSES
+from ..._model.decisions import Decision, Reject
+from ..._model.policy import policy_to_json
+from ..._model.request import ApprovalRequest
+from ..._model.state import STATUSES
 from ...inbox._acting import standing_decision
 from ...inbox._figures import Figures
 

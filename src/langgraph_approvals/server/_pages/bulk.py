@@ -7,8 +7,8 @@ from pydantic import ValidationError
 from starlette.datastructures import FormData
 from starlette.responses import Response
 
-from ..._rules.decisions import parse_decision
-from ..._rules.errors import ApprovalError
+from ..._model.decisions import parse_decision
+from ..._model.errors import ApprovalError
 from ...inbox import InboxUnavailable, _acting
 from .._problems import Problem, problem_for
 from . import forms, lookups

@@ -7,10 +7,10 @@ from fastapi import APIRouter
 from pydantic import ValidationError
 from starlette.responses import Response
 
-from ..._rules.decisions import parse_decision
-from ..._rules.edits import BadEdit
-from ..._rules.errors import AlreadyDecided, ApprovalError, RequestExpired
-from ..._rules.voting import recorded
+from ..._model.decisions import parse_decision
+from ..._model.edits import BadEdit
+from ..._model.errors import AlreadyDecided, ApprovalError, RequestExpired
+from ..._model.voting import recorded
 from ...inbox import InboxUnavailable, RequestNotFound, _acting
 from ...inbox._deciding import misfits
 from ...inbox._store import queries, reading

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..._rules.schema import resolved
-from ..._rules.text import visible
-from ..._rules.values import same
+from ..._model.schema import resolved
+from ..._model.text import visible
+from ..._model.values import same
 from . import reading
 from .reading import Unreadable, json_text
 

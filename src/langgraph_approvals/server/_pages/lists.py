@@ -6,8 +6,8 @@ from fastapi import APIRouter
 from sqlalchemy import Connection
 from starlette.responses import Response
 
-from ..._rules.state import STATUSES
-from ..._rules.text import visible
+from ..._model.state import STATUSES
+from ..._model.text import visible
 from ...inbox._notify import letters
 from ...inbox._store import queries
 from ...inbox._store.tables import requests

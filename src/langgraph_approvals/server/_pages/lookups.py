@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import Column, Connection, func, or_, select, text, union
 
 from ... import _clock
-from ..._rules.policy import role_names
-from ..._rules.request import ApprovalRequest
+from ..._model.policy import role_names
+from ..._model.request import ApprovalRequest
 from ...inbox._store import reading
 from ...inbox._store.tables import ANYBODY, deciders, requests
 

@@ -14,8 +14,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from ... import _clock
-from ..._rules.request import ApprovalRequest
-from ..._rules.values import digest
+from ..._model.request import ApprovalRequest
+from ..._model.values import digest
 from ...inbox._notify import letters
 from ...inbox._store import queries
 from .._auth import PageReviewer, csrf_token, known_reviewer, posted_form

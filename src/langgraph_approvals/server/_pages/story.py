@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from ... import _clock
-from ..._rules.request import ApprovalEvent, ApprovalRequest
-from ..._rules.values import same
-from ..._rules.voting import person
+from ..._model.request import ApprovalEvent, ApprovalRequest
+from ..._model.values import same
+from ..._model.voting import person
 from ...inbox._acting import standing_decision
 
 STATUS_WORDS = {

@@ -12,10 +12,10 @@ from langgraph.types import Command
 from pydantic import ValidationError
 
 from .._flow import Flow, sleep
-from .._rules.errors import ApprovalError
-from .._rules.request import is_request
+from .._model.errors import ApprovalError
+from .._model.request import is_request
+from .in_flight import InFlight
 from .saver import Saver, address
-from .traffic import Traffic
 
 RESUME = "__resume__"
 INTERRUPT = "__interrupt__"
@@ -72,7 +72,7 @@ class _Memory:
     waiting: dict[str, Any]
     bare_spent: bool = False
     entered: set[str] = field(default_factory=set)
-    traffic: Traffic = field(default_factory=Traffic)
+    in_flight: InFlight = field(default_factory=InFlight)
 
 
 class Run:
@@ -89,18 +89,18 @@ class Run:
         self._bare = root.input.resume if is_bare else None
         with _lock:
             self._memory: _Memory = vars(root).get("_approvals_run") or self._remember()
-        self.traffic = self._memory.traffic
+        self.in_flight = self._memory.in_flight
 
     def _remember(self) -> _Memory:
         root = self._root
         memory = root._approvals_run = _Memory(_waiting(root.checkpoint_pending_writes))
-        memory.traffic.expect(
+        memory.in_flight.expect(
             interrupt_id
             for interrupt_id, value in memory.waiting.items()
             if is_request(value) and (interrupt_id in self.answers or self._bare is not None)
         )
         if self.event_loop:  # a sync run joins its threads by itself
-            root.stack.push_async_exit(memory.traffic.on_exit)
+            root.stack.push_async_exit(memory.in_flight.on_exit)
         return memory
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import AliasChoices, AliasPath, BaseModel, TypeAdapter, ValidationError
 from pydantic.v1 import BaseModel as BaseModelV1
 
-from .._rules.values import jsonable, same
+from .._model.values import jsonable, same
 
 
 def field_keys(model: Any, name: str, *, paths: bool = False) -> list[str]:

@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 
 from langchain_core.runnables import RunnableConfig
 
-from .._flow import Step
-from .._runtime.toolnode import Host
+from .._flow import Flow, Step
+from .._langgraph.toolnode import Host
+from .signature import Signature
 
 Effect: TypeAlias = Callable[[dict[str, Any], dict[str, Any], RunnableConfig], Step]
 """Makes the step that runs the tool, from its input, its parsed input and its config."""
@@ -29,3 +30,11 @@ class Call:
     in_thread: bool = False
     """The effect runs in a thread, which goes on when the task that waits for it is cancelled."""
     on_bad_arguments: str | Callable[[Any], str] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Entrance:
+    """What a gated tool knows of its gate."""
+
+    signature: Signature
+    enter: Callable[[Call], Flow[Any]]

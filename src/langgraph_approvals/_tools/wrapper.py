@@ -17,22 +17,20 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool, Tool
 
 from .._flow import Flow, Step, adrive, drive
-from .._rules.errors import ApprovalError
-from .._rules.values import same
-from .._runtime.config import with_task
-from .._runtime.run import loop_of
-from .._runtime.toolnode import Host, host_of
-from .._runtime.turn import turn_of
+from .._langgraph.config import with_task
+from .._langgraph.run import loop_of
+from .._langgraph.toolnode import Host, host_of
+from .._langgraph.turn import turn_of
+from .._model.errors import ApprovalError
+from .._model.values import same
 from .bodies import is_sync_only, lacks_body
-from .call import Call
-from .options import Gate
-from .passage import through_gate
+from .call import Call, Entrance
 from .permit import Permit, admitted, held, holding, is_tool_call, spending
 from .shortcuts import quicker_methods
 from .signature import hints_of
 
 ToolT = TypeVar("ToolT", bound=BaseTool)
-MakeGate: TypeAlias = Callable[[BaseTool], Gate]
+MakeGate: TypeAlias = Callable[[BaseTool], Entrance]
 
 _BODIES = ("func", "coroutine")
 
@@ -41,7 +39,7 @@ class Gated(BaseTool if TYPE_CHECKING else object):  # type: ignore[misc]
     """Mixed in before the tool's own class."""
 
     __slots__ = ()
-    __gate__: ClassVar[Gate]
+    __gate__: ClassVar[Entrance]
     __seal__: ClassVar[MakeGate]
     """Makes the gate. Copies of one gated tool share it, even if their schemas differ."""
 
@@ -208,7 +206,7 @@ def _pass(
         on_bad_arguments=None if isinstance(handler, bool) else handler,
         **known,
     )
-    return through_gate(gate, call)
+    return gate.enter(call)
 
 
 def _own_class(tool: BaseTool) -> Any:

@@ -1,15 +1,22 @@
 """Fixing a call's arguments when it asks, and arriving at the same values when it runs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
-from .._rules.state import Event
-from .._rules.text import MASK
-from .._rules.values import jsonable, same
+from .._model.state import Event
+from .._model.text import MASK
+from .._model.values import jsonable, same
 from .objects import detached
-from .options import Gate
-from .signature import BadArguments
+from .signature import BadArguments, Signature
+
+
+class ArgumentRules(Protocol):
+    """What a gate's options say about a tool's arguments."""
+
+    signature: Signature
+
+    def hidden(self, given: Iterable[str] = (), *, with_unknown: bool = False) -> set[str]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +42,7 @@ class Changed(Exception):
 class Binder:
     """One call's live arguments, and the ways from them or from the ledger to `Arguments`."""
 
-    gate: Gate
+    gate: ArgumentRules
     given: dict[str, Any]
     injected: dict[str, Any]
     tool_call_id: str | None

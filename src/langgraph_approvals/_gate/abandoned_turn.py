@@ -9,11 +9,11 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
 
 from .._flow import Flow, running_loop
+from .._langgraph.run import loop_of
+from .._langgraph.saver import Saver, address
+from .._langgraph.turn import latest_turn
 from .._ledger.protocol import INBOX_KEY
 from .._ledger.record import thread_records
-from .._runtime.run import loop_of
-from .._runtime.saver import Saver, address
-from .._runtime.turn import latest_turn
 from . import closing
 
 Write = tuple[str, Any]

@@ -10,10 +10,11 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as make_tool
 from pydantic import BaseModel
 
-from ._gate.options import ApprovalOptions, Gate, check_option_names
-from ._gate.signature import hints_of, signature_of
-from ._gate.wrapper import Gated, gated_copy
-from ._rules.state import Mode
+from ._gate.call_flow import entrance
+from ._gate.options import ApprovalOptions, check_option_names
+from ._model.state import Mode
+from ._tools.signature import hints_of
+from ._tools.wrapper import Gated, gated_copy
 
 ToolT = TypeVar("ToolT", bound=BaseTool)
 
@@ -98,7 +99,7 @@ def _gated(target: Any, options: ApprovalOptions, mode: Mode) -> Any:
         )
     else:
         tool = make_tool(target)
-    return gated_copy(tool, lambda plain: Gate(plain.name, signature_of(plain), options, mode))
+    return gated_copy(tool, lambda plain: entrance(plain, options, mode))
 
 
 def _first_parameter(target: Any) -> str | None:

@@ -9,7 +9,7 @@ from langgraph.prebuilt import ToolNode
 _lock = threading.Lock()
 
 
-def have_last_word(loop: Any, owner: object, change: Callable[[Any], Any]) -> None:
+def override_tools(loop: Any, owner: object, change: Callable[[Any], Any]) -> None:
     """Pass every request that the running agent's ToolNode executes through `change`.
 
     `create_agent` makes a ToolNode for each agent, so no other agent is touched.

@@ -17,7 +17,7 @@ _ARRIVAL = 1.0
 """Seconds to wait for a gate whose request this run has an answer for, and that has not come."""
 
 
-class Traffic:
+class InFlight:
     """The gates of one run. They are counted by the effect that encloses them, if one does."""
 
     def __init__(self) -> None:

@@ -12,9 +12,9 @@ from langchain_core.utils.pydantic import get_fields, model_json_schema
 from pydantic import ValidationError
 from pydantic.v1 import ValidationError as ValidationErrorV1
 
-from .._rules.errors import ApprovalError
-from .._rules.schema import Schema, resolved
-from .._runtime.toolnode import injected_names
+from .._langgraph.toolnode import injected_names
+from .._model.errors import ApprovalError
+from .._model.schema import Schema, resolved
 from .objects import detached, field_keys, restored
 from .shortcuts import parses_plainly
 

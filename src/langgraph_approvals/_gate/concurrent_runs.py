@@ -4,10 +4,10 @@ from datetime import datetime
 
 from .. import _clock
 from .._flow import Flow, sleep
+from .._langgraph.run import Run
 from .._ledger.record import Record
-from .._rules.errors import ApprovalError
-from .._rules.state import RequestState
-from .._runtime.run import Run
+from .._model.errors import ApprovalError
+from .._model.state import RequestState
 
 _LOOKS = 10
 

@@ -11,8 +11,8 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.types import Interrupt
 
 from .._flow import Flow
-from .._rules.errors import ApprovalError
-from .._rules.values import digest
+from .._model.errors import ApprovalError
+from .._model.values import digest
 from .place import attempt_of, kept_on, origin, places
 from .run import INTERRUPT, Run, loop_of
 from .saver import Saver

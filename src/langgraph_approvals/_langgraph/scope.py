@@ -11,8 +11,8 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Interrupt
 
 from .._flow import Flow
-from .._rules.request import is_request
-from .._rules.values import digest
+from .._model.request import is_request
+from .._model.values import digest
 from .run import NO_ANSWER, RESUME, task_caller
 from .task import ENCLOSING_CALL, Task
 

@@ -6,35 +6,37 @@ the step that belongs to that status, and goes round until the call has a result
 
 import logging
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
+from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, is_invalid_resume
 from langgraph.types import Interrupt
 from pydantic import ValidationError
 
 from .. import _clock
 from .._flow import Flow, shielded, user_code
+from .._langgraph.run import invalid_resume
+from .._langgraph.scope import Scope
+from .._langgraph.task import Task
+from .._langgraph.toolnode import Postponed
 from .._ledger import heartbeat
 from .._ledger.protocol import INBOX_KEY, KeyHeld, Stopped
 from .._ledger.record import LostRace, Record, open_record
-from .._rules import voting
-from .._rules.errors import ApprovalError, NotApproved, Refused
-from .._rules.request import interrupt_value, outcome_request, public_request
-from .._rules.state import RequestState
-from .._rules.text import clipped, visible
-from .._rules.values import digest, jsonable, over_limit
-from .._runtime.run import invalid_resume
-from .._runtime.scope import Scope
-from .._runtime.task import Task
-from .._runtime.toolnode import Postponed
-from . import replies, rivals
+from .._model import voting
+from .._model.errors import ApprovalError, NotApproved, Refused
+from .._model.request import interrupt_value, outcome_request, public_request
+from .._model.state import Mode, RequestState
+from .._model.text import clipped, visible
+from .._model.values import digest, jsonable, over_limit
+from .._tools.arguments import Arguments, Binder, Changed
+from .._tools.call import Call, Entrance
+from .._tools.signature import BadArguments, signature_of
+from . import concurrent_runs, replies
 from .answers import Answers, parsed_data
-from .arguments import Arguments, Binder, Changed
-from .call import Call
 from .effect import FROM_GATE, Attempt, FromEffect, handed_off, new_claim
-from .options import Gate
+from .options import ApprovalOptions, Gate
 from .questions import Questions, require_inbox
-from .signature import BadArguments
 
 logger = logging.getLogger("langgraph_approvals")
 
@@ -44,14 +46,19 @@ _KEY_HELD = "another request for the same thing is waiting or has been carried o
 _STOPPED = "An emergency stop holds this effect back. It goes ahead after `approvals unpause`."
 
 
+def entrance(tool: BaseTool, options: ApprovalOptions, mode: Mode = "review") -> Entrance:
+    gate = Gate(tool.name, signature_of(tool), options, mode)
+    return Entrance(gate.signature, partial(through_gate, gate))
+
+
 def through_gate(gate: Gate, call: Call) -> Flow[Any]:
     """The tool's result, a message in its place, or for `request_approval` the ended request."""
     task = Task(call.name, call.config, call.host)
-    host, traffic = call.host, task.run.traffic
+    host, in_flight = call.host, task.run.in_flight
     try:
-        with traffic.passing(task.enclosing_call):
-            passage = yield from _Passage.begin(gate, call, task)
-            return (yield from passage.advance())
+        with in_flight.passing(task.enclosing_call):
+            flow = yield from _CallFlow.begin(gate, call, task)
+            return (yield from flow.advance())
     except FromEffect as wrapped:
         stop, postpone = wrapped.error, bool(host and host.passes_on(wrapped.error))
         task.expect_retry()
@@ -62,7 +69,7 @@ def through_gate(gate: Gate, call: Call) -> Flow[Any]:
         # Retry middleware would hand a bad answer's error to the model, and use the request up.
         postpone = bool(host and (host.can_postpone or is_invalid_resume(stop)))
     if not _is_ours(stop) and not (postpone and task.has_no_rival_task):
-        yield from traffic.settle(task.enclosing_call)
+        yield from in_flight.settle(task.enclosing_call)
     if postpone:
         task.postpone(stop)
         return Postponed(task.stop)
@@ -83,7 +90,7 @@ def _closed(call: Call, error: Exception) -> ApprovalError:
     return closed
 
 
-class _Passage:
+class _CallFlow:
     def __init__(
         self, gate: Gate, call: Call, task: Task, record: Record, binder: Binder, secret: str
     ) -> None:
@@ -99,7 +106,7 @@ class _Passage:
         self.just_checked: Arguments | None = None
 
     @classmethod
-    def begin(cls, gate: Gate, call: Call, task: Task) -> Flow["_Passage"]:
+    def begin(cls, gate: Gate, call: Call, task: Task) -> Flow["_CallFlow"]:
         attachment = task.configurable.get(INBOX_KEY)
         if attachment is None:
             require_inbox(gate, call.name)
@@ -119,21 +126,21 @@ class _Passage:
         follows_forks = call.effect is not None
         secret = yield from task.identify(call.tool_call_id, plain, follows_forks=follows_forks)
         record = yield from open_record(task.saver, task.thread_id, attachment, digest(secret))
-        task.run.traffic.arrived(request.id for request in record.state.requests)
+        task.run.in_flight.arrived(request.id for request in record.state.requests)
         if attachment and not record.in_inbox and record.state.current.is_open:
             require_inbox(gate, call.name, asked_before=True)
         binder = Binder(gate, given, injected, call.tool_call_id)
-        passage = cls(gate, call, task, record, binder, secret)
-        passage.too_big = too_big
-        return passage
+        flow = cls(gate, call, task, record, binder, secret)
+        flow.too_big = too_big
+        return flow
 
     def advance(self) -> Flow[Any]:
-        yield from rivals.stop_if_duplicate(self.record, self.task.run)
+        yield from concurrent_runs.stop_if_duplicate(self.record, self.task.run)
         while True:
             try:
                 result = yield from self._step()
             except LostRace:
-                rivals.stop_if_taken_over(self.record)
+                concurrent_runs.stop_if_taken_over(self.record)
             except KeyHeld:
                 if self.key_is_held:
                     raise
@@ -303,7 +310,7 @@ class _Passage:
         self, request: RequestState, arguments: Arguments, data: Any, scope: Scope | None = None
     ) -> Flow[Any]:
         record = self.record
-        if self.task.run.traffic.closed:  # an async ToolNode has left this call behind
+        if self.task.run.in_flight.closed:  # an async ToolNode has left this call behind
             yield from record.commit()
             raise self._pause(request)
         yield from self.questions.learn_secrets(arguments)
@@ -338,7 +345,7 @@ class _Passage:
             arguments = self._recorded(request)
             return (yield from self._run(request, arguments, self._data(request), scope))
         if not (yield from heartbeat.is_dead(self.record, request.started)):
-            raise rivals.in_other_hands(request)
+            raise concurrent_runs.in_other_hands(request)
         self.record.stage("unknown", request, claim=request.started["claim"])
         return _GO_ON
 

@@ -1,0 +1,185 @@
+"""The four decisions, and every form in which one may arrive."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeAlias, get_args
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
+
+from .errors import invalid
+from .stored_names import stored_in
+from .values import MAX_TEXT_BYTES, byte_length, dumps, jsonable, over_limit
+
+DecisionType: TypeAlias = Literal["approve", "edit", "reject", "respond"]
+DECISION_TYPES: tuple[DecisionType, ...] = get_args(DecisionType)
+MAX_NAME = 256
+
+
+def _short_text(text: str) -> str:
+    if byte_length(text) > MAX_TEXT_BYTES:
+        raise ValueError("a reviewer's text may be at most 64 kB: shorten it")
+    return text
+
+
+def _short_name(name: str) -> str:
+    if len(name) > MAX_NAME:
+        raise ValueError(f"a reviewer's name may be at most {MAX_NAME} characters")
+    return name
+
+
+def _small_args(args: dict[str, Any]) -> dict[str, Any]:
+    if problem := over_limit(args):
+        raise ValueError(problem)
+    jsonable(args)
+    return args
+
+
+def _small_data(data: Any) -> Any:
+    if over_limit(data) or len(dumps(jsonable(data))) > MAX_TEXT_BYTES:
+        raise ValueError("a reviewer's data may be at most 64 kB and 100 deep: shorten it")
+    # It is stored as JSON and validated from there, so it has to survive that.
+    if isinstance(data, BaseModel) and type(data).model_validate(jsonable(data)) != data:
+        raise ValueError("this model changes when it is validated again: pass its input as a dict")
+    return data
+
+
+_Text: TypeAlias = Annotated[str, AfterValidator(_short_text)]
+_Name: TypeAlias = Annotated[str, AfterValidator(_short_name)]
+_Data: TypeAlias = Annotated[Any, AfterValidator(_small_data)]
+
+
+class _Model(BaseModel):
+    # Built at first use, which keeps the import quick. An edit may hold a secret, so errors do
+    # not repeat their input.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, hide_input_in_errors=True
+    )
+
+
+@stored_in("decisions")
+class EditedAction(_Model):
+    """The call as the reviewer wants it.
+
+    Attributes:
+        name: The tool's name, which an edit cannot change.
+        args: The arguments to run with, in place of the old ones.
+    """
+
+    name: str
+    args: Annotated[dict[str, Any], AfterValidator(_small_args)]
+
+
+@stored_in("decisions")
+class Approve(_Model):
+    """Run the call as shown. Truthy.
+
+    Attributes:
+        by: Who decided. Without an inbox this is the caller's own word.
+        data: What the tool's `response_schema` asks the reviewer to add.
+    """
+
+    type: Literal["approve"] = "approve"
+    by: _Name | None = None
+    data: _Data = None
+
+
+@stored_in("decisions")
+class Edit(_Model):
+    """Run the call with other arguments.
+
+    Attributes:
+        edited_action: The tool's name and the new arguments.
+        by: Who decided.
+        data: What the tool's `response_schema` asks the reviewer to add.
+    """
+
+    type: Literal["edit"] = "edit"
+    edited_action: EditedAction
+    by: _Name | None = None
+    data: _Data = None
+
+
+@stored_in("decisions")
+class Reject(_Model):
+    """Do not run the call. Falsy.
+
+    Attributes:
+        message: Why not. The model is told.
+        by: Who decided.
+    """
+
+    type: Literal["reject"] = "reject"
+    message: _Text | None = None
+    by: _Name | None = None
+
+    def __bool__(self) -> bool:
+        return False
+
+
+@stored_in("decisions")
+class Respond(_Model):
+    """Do not run the call, and answer in its place.
+
+    Attributes:
+        message: What the model gets as the tool's result.
+        by: Who decided.
+    """
+
+    type: Literal["respond"] = "respond"
+    message: _Text
+    by: _Name | None = None
+
+
+Decision: TypeAlias = Annotated[Approve | Edit | Reject | Respond, Field(discriminator="type")]
+"""Any of the four decisions, told apart by `type`."""
+
+_ADAPTER: TypeAdapter[Decision] = TypeAdapter(
+    Decision, config=ConfigDict(title="Decision", defer_build=True, hide_input_in_errors=True)
+)
+_FORMS = (
+    'A decision is "approve", "reject", true, false, or an object whose type is approve, edit, '
+    "reject or respond"
+)
+
+
+def parse_decision(answer: object) -> Decision:
+    """Read an answer in any accepted form. Raises pydantic's ValidationError."""
+    if isinstance(answer, Mapping) and answer.keys() == {"decisions"}:  # Agent Chat UI
+        answer = _only(answer["decisions"])
+    elif isinstance(answer, list):  # Agent Inbox
+        answer = _from_agent_inbox(_only(answer))
+    if isinstance(answer, bool):
+        answer = "approve" if answer else "reject"
+    if isinstance(answer, str) and (word := answer.strip().lower()) in ("approve", "reject"):
+        answer = {"type": word}
+    if isinstance(answer, Approve | Edit | Reject | Respond):
+        return answer
+    if not isinstance(answer, Mapping):
+        raise invalid([((), _FORMS)])
+    if not (isinstance(kind := answer.get("type"), str) and kind in DECISION_TYPES):
+        raise invalid([(("type",), _FORMS)])
+    return _ADAPTER.validate_python(dict(answer))
+
+
+def _only(items: object) -> object:
+    if not isinstance(items, list) or len(items) != 1:
+        raise invalid([((), "A request takes exactly one decision: answer each by its id")])
+    return items[0]
+
+
+def _from_agent_inbox(item: object) -> dict[str, Any]:
+    if isinstance(item, Mapping) and item.keys() <= {"type", "args"}:
+        match item.get("type"), item.get("args"):
+            case "accept", _:
+                return {"type": "approve"}
+            case "ignore", _:
+                return {"type": "reject"}
+            case "response", str(text):
+                return {"type": "reject", "message": text}
+            case "edit", {"action": name, "args": args}:
+                return {"type": "edit", "edited_action": {"name": name, "args": args}}
+    raise invalid([((), "A list holds one Agent Inbox answer: accept, edit, response or ignore")])
+
+
+def wire(decision: Decision) -> dict[str, Any]:
+    """A decision as JSON, without `by` and without empty fields."""
+    return {key: jsonable(value) for key, value in decision if key != "by" and value is not None}

@@ -1,0 +1,273 @@
+"""A request as users see it, and as it travels in an interrupt."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from .policy import Policy, policy_from_json
+from .schema import decision_schema
+from .state import Event, RequestState, event
+from .stored_names import stored_in
+from .values import dumps, portable
+
+# The fields that every event has, serialized objects, and the gate's own bookkeeping.
+_NOT_DATA = frozenset({
+    "v", "type", "request_id", "at", "by",
+    "result", "nested", "ns", "claim", "pins", "message_key", "checkpoint_id",
+})  # fmt: skip
+
+
+@stored_in("request")
+@dataclass(frozen=True, kw_only=True)
+class ApprovalEvent:
+    """One entry of the ledger.
+
+    Attributes:
+        type: What happened, such as `requested`, `decided`, `started` or `succeeded`.
+        request_id: The request to which it happened.
+        at: When, in UTC.
+        by: The person behind it, if there is one.
+        data: The fields that belong to this type.
+    """
+
+    type: str
+    request_id: str
+    at: datetime
+    by: str | None = None
+    data: dict[str, Any] = field(default_factory=dict)
+
+
+@stored_in("request")
+@dataclass(frozen=True, kw_only=True)
+class ApprovalRequest:
+    """One question to a reviewer.
+
+    Attributes:
+        id: 32 hex digits. It is also the id of the interrupt, and so the key to resume with.
+        name: The tool's name.
+        args: The model's arguments with the defaults filled in, and redacted ones masked.
+        description: The line that the reviewer reads.
+        status: `pending`, `approved`, `running`, `succeeded`, `failed`, `unknown`, `rejected`,
+            `responded`, `refused`, `expired` or `cancelled`.
+        mode: `review` for an ordinary request, `automatic` where `when` was false, `once` for
+            `run_once`, `node` for `request_approval`, and `outcome` for the question whether
+            an effect happened.
+        tool_call_id: The model's id for the call. `None` if code made the call.
+        thread_id: The thread that waits.
+        created_at: When the request was made.
+        parsed_args: The arguments as the effect gets them, if the tool's validators change any.
+        details: Facts from the application's own data.
+        allowed_decisions: The types of decision that the request takes.
+        editable: The arguments that an edit may change.
+        response_schema: The JSON Schema of the decisions that the request takes.
+        expires_at: The deadline for a decision.
+        problem: Why the request is being asked again or is held up.
+        replaces: The id of the request whose place this one took.
+        policy: Who may decide.
+        requested_by: Who the run's config names as asking. That person cannot approve.
+        graph: The name under which the graph is attached to an inbox.
+        votes: Who has approved so far.
+        events: The record, oldest first. Empty in a request that was read from an interrupt.
+    """
+
+    id: str
+    name: str
+    args: dict[str, Any]
+    description: str
+    status: str
+    mode: str
+    tool_call_id: str | None
+    thread_id: str
+    created_at: datetime
+    parsed_args: dict[str, Any] | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+    allowed_decisions: list[str] = field(default_factory=list)
+    editable: list[str] = field(default_factory=list)
+    response_schema: dict[str, Any] | None = field(default=None, repr=False)
+    expires_at: datetime | None = None
+    problem: str | None = None
+    replaces: str | None = None
+    policy: Policy | None = None
+    requested_by: str | None = None
+    graph: str | None = None
+    votes: list[str] = field(default_factory=list)
+    events: list[ApprovalEvent] = field(default_factory=list, repr=False)
+
+    @property
+    def type(self) -> str:
+        """Always `tool_approval`, as in the interrupt's value."""
+        return "tool_approval"
+
+    @property
+    def request_id(self) -> str:
+        """The same as `id`."""
+        return self.id
+
+    @property
+    def action_requests(self) -> list[dict[str, Any]]:
+        """The call, in the shape that LangChain's review pages read."""
+        return _action_requests(self.name, self.args, self.description)
+
+    @property
+    def review_configs(self) -> list[dict[str, Any]]:
+        """The allowed decisions, in the shape that LangChain's review pages read."""
+        return _review_configs(self.name, self.allowed_decisions)
+
+
+class _BuiltAtFirstUse:
+    """Lets a field be given a function for its value: a list of requests seldom reads it."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, request: object, owner: type | None = None) -> Any:
+        if request is None:
+            return None
+        kept = vars(request)
+        if callable(value := kept[self._name]):
+            value = kept[self._name] = value()
+        return value
+
+    def __set__(self, request: object, value: Any) -> None:
+        vars(request)[self._name] = value
+
+
+# Set afterwards, so that the fields keep their defaults.
+for _name in ("response_schema", "events"):
+    setattr(ApprovalRequest, _name, _BuiltAtFirstUse(_name))
+
+
+def _action_requests(name: str, args: dict[str, Any], description: str) -> list[dict[str, Any]]:
+    return [{"name": name, "args": args, "arguments": args, "description": description}]
+
+
+def _review_configs(name: str, allowed: list[str]) -> list[dict[str, Any]]:
+    return [{"action_name": name, "allowed_decisions": allowed}]
+
+
+def public_event(stored: Event) -> ApprovalEvent:
+    return ApprovalEvent(
+        type=stored["type"],
+        request_id=stored["request_id"],
+        at=datetime.fromisoformat(stored["at"]),
+        by=stored.get("by"),
+        data={k: v for k, v in stored.items() if k not in _NOT_DATA},
+    )
+
+
+def _public_events(stored: tuple[Event, ...]) -> list[ApprovalEvent]:
+    return [public_event(each) for each in stored]
+
+
+def public_request(request: RequestState, graph: str | None = None) -> ApprovalRequest:
+    """A request from the ledger, with its events. It shares their lists and dicts."""
+    return _build(
+        _fields(request),
+        response_schema=partial(decision_schema, request.asked),
+        graph=graph,
+        events=partial(_public_events, tuple(request.events)),
+    )
+
+
+def _fields(request: RequestState) -> dict[str, Any]:
+    asked = request.asked
+    approvals = [*request.votes]
+    if request.decided and request.decision["type"] in ("approve", "edit"):
+        approvals.append(request.decided)
+    return {
+        "type": "tool_approval",
+        "tool_call_id": asked.get("tool_call_id"),
+        "name": asked["name"],
+        "args": asked["args"],
+        "description": asked["description"],
+        "request_id": asked["request_id"],
+        "parsed_args": asked.get("parsed_args"),
+        "allowed_decisions": asked["allowed_decisions"],
+        "details": asked.get("details", {}),
+        "expires_at": asked.get("expires_at"),
+        "problem": request.problem,
+        "status": request.status,
+        "mode": asked["mode"],
+        "thread_id": asked["thread_id"],
+        "created_at": asked["at"],
+        "replaces": asked.get("replaces"),
+        "editable": asked["editable"],
+        "position": asked.get("position", 0),
+        "policy": asked.get("policy"),
+        "requested_by": asked.get("requested_by"),
+        "votes": [vote["by"] for vote in approvals if "by" in vote],
+    }
+
+
+def interrupt_value(request: RequestState, problem: str | None = None) -> dict[str, Any]:
+    exact = _fields(request)
+    if problem:
+        exact["problem"] = problem
+    value: dict[str, Any] = portable(exact)
+    if lossy := {key: item for key, item in exact.items() if item != value[key]}:
+        value["exact"] = dumps(lossy)
+    value["action_requests"] = _action_requests(value["name"], value["args"], value["description"])
+    value["review_configs"] = _review_configs(value["name"], value["allowed_decisions"])
+    return value
+
+
+def is_request(value: object) -> bool:
+    """Whether an interrupt's value is one of ours. LangChain's middleware uses the same type."""
+    return (
+        isinstance(value, Mapping)
+        and value.get("type") == "tool_approval"
+        and "request_id" in value
+    )
+
+
+def request_from_interrupt(value: Mapping[str, Any], schema: Any) -> ApprovalRequest:
+    exact = json.loads(value["exact"]) if "exact" in value else {}
+    # A copy, since the interrupt may not have been stored yet.
+    return _build(json.loads(dumps({**value, **exact})), response_schema=schema)
+
+
+def _build(value: Mapping[str, Any], **more: Any) -> ApprovalRequest:
+    copied = (
+        "name", "args", "description", "status", "mode", "tool_call_id", "thread_id",
+        "parsed_args", "details", "allowed_decisions", "editable", "problem", "replaces",
+        "requested_by", "votes",
+    )  # fmt: skip
+    deadline, policy = value["expires_at"], value["policy"]
+    return ApprovalRequest(
+        id=value["request_id"],
+        created_at=datetime.fromisoformat(value["created_at"]),
+        expires_at=datetime.fromisoformat(deadline) if deadline else None,
+        policy=policy_from_json(policy) if policy else None,
+        **{key: value[key] for key in copied},
+        **more,
+    )
+
+
+def outcome_request(
+    effect: RequestState, request_id: str, now: datetime, checkpoint_id: str | None
+) -> Event:
+    """The question whether an effect happened."""
+    asked, final = effect.asked, effect.final
+    same = ("name", "thread_id", "tool_call_id", "position", "message_key", "details")
+    return event(
+        "requested",
+        request_id,
+        now,
+        **{name: asked.get(name) for name in (*same, "requested_by")},
+        mode="outcome",
+        checkpoint_id=checkpoint_id,
+        args=final["args"],
+        parsed_args=final.get("parsed_args"),
+        description=f"Did this happen? {asked['description']}",
+        problem=(
+            "The effect started, and its run stopped before the outcome was recorded. Check the "
+            "other system. If it happened, respond with the result. If not, reject."
+        ),
+        allowed_decisions=["reject", "respond"],
+        editable=[],
+        policy={**asked["policy"], "quorum": 1} if "policy" in asked else None,
+        replaces=effect.id,
+    )
