@@ -2,20 +2,28 @@ import pytest
 from support.harness import HOSTS, Backend, Shop, Thread, build
 from support.savers import open_backend
 
-LEDGERS = [
-    "memory",
-    "memory-async",
-    "sqlite",
-    "sqlite-async",
-    "postgres",
-    "postgres-async",
-    "inbox-sqlite",
-    "inbox-postgres-async",
+IN_MEMORY = ["memory", "memory-async"]
+STORES = [
+    f"{store}{interface}"
+    for store in ("sqlite", "postgres", "inbox-sqlite", "inbox-postgres")
+    for interface in ("", "-async")
 ]
-LEDGERS += [
-    pytest.param(name, marks=pytest.mark.full)
-    for name in ("mongodb", "mongodb-async", "pool", "pool-async", "encrypted")
-]
+RARE = ["mongodb", "mongodb-async", "pool", "pool-async", "encrypted"]
+
+
+def pytest_generate_tests(metafunc):
+    """Run a test in memory, and on the other back ends in the full checks.
+
+    One marked `every_ledger` always runs on the common stores. One that names its back ends,
+    with `harness.only`, runs on just those.
+    """
+    test = metafunc.definition
+    named = any("backend" in mark.args[0] for mark in test.iter_markers("parametrize"))
+    if "backend" in metafunc.fixturenames and not named:
+        usual = IN_MEMORY + STORES if test.get_closest_marker("every_ledger") else IN_MEMORY
+        rest = [name for name in STORES + RARE if name not in usual]
+        full = [pytest.param(name, marks=pytest.mark.full) for name in rest]
+        metafunc.parametrize("backend", usual + full, indirect=True)
 
 
 @pytest.fixture(params=HOSTS)
@@ -56,9 +64,9 @@ def url_of(request, tmp_path):
     return url_of
 
 
-@pytest.fixture(params=LEDGERS)
+@pytest.fixture
 def backend(request, url_of):
-    """Every ledger back end. Narrow it with `parametrize("backend", ..., indirect=True)`."""
+    """A ledger back end, as `pytest_generate_tests` chose it."""
     parts = request.param.split("-")
     in_inbox = parts[0] == "inbox"
     store = parts[in_inbox]
