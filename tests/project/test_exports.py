@@ -14,7 +14,7 @@ EXPORTS = {
         arequest_approval cancel_pending current_approval history pending request_approval
         requires_approval run_once visible""",
     ".inbox": """AlreadyDecided AuditFinding AuditReport Figures Inbox InboxUnavailable NotAllowed
-        RequestExpired RequestNotFound Resumed Slack Stats Webhook Worker""",
+        RequestExpired RequestNotFound Resumed Slack Stats ThreadBusy Webhook Worker""",
     ".middleware": "ApprovalMiddleware",
     ".otel": "instrument uninstrument",
     ".server": "Reviewer create_app",

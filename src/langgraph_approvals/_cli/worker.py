@@ -59,7 +59,7 @@ def worker(session: Session, target: str, concurrency: int, attempts: int, once:
             work = ", ".join(inbox._graphs) or "notifications only (no graph is attached)"
             logger.info("Working on %s, for the inbox at %s.", work, database)
             running.run()
-        resumed = running._work(_clock.now(), None) if once else running._resumed
+        resumed = running._work(_clock.now(), None) if once else running._loop.resumed
         if once and not resumed:
             _name_other_graphs(inbox)
     if session.json:

@@ -16,8 +16,9 @@ from ._figures import Figures, Stats
 from ._inbox import Inbox
 from ._notify.slack import Slack
 from ._notify.webhook import Webhook
+from ._public_worker import Worker
+from ._worker.errors import ThreadBusy
 from ._worker.graphs import Resumed
-from ._worker.loop import Worker
 
 __all__ = [
     "AlreadyDecided",
@@ -32,6 +33,7 @@ __all__ = [
     "Resumed",
     "Slack",
     "Stats",
+    "ThreadBusy",
     "Webhook",
     "Worker",
 ]

@@ -5,12 +5,9 @@ import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Self, TextIO, TypeVar
-
-from langgraph.pregel import Pregel
+from typing import TYPE_CHECKING, Literal, Self, TextIO, TypeVar
 
 from .. import _clock
-from .._ledger.protocol import INBOX_KEY
 from .._model.request import ApprovalEvent, ApprovalRequest
 from .._threads import Graph
 from . import _audit, _deciding, _export, _prune, _stats
@@ -21,18 +18,16 @@ from ._notify.slack import Slack
 from ._notify.webhook import Webhook
 from ._store import queries
 from ._store.database import DEFAULT_URL, Database
-from ._store.ledger import InboxAttachment
 from ._store.writing import Store
-from ._worker.event_loops import OwnLoop
-from ._worker.graphs import Attached, LocalThread, Resumed
-from ._worker.loop import Worker
-from ._worker.sweep import Sweep
+from ._worker.attach import attach
+from ._worker.graphs import Resumed
+from ._worker.loop import WorkLoop
+from ._worker.resources import WorkerResources
 
 if TYPE_CHECKING:
     from langgraph_sdk.client import SyncLangGraphClient
 
 G = TypeVar("G", bound=Graph)
-_MAX_GRAPH_NAME = 200
 
 
 class Inbox:
@@ -76,10 +71,9 @@ class Inbox:
         key = audit_key or os.environ.get("APPROVALS_AUDIT_KEY") or None
         key = key.encode(errors="surrogateescape") if isinstance(key, str) else key
         self._store = Store(Database(url, create=create), key)
-        self._graphs: dict[str, Attached] = {}
-        self._own_loop = OwnLoop()
-        self._sweep = Sweep(self._store, self._graphs)
         self._courier = Courier(self._store)
+        self._workers = WorkerResources(self._store, self._courier)
+        self._graphs = self._workers.graphs
 
     def __repr__(self) -> str:
         return f"<Inbox at {self._store.database}>"
@@ -99,7 +93,7 @@ class Inbox:
     def close(self) -> None:
         """Close the connections. Stop this inbox's workers first."""
         self._courier.close()
-        self._own_loop.close()
+        self._workers.close()
         self._store.database.close()
 
     def attach(
@@ -107,14 +101,18 @@ class Inbox:
         graph: G,
         *,
         name: str,
-        context: Any = None,
-        config: Mapping[str, Any] | Callable[[ApprovalRequest], Any] | None = None,
-        on_resumed: Callable[[Resumed], Any] | None = None,
+        context: object = None,
+        config: Mapping[str, object] | Callable[[ApprovalRequest], object] | None = None,
+        on_resumed: Callable[[Resumed], object] | None = None,
         server: "str | SyncLangGraphClient | None" = None,
+        busy_timeout: timedelta = timedelta(seconds=60),
+        finish_approved: bool = False,
     ) -> G:
         """A copy of the graph that keeps its requests here. Use it in place of the original.
 
-        The callables may be sync or async.
+        Its runs and state updates take turns on each thread, with each other and with the
+        workers, across processes. A new message on a paused thread first closes the paused turn,
+        as `cancel_pending` does. The callables may be sync or async.
 
         Args:
             graph: The outermost compiled graph.
@@ -126,26 +124,24 @@ class Inbox:
             on_resumed: Called with a `Resumed` when a worker's run has ended or paused again.
                 If it raises, or the worker dies in it, it is called again.
             server: For a graph that LangGraph's Agent Server runs: that server's URL, or a
-                client from `langgraph_sdk.get_sync_client`. Workers then resume it there.
+                client from `langgraph_sdk.get_sync_client`. Workers then resume it there, and
+                the server keeps its runs apart.
+            busy_timeout: How long a run or a state update waits for another run of its thread.
+                Then it raises `ThreadBusy`, with nothing changed.
+            finish_approved: Whether a new message first carries out what was already approved,
+                as a worker would. Otherwise it cancels that too.
         """
-        if not isinstance(graph, Pregel):
-            raise TypeError("attach() takes a compiled graph: builder.compile(checkpointer=...).")
-        if not isinstance(name, str) or not 0 < len(name) <= _MAX_GRAPH_NAME:
-            raise ValueError(f"name must be text of 1 to {_MAX_GRAPH_NAME} characters.")
-        if not (config is None or isinstance(config, Mapping) or callable(config)):
-            raise TypeError("config must be a dict, or a callable that makes one from a request.")
-        if not (on_resumed is None or callable(on_resumed)):
-            raise TypeError("on_resumed must be a callable that takes a Resumed.")
-        attached = graph.with_config(configurable={INBOX_KEY: InboxAttachment(self._store, name)})
-        opener: Any = partial(LocalThread, attached)
-        if server is not None:
-            from ._worker.server import ServerThread, client_for
-
-            opener = partial(ServerThread, client_for(server))
-        self._graphs[name] = Attached(
-            graph=attached, open=opener, context=context, config=config, on_resumed=on_resumed
+        return attach(
+            self._workers,
+            graph,
+            name=name,
+            context=context,
+            config=config,
+            on_resumed=on_resumed,
+            server=server,
+            busy_timeout=busy_timeout,
+            finish_approved=finish_approved,
         )
-        return attached
 
     def pending(
         self,
@@ -264,7 +260,7 @@ class Inbox:
         Returns:
             The number of threads that were resumed.
         """
-        return Worker(self, concurrency=concurrency)._work(_clock.now(), None)
+        return WorkLoop(self._workers, concurrency=concurrency).work(_clock.now(), None)
 
     def stats(
         self,
@@ -429,4 +425,4 @@ class Inbox:
 
     async def aresume_ready(self, *, concurrency: int = 1) -> int:
         """`resume_ready` for async code. Async graphs run on this event loop."""
-        return await Worker(self, concurrency=concurrency)._awork(_clock.now())
+        return await WorkLoop(self._workers, concurrency=concurrency).awork(_clock.now())

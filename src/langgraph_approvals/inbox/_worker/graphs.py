@@ -49,10 +49,6 @@ class Resumed:
         return str(last.text) if isinstance(last, AIMessage) and not last.tool_calls else None
 
 
-class ThreadBusy(Exception):
-    """Nothing was run: another run got to the thread first."""
-
-
 class Thread(Protocol):
     """One thread of a graph, in this process or on a server."""
 

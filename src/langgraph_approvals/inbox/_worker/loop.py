@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +9,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING
 
 from ... import _clock
 from ..._flow import running_loop
@@ -18,65 +16,44 @@ from ..._model.errors import ApprovalError
 from .._errors import InboxUnavailable
 from . import jobs
 from .event_loops import GetLoop, saver_loop
+from .resources import WorkerResources
 from .signals import listen
 from .visit import Visit
-
-if TYPE_CHECKING:
-    from .._inbox import Inbox
 
 logger = logging.getLogger("langgraph_approvals")
 
 _POLL = 0.5
 
 
-class Worker:
-    """Resumes threads as decisions arrive, until it is stopped.
+class WorkLoop:
+    """Claims the jobs that are due, and has a pool of threads visit them."""
 
-    It takes only the graphs that are attached to `inbox` in this process. Any number of workers
-    may share a database: each thread is in the hands of one at a time.
-
-    Args:
-        inbox: The inbox, with its graphs attached.
-        concurrency: How many threads it resumes at once.
-        attempts: How often a resume may fail before its requests are shown as stuck. The waits
-            in between start at a second and double.
-    """
-
-    def __init__(self, inbox: "Inbox", *, concurrency: int = 8, attempts: int = 8) -> None:
+    def __init__(self, resources: WorkerResources, *, concurrency: int, attempts: int = 8) -> None:
         for name, value in (("concurrency", concurrency), ("attempts", attempts)):
             if type(value) is not int or value < 1:
                 raise ValueError(f"{name} must be a whole number from 1 up, not {value!r}.")
-        self._inbox = inbox
-        self._store = inbox._store
+        self._resources = resources
+        self._store = resources.store
         self._concurrency = concurrency
         self._attempts = attempts
         self._bell: SimpleQueue[None] = SimpleQueue()  # unlike an Event, safe in a signal handler
         self._stopping = False
         self._running: dict[Future[Visit], jobs.Job] = {}
-        self._resumed = 0
+        self.resumed = 0
         self._renewed = self._next_look = 0.0
         self._outage: float | None = None
         self._take_over_from = 0.0
-
-    def run(self) -> None:
-        """Work until `stop`. In the main thread, SIGTERM and SIGINT stop it too."""
-        with _on_signals(self.stop):
-            self._work(None, None)
-
-    async def arun(self) -> None:
-        """`run` for async code: async graphs run on this event loop. Cancelling it stops it."""
-        await self._awork(None)
 
     def stop(self) -> None:
         """Take no more threads, and have `run` return once those in hand are done."""
         self._stopping = True
         self._ring()
 
-    async def _awork(self, due_by: datetime | None) -> int:
+    async def awork(self, due_by: datetime | None) -> int:
         loop = asyncio.get_running_loop()
         # Not the loop's own executor, which the graphs need and which may be small.
         own = ThreadPoolExecutor(1, "approvals-worker")
-        work = loop.run_in_executor(own, self._work, due_by, loop)
+        work = loop.run_in_executor(own, self.work, due_by, loop)
         own.shutdown(wait=False)
         try:
             return await asyncio.shield(work)
@@ -85,24 +62,24 @@ class Worker:
             await work
             raise
 
-    def _work(self, due_by: datetime | None, loop: asyncio.AbstractEventLoop | None) -> int:
+    def work(self, due_by: datetime | None, loop: asyncio.AbstractEventLoop | None) -> int:
         """With `due_by`, one pass. Returns the number of threads that were resumed."""
-        blocked, attached = running_loop(), self._inbox._graphs.values()
+        blocked, attached = running_loop(), self._resources.graphs.values()
         if blocked and any(saver_loop(each.graph) is blocked for each in attached):
             raise ApprovalError(
                 "This call would block the event loop that the graph's checkpointer needs. Use "
                 "`await inbox.aresume_ready()`, or `await Worker(inbox).arun()`."
             )
-        get_loop = (lambda: loop) if loop else self._inbox._own_loop.get
+        get_loop = (lambda: loop) if loop else self._resources.own_loop.get
         with ExitStack() as stack:
             if due_by is None:
                 stack.enter_context(self._companions(get_loop))
             else:
-                stack.enter_context(self._inbox._courier.single_pass())
+                stack.enter_context(self._resources.courier.single_pass())
             pool = stack.enter_context(ThreadPoolExecutor(self._concurrency, "approvals-resume"))
             if due_by:
                 pool.submit(
-                    self._inbox._sweep.run, get_loop, due_by, lambda: self._stopping
+                    self._resources.sweep.run, get_loop, due_by, lambda: self._stopping
                 ).result()
             try:
                 while not self._stopping and self._round(pool, get_loop, due_by):
@@ -114,11 +91,11 @@ class Worker:
                         self._renew()
                     if self._running:
                         self._sleep()
-        return self._resumed
+        return self.resumed
 
     def _round(self, pool: ThreadPoolExecutor, get_loop: GetLoop, due_by: datetime | None) -> bool:
         """False once a single pass has nothing left to do."""
-        graphs = self._inbox._graphs
+        graphs = self._resources.graphs
         try:
             self._collect()
             self._renew()
@@ -150,7 +127,7 @@ class Worker:
         for future in [future for future in self._running if future.done()]:
             del self._running[future]
             visit = future.result()
-            self._resumed += visit.resumed
+            self.resumed += visit.resumed
             if visit.again_in is not None:
                 soon = time.monotonic() + visit.again_in
                 if not time.monotonic() < self._next_look < soon:
@@ -178,8 +155,8 @@ class Worker:
         stopped = threading.Event()
         loops: list[Callable[[threading.Event], None]] = [
             lambda stopped: listen(self._store.database, self._ring, stopped),
-            lambda stopped: self._inbox._sweep.keep_going(get_loop, stopped),
-            *self._inbox._courier.loops,
+            lambda stopped: self._resources.sweep.keep_going(get_loop, stopped),
+            *self._resources.courier.loops,
         ]
         threads = [threading.Thread(target=loop, args=(stopped,), daemon=True) for loop in loops]
         self._store.bells.add(self._ring)
@@ -192,26 +169,3 @@ class Worker:
             stopped.set()
             for thread in threads:
                 thread.join()
-
-
-@contextmanager
-def _on_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """The first signal asks for a clean stop. A second one has its usual effect."""
-    in_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGTERM, signal.SIGINT) if in_main else ()
-    usual = {number: signal.getsignal(number) for number in numbers}
-
-    def restore() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
-
-    def handle(*_: object) -> None:
-        restore()
-        stop()
-
-    for number in usual:
-        signal.signal(number, handle)
-    try:
-        yield
-    finally:
-        restore()

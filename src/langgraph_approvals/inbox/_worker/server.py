@@ -12,8 +12,8 @@ from langgraph_sdk.errors import ConflictError, NotFoundError
 from ..._model.errors import ApprovalError
 from ..._model.values import jsonable
 from ..._threads import pending
+from .errors import NotMyTurn
 from .event_loops import GetLoop, wait_on
-from .graphs import ThreadBusy
 from .standing import MARK, View
 
 
@@ -101,7 +101,7 @@ class ServerThread:
                 durability="sync",
             )
         except ConflictError:
-            raise ThreadBusy from None
+            raise NotMyTurn from None
 
     def wait_for(self, awaitable: Awaitable[Any]) -> Any:
         return wait_on(self._get_loop(), awaitable)

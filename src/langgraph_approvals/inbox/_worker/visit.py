@@ -21,8 +21,9 @@ from .._store.reading import StoredCall
 from .._store.tables import calls, requests
 from .._store.writing import Outdated
 from .claims import ask_what_happened, has_died, is_in_effect
+from .errors import NotMyTurn
 from .event_loops import GetLoop
-from .graphs import Attached, Resumed, Thread, ThreadBusy, call_user
+from .graphs import Attached, Resumed, Thread, call_user
 from .jobs import Job, Resume
 from .standing import Standing, View, standing
 
@@ -71,7 +72,7 @@ class Visit:
         """Raises InboxUnavailable, after which the lease lapses and the thread is taken again."""
         try:
             self._visit()
-        except (Outdated, ThreadBusy):
+        except (Outdated, NotMyTurn):
             self._wait(0)
         except InboxUnavailable:
             raise
@@ -248,7 +249,7 @@ class Visit:
             if not self.resumed:
                 job.resume = replace(job.resume, unreported=job.resume.unreported + 1)
             if not job.renew():
-                raise ThreadBusy  # the worker that has taken over tells it
+                raise NotMyTurn  # the worker that has taken over tells it
             # Once another run has written to the thread, the latest reply is not this resume's.
             if end := view if _is_from(job.resume, view) else thread.end_of(job.resume.token):
                 resumed = Resumed(
@@ -265,7 +266,7 @@ class Visit:
         """Hand over the reply of an earlier turn, which must not hold up a newer decision."""
         try:
             self._tell_application(thread, view)
-        except (InboxUnavailable, ThreadBusy):
+        except (InboxUnavailable, NotMyTurn):
             raise
         except Exception:
             if all(call.state.current.id in resume.requests for call in self._owed()):

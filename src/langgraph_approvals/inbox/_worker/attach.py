@@ -1,0 +1,56 @@
+"""`Inbox.attach`."""
+
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+from langgraph.pregel import Pregel
+
+from ..._ledger.protocol import INBOX_KEY
+from ..._model.request import ApprovalRequest
+from ..._threads import Graph
+from .._store.ledger import InboxAttachment
+from .graphs import Attached, LocalThread, Resumed
+from .resources import WorkerResources
+
+G = TypeVar("G", bound=Graph)
+_MAX_GRAPH_NAME = 200
+
+
+def attach(
+    resources: WorkerResources,
+    graph: G,
+    *,
+    name: str,
+    context: object,
+    config: Mapping[str, object] | Callable[[ApprovalRequest], object] | None,
+    on_resumed: Callable[[Resumed], object] | None,
+    server: object,
+    busy_timeout: timedelta,
+    finish_approved: bool,
+) -> G:
+    if not isinstance(graph, Pregel):
+        raise TypeError("attach() takes a compiled graph: builder.compile(checkpointer=...).")
+    if not isinstance(name, str) or not 0 < len(name) <= _MAX_GRAPH_NAME:
+        raise ValueError(f"name must be text of 1 to {_MAX_GRAPH_NAME} characters.")
+    if not (config is None or isinstance(config, Mapping) or callable(config)):
+        raise TypeError("config must be a dict, or a callable that makes one from a request.")
+    if not (on_resumed is None or callable(on_resumed)):
+        raise TypeError("on_resumed must be a callable that takes a Resumed.")
+    if not isinstance(busy_timeout, timedelta):
+        raise TypeError("busy_timeout must be a timedelta, such as timedelta(seconds=60).")
+    if busy_timeout < timedelta(0):
+        raise ValueError("busy_timeout cannot be negative. With timedelta(0), a run never waits.")
+    if not isinstance(finish_approved, bool):
+        raise TypeError("finish_approved must be True or False.")
+    attached = graph.with_config(configurable={INBOX_KEY: InboxAttachment(resources.store, name)})
+    opener: Any = partial(LocalThread, attached)
+    if server is not None:
+        from .server import ServerThread, client_for
+
+        opener = partial(ServerThread, client_for(server))
+    resources.graphs[name] = Attached(
+        graph=attached, open=opener, context=context, config=config, on_resumed=on_resumed
+    )
+    return attached

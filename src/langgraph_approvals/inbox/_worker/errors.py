@@ -1,0 +1,11 @@
+"""The errors of running a thread."""
+
+from ..._model.errors import ApprovalError
+
+
+class ThreadBusy(ApprovalError):
+    """Another run has the thread. Nothing was changed, so it is safe to try again."""
+
+
+class NotMyTurn(Exception):
+    """A worker has to come back later: another run or another worker got to the thread first."""
