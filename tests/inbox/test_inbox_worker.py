@@ -475,7 +475,7 @@ def test_a_running_effect_of_the_agents_own_is_left_alone(agent, inbox, shop, un
 def test_an_idle_worker_hears_of_a_decision_without_polling(
     agent, inbox, inbox_url, shop, until, monkeypatch
 ):
-    monkeypatch.setattr(loop.Worker, "_sleep", lambda self: self._bell.get())
+    monkeypatch.setattr(loop.WorkLoop, "_sleep", lambda self: self._bell.get())
     start = agent(shop.tool())
     with working(inbox), Inbox(inbox_url) as elsewhere:
         for count, order in enumerate("ABC", 1):
