@@ -47,6 +47,7 @@ def from_code(tool, value, backend=None):
 
 
 @pytest.mark.parametrize("way", ["model", "code", "edit"])
+@pytest.mark.every_ledger
 def test_odd_values_neither_crash_a_store_nor_change(start, backend, store, got, way):
     # LangGraph itself cannot store a message that holds a huge integer.
     odd = {key: value for key, value in ODD.items() if (way, key) != ("model", "huge")}
@@ -66,6 +67,7 @@ def test_odd_values_neither_crash_a_store_nor_change(start, backend, store, got,
     assert repr(got) == repr([odd])
 
 
+@pytest.mark.every_ledger
 def test_a_reviewers_odd_text_is_kept(start, shop):
     text = "no\x00\ud800 {0} {order_id}"
     thread = start(shop.tool())

@@ -1,17 +1,18 @@
 """The four decisions, and every form in which one may arrive."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeAlias, get_args
+from typing import Annotated, Any, Literal, TypeAlias, cast
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 
-from .errors import invalid
+from .event_types import StoredDecision
+from .limits import MAX_NAME as MAX_NAME
+from .limits import MAX_TEXT_BYTES
+from .statuses import DECISION_TYPES as DECISION_TYPES
+from .statuses import DecisionType as DecisionType
 from .stored_names import stored_in
-from .values import MAX_TEXT_BYTES, byte_length, dumps, jsonable, over_limit
-
-DecisionType: TypeAlias = Literal["approve", "edit", "reject", "respond"]
-DECISION_TYPES: tuple[DecisionType, ...] = get_args(DecisionType)
-MAX_NAME = 256
+from .validation import invalid
+from .values import byte_length, dumps, jsonable, over_limit
 
 
 def _short_text(text: str) -> str:
@@ -26,14 +27,14 @@ def _short_name(name: str) -> str:
     return name
 
 
-def _small_args(args: dict[str, Any]) -> dict[str, Any]:
+def _small_args(args: dict[str, object]) -> dict[str, object]:
     if problem := over_limit(args):
         raise ValueError(problem)
     jsonable(args)
     return args
 
 
-def _small_data(data: Any) -> Any:
+def _small_data(data: object) -> object:
     if over_limit(data) or len(dumps(jsonable(data))) > MAX_TEXT_BYTES:
         raise ValueError("a reviewer's data may be at most 64 kB and 100 deep: shorten it")
     # It is stored as JSON and validated from there, so it has to survive that.
@@ -166,7 +167,7 @@ def _only(items: object) -> object:
     return items[0]
 
 
-def _from_agent_inbox(item: object) -> dict[str, Any]:
+def _from_agent_inbox(item: object) -> dict[str, object]:
     if isinstance(item, Mapping) and item.keys() <= {"type", "args"}:
         match item.get("type"), item.get("args"):
             case "accept", _:
@@ -180,6 +181,7 @@ def _from_agent_inbox(item: object) -> dict[str, Any]:
     raise invalid([((), "A list holds one Agent Inbox answer: accept, edit, response or ignore")])
 
 
-def wire(decision: Decision) -> dict[str, Any]:
+def wire(decision: Decision) -> StoredDecision:
     """A decision as JSON, without `by` and without empty fields."""
-    return {key: jsonable(value) for key, value in decision if key != "by" and value is not None}
+    fields = {key: jsonable(value) for key, value in decision if key != "by" and value is not None}
+    return cast(StoredDecision, fields)

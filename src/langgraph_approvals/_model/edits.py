@@ -4,8 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from .event_types import Requested, StoredEdit
+from .json_types import JsonObject
 from .schema import allows_text
-from .state import Event
 from .text import MASK, clipped, shown
 from .values import jsonable, over_limit, same
 
@@ -18,12 +19,12 @@ class BadEdit(ValueError):
         self.argument = argument
 
 
-def edited_args(asked: Event, action: Mapping[str, Any]) -> dict[str, Any]:
+def edited_args(asked: Requested, action: StoredEdit) -> JsonObject:
     """The arguments after an edit, as JSON, with masks in place of redacted values."""
     if action["name"] != asked["name"]:
         raise BadEdit(f"An edit cannot change the tool: keep the name {asked['name']}.")
     old, editable = asked["args"], asked["editable"]
-    schema = asked.get("args_schema", {})
+    schema = asked.get("args_schema") or {}
     new = {}
     for name, sent in jsonable(action["args"]).items():
         value = _from_text(sent, old.get(name), schema, name)
@@ -36,7 +37,7 @@ def edited_args(asked: Event, action: Mapping[str, Any]) -> dict[str, Any]:
             label = clipped(shown(name), 80)
             raise BadEdit(f"{label} cannot be edited. An edit may change: {choice}.", name)
     for name, value in old.items():
-        if name not in editable or name in asked.get("defaulted", ()):
+        if name not in editable or name in (asked.get("defaulted") or ()):
             new.setdefault(name, value)
     return new
 

@@ -1,11 +1,8 @@
 """The exceptions that the library raises, and the one that business rules raise."""
 
-from collections.abc import Iterable
-from typing import Any
-
 from langgraph.errors import GraphBubbleUp
-from pydantic import ValidationError
-from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from .validation import invalid as invalid
 
 
 class Refused(Exception):
@@ -62,18 +59,3 @@ class NotAllowed(ApprovalError):
 
 class RequestExpired(ApprovalError):
     """The request's deadline passed before the decision arrived."""
-
-
-def invalid(problems: Iterable[tuple[tuple[str | int, ...], str]]) -> ValidationError:
-    """Build the error for a decision that makes no sense, from (location, message) pairs."""
-    details: list[InitErrorDetails] = []
-    for location, message in problems:
-        # The text goes in as context, since Pydantic reads the template as a format string.
-        context: dict[str, Any] = {"why": message.encode(errors="backslashreplace").decode()}
-        kind = PydanticCustomError("invalid_decision", "{why}", context)
-        safe = tuple(
-            part if isinstance(part, int) else part.encode(errors="backslashreplace").decode()
-            for part in location
-        )
-        details.append({"type": kind, "loc": safe, "input": None})
-    return ValidationError.from_exception_data("Decision", details, hide_input=True)

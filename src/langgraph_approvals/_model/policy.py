@@ -1,13 +1,14 @@
 """Who may decide."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import GetPydanticSchema
 
+from .event_types import StoredPolicy
 from .stored_names import stored_in
 
 # Pydantic knows no Collection, and users return requests from their own FastAPI routes.
@@ -53,7 +54,7 @@ def role_names(roles: Collection[str], what: str = "roles") -> tuple[str, ...]:
     return tuple(sorted(set(names)))
 
 
-def policy_to_json(policy: Policy) -> dict[str, Any]:
+def policy_to_json(policy: Policy) -> StoredPolicy:
     after = policy.escalate_after
     return {
         "roles": list(policy.roles),
@@ -63,7 +64,7 @@ def policy_to_json(policy: Policy) -> dict[str, Any]:
     }
 
 
-def policy_from_json(stored: Mapping[str, Any]) -> Policy:
+def policy_from_json(stored: StoredPolicy) -> Policy:
     roles, escalate_to = tuple(stored["roles"]), tuple(stored["escalate_to"])
     return _policy(roles, stored["quorum"], stored["escalate_after"], escalate_to)
 

@@ -5,19 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
+from . import events
+from .event_types import FORMAT, NOT_DATA, Event, Requested
+from .json_types import Json, JsonObject
 from .policy import Policy, policy_from_json
 from .schema import decision_schema
-from .state import Event, RequestState, event
+from .state import RequestState
+from .statuses import Mode, Status
 from .stored_names import stored_in
 from .values import dumps, portable
-
-# The fields that every event has, serialized objects, and the gate's own bookkeeping.
-_NOT_DATA = frozenset({
-    "v", "type", "request_id", "at", "by",
-    "result", "nested", "ns", "claim", "pins", "message_key", "checkpoint_id",
-})  # fmt: skip
+from .view import RequestView, cut, view_of
 
 
 @stored_in("request")
@@ -77,8 +76,8 @@ class ApprovalRequest:
     name: str
     args: dict[str, Any]
     description: str
-    status: str
-    mode: str
+    status: Status
+    mode: Mode
     tool_call_id: str | None
     thread_id: str
     created_at: datetime
@@ -123,7 +122,7 @@ class _BuiltAtFirstUse:
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def __get__(self, request: object, owner: type | None = None) -> Any:
+    def __get__(self, request: object, owner: type | None = None) -> object:
         if request is None:
             return None
         kept = vars(request)
@@ -131,7 +130,7 @@ class _BuiltAtFirstUse:
             value = kept[self._name] = value()
         return value
 
-    def __set__(self, request: object, value: Any) -> None:
+    def __set__(self, request: object, value: object) -> None:
         vars(request)[self._name] = value
 
 
@@ -140,11 +139,11 @@ for _name in ("response_schema", "events"):
     setattr(ApprovalRequest, _name, _BuiltAtFirstUse(_name))
 
 
-def _action_requests(name: str, args: dict[str, Any], description: str) -> list[dict[str, Any]]:
+def _action_requests(name: Json, args: Json, description: Json) -> list[JsonObject]:
     return [{"name": name, "args": args, "arguments": args, "description": description}]
 
 
-def _review_configs(name: str, allowed: list[str]) -> list[dict[str, Any]]:
+def _review_configs(name: Json, allowed: Json) -> list[JsonObject]:
     return [{"action_name": name, "allowed_decisions": allowed}]
 
 
@@ -154,7 +153,7 @@ def public_event(stored: Event) -> ApprovalEvent:
         request_id=stored["request_id"],
         at=datetime.fromisoformat(stored["at"]),
         by=stored.get("by"),
-        data={k: v for k, v in stored.items() if k not in _NOT_DATA},
+        data={k: v for k, v in stored.items() if k not in NOT_DATA},
     )
 
 
@@ -165,48 +164,42 @@ def _public_events(stored: tuple[Event, ...]) -> list[ApprovalEvent]:
 def public_request(request: RequestState, graph: str | None = None) -> ApprovalRequest:
     """A request from the ledger, with its events. It shares their lists and dicts."""
     return _build(
-        _fields(request),
+        view_of(request, graph),
         response_schema=partial(decision_schema, request.asked),
-        graph=graph,
         events=partial(_public_events, tuple(request.events)),
     )
 
 
-def _fields(request: RequestState) -> dict[str, Any]:
-    asked = request.asked
-    approvals = [*request.votes]
-    if request.decided and request.decision["type"] in ("approve", "edit"):
-        approvals.append(request.decided)
-    return {
+def state_of(request: ApprovalRequest) -> RequestState:
+    """The state behind a request from the ledger, without the gate's own bookkeeping."""
+    stored = [_stored_event(event) for event in request.events]
+    state = RequestState(cast(Requested, stored[0]))
+    for event in stored:
+        state.apply(event)
+    state.problem = request.problem  # the inbox may know of one that no event shows
+    return state
+
+
+def _stored_event(event: ApprovalEvent) -> Event:
+    head = {"v": FORMAT, "type": event.type, "request_id": event.request_id}
+    by = {} if event.by is None else {"by": event.by}
+    return cast(Event, {**head, "at": event.at.isoformat(), **by, **event.data})
+
+
+def interrupt_value(request: RequestState, problem: str | None = None) -> JsonObject:
+    view = view_of(request)
+    view["problem"] = problem or view["problem"]
+    exact = {
         "type": "tool_approval",
-        "tool_call_id": asked.get("tool_call_id"),
-        "name": asked["name"],
-        "args": asked["args"],
-        "description": asked["description"],
-        "request_id": asked["request_id"],
-        "parsed_args": asked.get("parsed_args"),
-        "allowed_decisions": asked["allowed_decisions"],
-        "details": asked.get("details", {}),
-        "expires_at": asked.get("expires_at"),
-        "problem": request.problem,
-        "status": request.status,
-        "mode": asked["mode"],
-        "thread_id": asked["thread_id"],
-        "created_at": asked["at"],
-        "replaces": asked.get("replaces"),
-        "editable": asked["editable"],
-        "position": asked.get("position", 0),
-        "policy": asked.get("policy"),
-        "requested_by": asked.get("requested_by"),
-        "votes": [vote["by"] for vote in approvals if "by" in vote],
-    }
-
-
-def interrupt_value(request: RequestState, problem: str | None = None) -> dict[str, Any]:
-    exact = _fields(request)
-    if problem:
-        exact["problem"] = problem
-    value: dict[str, Any] = portable(exact)
+        **cut(view, "tool_call_id", "name", "args", "description"),
+        "request_id": view["id"],
+        **cut(
+            view, "parsed_args", "allowed_decisions", "details", "expires_at", "problem", "status",
+            "mode", "thread_id", "created_at", "replaces", "editable", "position", "policy",
+            "requested_by", "votes",
+        ),
+    }  # fmt: skip
+    value = portable(exact)
     if lossy := {key: item for key, item in exact.items() if item != value[key]}:
         value["exact"] = dumps(lossy)
     value["action_requests"] = _action_requests(value["name"], value["args"], value["description"])
@@ -223,40 +216,55 @@ def is_request(value: object) -> bool:
     )
 
 
-def request_from_interrupt(value: Mapping[str, Any], schema: Any) -> ApprovalRequest:
-    exact = json.loads(value["exact"]) if "exact" in value else {}
+def request_from_interrupt(value: Mapping[str, Json], schema: object) -> ApprovalRequest:
+    exact = json.loads(str(value["exact"])) if "exact" in value else {}
     # A copy, since the interrupt may not have been stored yet.
-    return _build(json.loads(dumps({**value, **exact})), response_schema=schema)
+    view = json.loads(dumps({**value, **exact, "id": value["request_id"], "graph": None}))
+    return _build(view, response_schema=schema)
 
 
-def _build(value: Mapping[str, Any], **more: Any) -> ApprovalRequest:
-    copied = (
-        "name", "args", "description", "status", "mode", "tool_call_id", "thread_id",
-        "parsed_args", "details", "allowed_decisions", "editable", "problem", "replaces",
-        "requested_by", "votes",
-    )  # fmt: skip
-    deadline, policy = value["expires_at"], value["policy"]
+def _build(view: RequestView, **lazy: Any) -> ApprovalRequest:
+    deadline, policy = view["expires_at"], view["policy"]
     return ApprovalRequest(
-        id=value["request_id"],
-        created_at=datetime.fromisoformat(value["created_at"]),
+        id=view["id"],
+        name=view["name"],
+        args=view["args"],
+        description=view["description"],
+        status=view["status"],
+        mode=view["mode"],
+        tool_call_id=view["tool_call_id"],
+        thread_id=view["thread_id"],
+        created_at=datetime.fromisoformat(view["created_at"]),
+        parsed_args=view["parsed_args"],
+        details=view["details"],
+        allowed_decisions=[*view["allowed_decisions"]],
+        editable=view["editable"],
         expires_at=datetime.fromisoformat(deadline) if deadline else None,
+        problem=view["problem"],
+        replaces=view["replaces"],
         policy=policy_from_json(policy) if policy else None,
-        **{key: value[key] for key in copied},
-        **more,
+        requested_by=view["requested_by"],
+        graph=view["graph"],
+        votes=view["votes"],
+        **lazy,
     )
 
 
 def outcome_request(
     effect: RequestState, request_id: str, now: datetime, checkpoint_id: str | None
-) -> Event:
+) -> Requested:
     """The question whether an effect happened."""
-    asked, final = effect.asked, effect.final
-    same = ("name", "thread_id", "tool_call_id", "position", "message_key", "details")
-    return event(
-        "requested",
+    asked, final, policy = effect.asked, effect.final, effect.asked.get("policy")
+    return events.requested(
         request_id,
         now,
-        **{name: asked.get(name) for name in (*same, "requested_by")},
+        name=asked["name"],
+        thread_id=asked["thread_id"],
+        tool_call_id=asked.get("tool_call_id"),
+        position=asked.get("position", 0),
+        message_key=asked.get("message_key"),
+        details=asked.get("details"),
+        requested_by=asked.get("requested_by"),
         mode="outcome",
         checkpoint_id=checkpoint_id,
         args=final["args"],
@@ -268,6 +276,6 @@ def outcome_request(
         ),
         allowed_decisions=["reject", "respond"],
         editable=[],
-        policy={**asked["policy"], "quorum": 1} if "policy" in asked else None,
+        policy={**policy, "quorum": 1} if policy else None,
         replaces=effect.id,
     )

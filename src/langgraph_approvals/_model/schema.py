@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from .state import Event
+from .event_types import Requested
 
 Schema = dict[str, Any]
 _INDEX = re.compile("0|[1-9][0-9]{0,8}")
@@ -12,7 +12,7 @@ _TEXT = {"type": "string"}
 _OPTIONAL_TEXT = {"type": ["string", "null"]}
 
 
-def decision_schema(asked: Event) -> Schema:
+def decision_schema(asked: Requested) -> Schema:
     """Build it from a `requested` event's name, allowed decisions and two stored schemas."""
     options: list[Schema] = []
     for kind in asked["allowed_decisions"]:
@@ -21,7 +21,7 @@ def decision_schema(asked: Event) -> Schema:
         required = ["type"]
         if kind == "edit":
             args = _embedded(
-                asked.get("args_schema", {"type": "object"}),
+                asked.get("args_schema") or {"type": "object"},
                 f"{here}/edited_action/properties/args",
             )
             action = {"name": {"const": asked["name"]}, "args": args}

@@ -1,54 +1,29 @@
-"""The ledger's events, and the state that a call's events add up to.
+"""The state that a call's events add up to.
 
-A call has one stream of events and one or more requests, each replacing the one before. Every
-event is a JSON object with `v`, `type`, `request_id` and `at`. Fields that are `None` are left
-out. The types, with their other fields:
-
-requested  mode, name, thread_id, tool_call_id, position, message_key, checkpoint_id, args,
-           parsed_args, defaulted, description, details, pins, allowed_decisions, editable,
-           args_schema, data_schema, expires_at, policy, key, requested_by, replaces, problem,
-           edit_of. Unless `refused` follows at once, the call has passed its first check.
-refused    stage (`before` or `after` the wait), message
-voted      decision, by, roles: an approval that does not yet make the quorum
-decided    decision, by, roles: the decision that settles the request; or automatic
-reopened   problem, by: the decision could not be applied, and the request waits again
-escalated, expired
-cancelled  reason, replaced_by
-checked    the last check passed; after an edit also args, parsed_args, defaulted, key
-held       an emergency stop kept the effect from starting
-started    claim: the effect is about to run, under this nonce
-released   the approval of a `request_approval` was handed to its node
-paused     claim, nested, ns: the effect itself is waiting on an interrupt
-succeeded  claim, result (serialized; missing where that failed), summary, raised
-failed     claim, error, and result where the tool returned an error message
-unknown    claim: the claim died, and nobody knows whether the effect happened
-settled    happened, by, note: a person's word on an effect that is in doubt
+A call has one stream of events and one or more requests, each replacing the one before.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
-from .errors import ApprovalError
+from . import event_types as types
+from .event_types import FORMAT as FORMAT
+from .event_types import Event as Event
+from .event_types import StoredDecision, moves
 from .policy import Policy, policy_from_json
+from .statuses import STATUSES as STATUSES
+from .statuses import DecisionType, Status
+from .statuses import Mode as Mode
 
-FORMAT = 1
-
-Event: TypeAlias = dict[str, Any]
-Mode: TypeAlias = Literal["review", "automatic", "once", "outcome", "node"]
-"""Why a request exists: to ask; `when` was false; `run_once`; to settle an unknown outcome;
-`request_approval`."""
-
-STATUSES = (
-    "pending", "approved", "running", "succeeded", "failed", "unknown",
-    "rejected", "responded", "refused", "expired", "cancelled",
-)  # fmt: skip
-_DECIDED = {"approve": "approved", "edit": "approved", "reject": "rejected", "respond": "responded"}
+_DECIDED: dict[DecisionType, Status] = {
+    "approve": "approved", "edit": "approved", "reject": "rejected", "respond": "responded",
+}  # fmt: skip
 
 
-def event(kind: str, request_id: str, at: datetime, /, **fields: Any) -> Event:
-    made: Event = {"v": FORMAT, "type": kind, "request_id": request_id, "at": at.isoformat()}
+def event(kind: str, request_id: str, at: datetime, /, **fields: Any) -> Any:
+    made = {"v": FORMAT, "type": kind, "request_id": request_id, "at": at.isoformat()}
     made.update({key: value for key, value in fields.items() if value is not None})
     return made
 
@@ -57,36 +32,40 @@ def event(kind: str, request_id: str, at: datetime, /, **fields: Any) -> Event:
 class RequestState:
     """One question, and what came of it."""
 
-    asked: Event
-    status: str = "pending"
+    asked: types.Requested
+    status: Status = "pending"
     events: list[Event] = field(default_factory=list)
     problem: str | None = None
-    votes: list[Event] = field(default_factory=list)
-    decided: Event | None = None
+    votes: list[types.Voted] = field(default_factory=list)
+    decided: types.Decided | None = None
     escalated: bool = False
     held: bool = False
     released: bool = False
-    checked: Event | None = None
-    started: Event | None = None
-    paused: Event | None = None
+    checked: types.Checked | None = None
+    started: types.Started | None = None
+    paused: types.Paused | None = None
     """The effect's latest pause. It stays set when the effect is entered again."""
     waiting_inside: bool = False
-    ended: Event | None = None
+    ended: types.Ending | None = None
     """The event that gave the request its last status, once it is no longer open."""
-    settled: Event | None = None
+    settled: types.Settled | None = None
 
     @property
     def id(self) -> str:
-        return str(self.asked["request_id"])
+        return self.asked["request_id"]
 
     @property
     def name(self) -> str:
-        return str(self.asked["name"])
+        return self.asked["name"]
 
     @property
     def mode(self) -> Mode:
-        mode: Mode = self.asked["mode"]
-        return mode
+        return self.asked["mode"]
+
+    @property
+    def moved_at(self) -> datetime:
+        """The time of the last event that did more than annotate the request."""
+        return datetime.fromisoformat(next(filter(moves, reversed(self.events)))["at"])
 
     @property
     def created_at(self) -> datetime:
@@ -108,12 +87,48 @@ class RequestState:
         return self.created_at + policy.escalate_after if policy and policy.escalate_after else None
 
     @property
-    def decision(self) -> dict[str, Any]:
+    def decision(self) -> StoredDecision:
         """The settling decision as JSON, or nothing."""
         return self.decided["decision"] if self.decided else {}
 
     @property
-    def final(self) -> Event:
+    def approvals(self) -> list[types.Voted | types.Decided]:
+        """The votes, and the settling decision if it lets the call run."""
+        if self.decided and _DECIDED[self.decided["decision"]["type"]] == "approved":
+            return [*self.votes, self.decided]
+        return [*self.votes]
+
+    @property
+    def approvers(self) -> list[str]:
+        return [approval["by"] for approval in self.approvals if "by" in approval]
+
+    @property
+    def reason(self) -> str | None:
+        """The words of the rule, the error or the cancellation that ended the request."""
+        ended = self.ended
+        if ended and ended["type"] == "refused":
+            return ended["message"]
+        if ended and ended["type"] == "failed":
+            return ended.get("error") or None
+        if ended and ended["type"] == "cancelled":
+            return ended.get("reason")
+        return None
+
+    @property
+    def replaced_by(self) -> str | None:
+        ended = self.ended
+        return ended.get("replaced_by") if ended and ended["type"] == "cancelled" else None
+
+    @property
+    def result(self) -> str | None:
+        """The tool's own result, serialized, if it is stored."""
+        ended = self.ended
+        if ended and (ended["type"] == "succeeded" or ended["type"] == "failed"):
+            return ended.get("result")
+        return None
+
+    @property
+    def final(self) -> types.Requested | types.Checked:
         """The event that holds the arguments that run."""
         return self.checked if self.checked and "args" in self.checked else self.asked
 
@@ -130,6 +145,8 @@ class RequestState:
 
     def apply(self, new: Event) -> None:
         self.events.append(new)
+        if not moves(new):
+            return
         self.held = new["type"] == "held"
         match new["type"]:
             case "requested":
@@ -198,7 +215,7 @@ class CallState:
     def extend(self, events: Iterable[Event]) -> "CallState":
         for new in events:
             if new["v"] > FORMAT:
-                raise ApprovalError(
+                raise _unreadable(
                     "A newer release of langgraph-approvals wrote this ledger, so nothing was "
                     "run. Upgrade this process."
                 )
@@ -206,13 +223,19 @@ class CallState:
                 self.requests.append(RequestState(new))
             request = self.find(new["request_id"])
             if request is None:
-                raise ApprovalError(
+                raise _unreadable(
                     f"The ledger has lost the start of request {new['request_id']}, so nothing "
                     "was run. Restore it from a backup."
                 )
             request.apply(new)
             self.events.append(new)
         return self
+
+
+def _unreadable(message: str) -> Exception:
+    from .errors import ApprovalError  # it loads LangGraph, which reading a ledger does not need
+
+    return ApprovalError(message)
 
 
 def fold(events: Iterable[Event]) -> CallState:

@@ -4,7 +4,9 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import overload
+
+from .json_types import Json, JsonObject
 
 MASK = "[redacted]"
 
@@ -35,7 +37,7 @@ def _escape(match: re.Match[str]) -> str:
     return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     """One JSON value on one line, for a person."""
     return visible(_readable(value))
 
@@ -44,13 +46,17 @@ def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def scrubbed(value: Any, secrets: Iterable[Any]) -> Any:
+@overload
+def scrubbed(value: str, secrets: Iterable[Json]) -> str: ...
+@overload
+def scrubbed(value: JsonObject, secrets: Iterable[Json]) -> JsonObject: ...
+def scrubbed(value: Json, secrets: Iterable[Json]) -> Json:
     """Mask redacted values where the application's own text repeats them."""
     words = sorted({word for secret in secrets for word in _words(secret)}, key=len, reverse=True)
     return _replace(value, re.compile("|".join(map(re.escape, words)))) if words else value
 
 
-def _words(secret: Any) -> Iterator[str]:
+def _words(secret: Json) -> Iterator[str]:
     if isinstance(secret, dict | list):
         for item in secret.values() if isinstance(secret, dict) else secret:
             yield from _words(item)
@@ -59,7 +65,7 @@ def _words(secret: Any) -> Iterator[str]:
         yield from (word, repr(word)[1:-1], json.dumps(word)[1:-1])
 
 
-def _replace(value: Any, pattern: re.Pattern[str]) -> Any:
+def _replace(value: Json, pattern: re.Pattern[str]) -> Json:
     if isinstance(value, dict):
         return {key: _replace(item, pattern) for key, item in value.items()}
     if isinstance(value, list):

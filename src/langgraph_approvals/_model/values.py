@@ -3,16 +3,20 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TypeVar, cast, overload
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-MAX_ARGS_BYTES = 1_000_000
-MAX_DEPTH = 100
-MAX_TEXT_BYTES = 64_000
-MAX_DIGITS = 4_000  # Python refuses to print or read an integer of over 4,300 digits.
+from .json_types import Json, JsonObject
+from .limits import MAX_ARGS_BYTES as MAX_ARGS_BYTES
+from .limits import MAX_DEPTH as MAX_DEPTH
+from .limits import MAX_DIGITS as MAX_DIGITS
+from .limits import MAX_TEXT_BYTES as MAX_TEXT_BYTES
+
+K = TypeVar("K")
+
 _MAX_BITS = int(MAX_DIGITS * math.log2(10))
 
 dumps = json.JSONEncoder(separators=(",", ":")).encode
@@ -55,10 +59,14 @@ def over_limit(args: object) -> str | None:
     return None
 
 
-def jsonable(value: Any) -> Any:
+@overload
+def jsonable(value: Mapping[K, object]) -> JsonObject: ...
+@overload
+def jsonable(value: object) -> Json: ...
+def jsonable(value: object) -> Json:
     """Convert to JSON types without loss. Raises ValueError where there is no JSON form."""
     if value is None or type(value) in (str, int, float, bool):
-        return value
+        return cast(Json, value)
     if isinstance(value, Mapping):
         return {_key(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -69,7 +77,8 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, BaseModel):
         # Not model_dump: a field that is excluded or has a serializer still reaches the effect.
         if getattr(value, "__pydantic_root_model__", False):
-            return jsonable(value.__dict__["root"])
+            root: object = value.__dict__["root"]
+            return jsonable(root)
         fields = type(value).model_fields
         return {
             (fields[name].alias or name) if name in fields else name: jsonable(item)
@@ -78,8 +87,9 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if hasattr(value, "__fields_set__"):  # a Pydantic 1 model
-        return jsonable(dict(value))
-    return to_jsonable_python(value)
+        return jsonable(dict(cast(Iterable[tuple[str, object]], value)))
+    converted: Json = to_jsonable_python(value)
+    return converted
 
 
 def _key(key: object) -> str:
@@ -87,7 +97,7 @@ def _key(key: object) -> str:
     return plain if isinstance(plain, str) else dumps(plain)
 
 
-def same(a: Any, b: Any) -> bool:
+def same(a: object, b: object) -> bool:
     """Compare JSON values: NaN equals NaN, 5 equals 5.0, and true is not 1."""
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(same(item, b[key]) for key, item in a.items())
@@ -98,25 +108,35 @@ def same(a: Any, b: Any) -> bool:
     return bool(a == b or (a != a and b != b))
 
 
-def digest(*parts: Any) -> str:
+def digest(*parts: object) -> str:
     """Hash JSON values to 32 hex digits."""
     # LangGraph's serializer replaces lone surrogates, and a call must keep its hash through that.
     text = _canonical(parts).encode(errors="replace")
     return hashlib.sha256(text).hexdigest()[:32]
 
 
-def portable(value: Any) -> Any:
+@overload
+def portable(value: Mapping[str, object]) -> JsonObject: ...
+@overload
+def portable(value: object) -> Json: ...
+def portable(value: object) -> Json:
     """Spell out as text what strict JSON or MessagePack cannot carry."""
     if value is None:
         return None
     if isinstance(value, str):
-        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+        return _encodable(value)
     if isinstance(value, dict):
-        return {portable(key): portable(item) for key, item in value.items()}
+        return {_encodable(key): portable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [portable(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return dumps(value)
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         return str(value)
-    return value
+    return cast(Json, value)
+
+
+def _encodable(text: str) -> str:
+    if isinstance(text, str) and not text.isascii():
+        return text.encode(errors="backslashreplace").decode()
+    return text

@@ -1,39 +1,27 @@
 """What a person's word adds to a call's events."""
 
-import unicodedata
 from collections.abc import Collection
 from datetime import datetime
-from typing import Any
 
+from . import events
 from .decisions import Decision, wire
 from .edits import BadEdit, edited_args
-from .errors import AlreadyDecided, ApprovalError, NotAllowed, RequestExpired, invalid
+from .errors import AlreadyDecided, ApprovalError, NotAllowed, RequestExpired
+from .event_types import Event, StoredDecision
+from .permissions import is_overdue as is_overdue
+from .permissions import permissions
+from .permissions import person as person
 from .policy import Policy, role_names
-from .state import CallState, Event, RequestState, event
-from .text import clipped, visible
+from .state import CallState, RequestState
+from .text import visible
+from .validation import invalid
 from .values import same
 
 _PAST = {"approve": "approved", "edit": "edited", "reject": "rejected", "respond": "answered"}
 
 
-def person(name: str | None) -> str:
-    """A name as it is compared: "Ana" and " ana" are one person."""
-    return unicodedata.normalize("NFKC", name or "").strip().casefold()
-
-
-def is_overdue(request: RequestState, now: datetime) -> bool:
-    deadline = request.expires_at
-    return request.status == "pending" and deadline is not None and now > deadline
-
-
 def deciding_roles(request: RequestState, now: datetime) -> frozenset[str]:
-    """The roles of which any one may decide now. None at all means that anybody may."""
-    policy = request.policy
-    if policy is None or not policy.roles:
-        return frozenset()
-    due = request.escalates_at
-    escalated = request.escalated or (due is not None and now >= due)
-    return frozenset((*policy.roles, *(policy.escalate_to if escalated else ())))
+    return frozenset(permissions(request, now).needed_roles)
 
 
 def edit_stands(request: RequestState, policy: Policy | None) -> bool:
@@ -43,10 +31,11 @@ def edit_stands(request: RequestState, policy: Policy | None) -> bool:
         return False
     if policy is None or policy == before or not policy.roles:
         return True
-    return not set(policy.roles).isdisjoint((request.decided or {}).get("roles", ()))
+    held = request.decided.get("roles", ()) if request.decided else ()
+    return not set(policy.roles).isdisjoint(held)
 
 
-def recorded(request: RequestState, decision: Decision) -> dict[str, Any]:
+def recorded(request: RequestState, decision: Decision) -> StoredDecision:
     """A decision as the ledger keeps it. Raises ValidationError or BadEdit where it cannot fit."""
     allowed = request.asked["allowed_decisions"]
     if decision.type not in allowed:
@@ -74,7 +63,9 @@ def vote(
         ValidationError: The request does not allow this kind of decision.
         BadEdit: An edit changes what it may not.
     """
-    if request.status == "expired" or is_overdue(request, now):
+    roles = role_names(roles)
+    may = permissions(request, now, by, roles)
+    if may.status == "expired":
         raise RequestExpired(
             f"Request {request.id} expired at {request.asked['expires_at']}, and the effect did "
             "not run. The agent has to ask again."
@@ -83,20 +74,19 @@ def vote(
         if repeats(request, decision):
             return []
         raise already_decided(call, request)
-    roles = role_names(roles)
-    _authorize(request, decision, by, roles, now)
-    fields = {"decision": recorded(request, decision), "by": by, "roles": list(roles) or None}
+    if refusal := may.refusal(decision.type):
+        raise NotAllowed(refusal)
+    kept = recorded(request, decision)
     if decision.type == "approve":
-        if any(person(earlier.get("by")) == person(by) for earlier in request.votes):
+        if may.has_voted:
             return []
-        if (policy := request.policy) and len(request.votes) + 1 < policy.quorum:
-            return [event("voted", request.id, now, **fields)]
-    events = [event("decided", request.id, now, **fields)]
+        if len(request.votes) + 1 < may.quorum:
+            return [events.voted(request.id, now, decision=kept, by=by, roles=roles)]
+    new: list[Event] = [events.decided(request.id, now, decision=kept, by=by, roles=roles)]
     if request.mode == "outcome" and (effect := call.effect):
-        happened = decision.type == "respond"
-        note = fields["decision"].get("message")  # type: ignore[union-attr]
-        events.append(event("settled", effect.id, now, happened=happened, by=by, note=note))
-    return events
+        happened, note = decision.type == "respond", kept.get("message")
+        new.append(events.settled(effect.id, now, happened=happened, by=by, note=note))
+    return new
 
 
 def repeats(request: RequestState, decision: Decision) -> bool:
@@ -125,30 +115,9 @@ def already_decided(call: CallState, request: RequestState) -> AlreadyDecided:
     )
 
 
-def _authorize(
-    request: RequestState, decision: Decision, by: str | None, roles: Collection[str], now: datetime
-) -> None:
-    requester = request.asked.get("requested_by")
-    approves = decision.type in ("approve", "edit")
-    if not person(by) and (request.policy or (requester and approves)):
-        raise NotAllowed(f"Request {request.id} needs to know who decides. Pass by=<name>.")
-    if approves and requester and person(by) == person(requester):
-        raise NotAllowed(
-            f"{visible(requester)} asked for request {request.id} and cannot approve it. "
-            "Another reviewer has to."
-        )
-    require_role(request, roles, now)
-
-
 def require_role(request: RequestState, roles: Collection[str], now: datetime) -> None:
-    needed = deciding_roles(request, now)
-    if needed and needed.isdisjoint(roles):
-        # Quoted, so that a wrong case or two roles typed as one can be seen.
-        held = clipped(", ".join(f'"{role}"' for role in sorted(map(str, roles))), 200) or "none"
-        raise NotAllowed(
-            f"Request {request.id} needs a reviewer with one of these roles: "
-            f"{visible(', '.join(sorted(needed)))}. Your roles: {visible(held)}."
-        )
+    if refusal := permissions(request, now, roles=roles).missing_role:
+        raise NotAllowed(refusal)
 
 
 def settle(
@@ -162,7 +131,7 @@ def settle(
             f"settled, and this one is {call.current.status}."
         )
     if effect.settled is None:
-        return [event("settled", effect.id, now, happened=happened, by=by, note=note)]
+        return [events.settled(effect.id, now, happened=happened, by=by, note=note)]
     if effect.settled["happened"] == happened:
         return []
     earlier = effect.settled.get("by")
@@ -180,5 +149,5 @@ def cancel(call: CallState, reason: str, now: datetime) -> list[Event]:
     """Cancel the call's open request, if it has one, or an effect that waits on an interrupt."""
     request = call.current
     if request.is_open or request.waiting_inside:
-        return [event("cancelled", request.id, now, reason=reason)]
+        return [events.cancelled(request.id, now, reason=reason)]
     return []

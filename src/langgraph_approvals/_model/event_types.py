@@ -1,0 +1,257 @@
+"""A type for each of the ledger's events. `events.py` builds them.
+
+An event is a plain JSON object. A field that would be `None` is left out.
+"""
+
+from typing import Literal, NotRequired, TypeAlias, TypedDict, get_args
+
+from .json_types import Json, JsonObject
+from .privacy import Mark, NotData, Permanent, Text, fields_marked
+from .statuses import DecisionType, Mode
+
+FORMAT = 1
+
+
+class StoredPolicy(TypedDict):
+    roles: list[str]
+    quorum: int
+    escalate_after: float | None
+    escalate_to: list[str]
+
+
+class StoredEdit(TypedDict):
+    name: str
+    args: JsonObject
+
+
+class StoredDecision(TypedDict, total=False):
+    type: DecisionType
+    edited_action: StoredEdit
+    data: Json
+    message: str
+
+
+class FixedArguments(TypedDict, total=False):
+    """The arguments that run, with masks in place of redacted values."""
+
+    args: JsonObject
+    parsed_args: JsonObject | None
+    """What the effect gets, where the tool's validators change anything."""
+    defaulted: list[str] | None
+    key: str | None
+
+
+class RequestFields(FixedArguments, total=False):
+    """What a request is about. It can be put together in parts."""
+
+    mode: Permanent[Mode]
+    name: Permanent[str]
+    thread_id: Permanent[str]
+    tool_call_id: Permanent[str | None]
+    position: Permanent[int]
+    message_key: NotData[Permanent[str | None]]
+    checkpoint_id: NotData[Permanent[str | None]]
+    description: Text[str]
+    details: JsonObject | None
+    pins: NotData[dict[str, str] | None]
+    allowed_decisions: Permanent[list[DecisionType]]
+    editable: list[str]
+    args_schema: JsonObject | None
+    data_schema: JsonObject | None
+    expires_at: Permanent[str | None]
+    policy: Permanent[StoredPolicy | None]
+    requested_by: Permanent[str | None]
+    replaces: Permanent[str | None]
+    problem: Text[str | None]
+    edit_of: Permanent[str | None]
+
+
+class _Entry(TypedDict):
+    v: NotData[Permanent[int]]
+    at: NotData[Permanent[str]]
+    by: NotRequired[NotData[Permanent[str]]]
+
+
+class _OfRequest(_Entry):
+    request_id: NotData[Permanent[str]]
+
+
+class _OfClaim(_OfRequest):
+    claim: NotData[Permanent[str]]
+
+
+class _OfDecision(_OfRequest):
+    decision: StoredDecision
+    roles: NotRequired[Permanent[list[str]]]
+
+
+class Requested(_OfRequest, RequestFields):
+    """Opens a request. Unless `refused` follows at once, the call has passed its first check."""
+
+    type: Literal["requested"]
+
+
+class Refused(_OfRequest):
+    """A check failed, before or after the wait."""
+
+    type: Literal["refused"]
+    stage: Permanent[Literal["before", "after"]]
+    message: Text[str]
+
+
+class Voted(_OfDecision):
+    """An approval that does not yet make the quorum."""
+
+    type: Literal["voted"]
+
+
+class Decided(_OfDecision):
+    """The decision that settles the request."""
+
+    type: Literal["decided"]
+    automatic: NotRequired[Permanent[bool]]
+
+
+class Reopened(_OfRequest):
+    """The decision could not be applied, and the request waits again."""
+
+    type: Literal["reopened"]
+    problem: Text[str]
+
+
+class Escalated(_OfRequest):
+    type: Literal["escalated"]
+
+
+class Expired(_OfRequest):
+    type: Literal["expired"]
+
+
+class Cancelled(_OfRequest):
+    type: Literal["cancelled"]
+    reason: Text[str]
+    replaced_by: NotRequired[Permanent[str]]
+
+
+class Checked(_OfRequest, FixedArguments):
+    """The last check passed. It has arguments only after an edit."""
+
+    type: Literal["checked"]
+
+
+class Held(_OfRequest):
+    """An emergency stop kept the effect from starting."""
+
+    type: Literal["held"]
+
+
+class Started(_OfClaim):
+    """The effect is about to run, under this nonce."""
+
+    type: Literal["started"]
+
+
+class Released(_OfRequest):
+    """The approval of a `request_approval` was handed to its node."""
+
+    type: Literal["released"]
+
+
+class Paused(_OfClaim):
+    """The effect itself is waiting on an interrupt."""
+
+    type: Literal["paused"]
+    nested: NotData[str]
+    ns: NotData[str]
+
+
+class Succeeded(_OfClaim):
+    """The effect returned. `result` is serialized, and missing where that failed."""
+
+    type: Literal["succeeded"]
+    result: NotRequired[NotData[str]]
+    summary: NotRequired[str]
+    raised: NotRequired[bool]
+
+
+class Failed(_OfClaim):
+    """The effect raised, or returned the error message that is in `result`."""
+
+    type: Literal["failed"]
+    result: NotRequired[NotData[str]]
+    error: Text[str]
+
+
+class Unknown(_OfClaim):
+    """The claim died, and nobody knows whether the effect happened."""
+
+    type: Literal["unknown"]
+
+
+class Settled(_OfRequest):
+    """The word on an effect that is in doubt."""
+
+    type: Literal["settled"]
+    happened: Permanent[bool]
+    note: NotRequired[str]
+    automatic: NotRequired[Permanent[bool]]
+
+
+Ending: TypeAlias = Decided | Refused | Expired | Cancelled | Succeeded | Failed | Unknown
+"""An event that can give a request its last status."""
+
+Event: TypeAlias = (
+    Requested | Refused | Voted | Decided | Reopened | Escalated | Expired | Cancelled | Checked
+    | Held | Started | Released | Paused | Succeeded | Failed | Unknown | Settled
+)  # fmt: skip
+"""An event of a call. A stream may also hold types that a later release has added."""
+
+
+class Retried(_OfRequest):
+    type: Literal["retried"]
+    tool: Permanent[str]
+
+
+class StopChanged(_Entry):
+    """Without a `tool`, the stop is that of every tool."""
+
+    type: Literal["stop_set", "stop_lifted"]
+    tool: NotRequired[Permanent[str]]
+
+
+class ReviewerChanged(_Entry):
+    type: Literal["reviewer_added", "reviewer_revoked"]
+    name: Permanent[str]
+    roles: NotRequired[Permanent[list[str]]]
+
+
+class Pruned(_Entry):
+    type: Literal["pruned"]
+    before: str
+    requests: int
+    checksum: str
+
+
+class NotificationsChanged(_Entry):
+    type: Literal["receiver_forgotten", "notifications_retried", "notifications_dropped"]
+    receiver: NotRequired[str]
+    count: int
+
+
+InboxEvent: TypeAlias = Retried | StopChanged | ReviewerChanged | Pruned | NotificationsChanged
+"""An event of the inbox itself, which belongs to no call."""
+
+_ALL = (*get_args(Event), *get_args(InboxEvent))
+PERMANENT = frozenset({"type", *fields_marked(Mark.PERMANENT, _ALL)})
+NOT_DATA = frozenset({"type", *fields_marked(Mark.NOT_DATA, _ALL)})
+TEXTS = fields_marked(Mark.TEXT, _ALL)
+
+_MOVING = frozenset(get_args(kind.__annotations__["type"])[0] for kind in get_args(Event))
+
+
+def moves(event: Event) -> bool:
+    """Whether an event can change where its request stands, or who is waited for.
+
+    Any other only annotates it, and changes nothing else. That goes for every unknown type.
+    """
+    return event["type"] in _MOVING

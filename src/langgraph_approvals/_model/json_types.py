@@ -1,0 +1,9 @@
+"""The types of JSON values."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+Json: TypeAlias = bool | int | float | str | Sequence["Json"] | Mapping[str, "Json"] | None
+"""At run time its containers are lists and dicts. The abstract types let a `list[str]` fit."""
+
+JsonObject: TypeAlias = dict[str, Json]

@@ -1,0 +1,118 @@
+"""Who may do what with a request, now. The inbox enforces this, and every front end shows it."""
+
+import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from .state import RequestState
+from .statuses import DecisionType, Status
+from .text import clipped, visible
+
+
+@dataclass(frozen=True, slots=True)
+class Permissions:
+    """What one reviewer may do with one request, at one moment."""
+
+    request: RequestState
+    status: Status
+    """Also `expired` where the deadline has passed, and nobody has recorded that yet."""
+    escalated: bool
+    """Also true where the time has come, and nobody has recorded that yet."""
+    needed_roles: tuple[str, ...]
+    """Any one is enough. None at all means that anybody may decide."""
+    quorum: int
+    by: str | None
+    roles: Collection[str]
+
+    @property
+    def has_role(self) -> bool:
+        """Settling an effect and trying a stuck request again need no more than this."""
+        return not self.needed_roles or any(role in self.roles for role in self.needed_roles)
+
+    @property
+    def is_requester(self) -> bool:
+        requester = self.request.asked.get("requested_by")
+        return bool(requester) and person(requester) == person(self.by)
+
+    @property
+    def has_voted(self) -> bool:
+        return any(person(voter) == person(self.by) for voter in self.request.approvers)
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether the request waits for this reviewer."""
+        waits = self.status == "pending" and self.has_role
+        return waits and not self.has_voted and not self.is_requester
+
+    @property
+    def may_settle(self) -> bool:
+        return self.request.is_in_doubt and not self.request.settled and self.has_role
+
+    def may(self, decision: str) -> bool:
+        """Whether a decision of this type would count, and so is worth offering."""
+        asked = self.request.asked
+        kind = next((each for each in asked["allowed_decisions"] if each == decision), None)
+        if self.status != "pending" or kind is None or self.refusal(kind):
+            return False
+        if kind == "edit":
+            return bool(asked["editable"])
+        return kind != "approve" or not self.has_voted
+
+    def refusal(self, decision: DecisionType) -> str | None:
+        """Why this is not the person to make such a decision, if so."""
+        request = self.request
+        requester, approves = request.asked.get("requested_by"), decision in ("approve", "edit")
+        if not person(self.by) and ("policy" in request.asked or (requester and approves)):
+            return f"Request {request.id} needs to know who decides. Pass by=<name>."
+        if approves and self.is_requester:
+            return (
+                f"{visible(requester or '')} asked for request {request.id} and cannot approve "
+                "it. Another reviewer has to."
+            )
+        return self.missing_role
+
+    @property
+    def missing_role(self) -> str | None:
+        """The refusal for a reviewer who has none of the roles."""
+        if self.has_role:
+            return None
+        # Quoted, so that a wrong case or two roles typed as one can be seen.
+        held = clipped(", ".join(f'"{role}"' for role in sorted(map(str, self.roles))), 200)
+        return (
+            f"Request {self.request.id} needs a reviewer with one of these roles: "
+            f"{visible(', '.join(sorted(self.needed_roles)))}. "
+            f"Your roles: {visible(held or 'none')}."
+        )
+
+
+def permissions(
+    request: RequestState, now: datetime, by: str | None = None, roles: Collection[str] = ()
+) -> Permissions:
+    """What a reviewer may do now. Without one, it still says who is needed."""
+    policy, due = request.policy, request.escalates_at
+    escalated = request.escalated or (due is not None and now >= due)
+    needed = tuple(role for role, since in deciders(request).items() if escalated or not since)
+    status = "expired" if is_overdue(request, now) else request.status
+    return Permissions(
+        request, status, escalated, needed, policy.quorum if policy else 1, by, roles
+    )
+
+
+def deciders(request: RequestState) -> dict[str, datetime | None]:
+    """Each role that may decide, and from when if not from the start. Empty means anybody."""
+    policy = request.policy
+    if policy is None or not policy.roles:
+        return {}
+    later = {role: request.escalates_at for role in policy.escalate_to if role not in policy.roles}
+    return {**dict.fromkeys(policy.roles), **later}
+
+
+def is_overdue(request: RequestState, now: datetime) -> bool:
+    deadline = request.expires_at
+    return request.status == "pending" and deadline is not None and now > deadline
+
+
+def person(name: str | None) -> str:
+    """A name as it is compared: "Ana" and " ana" are one person."""
+    return unicodedata.normalize("NFKC", name or "").strip().casefold()

@@ -1,0 +1,36 @@
+"""Marks for an event's fields, which say what outlives pruning and what users are shown.
+
+A field without a mark is content: users see it in an event's `data`, and pruning drops it.
+"""
+
+from collections.abc import Iterable
+from enum import Enum, auto
+from typing import Annotated, NotRequired, TypeAlias, TypeVar, get_args, get_origin
+
+T = TypeVar("T")
+
+
+class Mark(Enum):
+    PERMANENT = auto()
+    """Part of the skeleton, which is never pruned. Nothing that a model or a customer wrote."""
+    TEXT = auto()
+    """Words that readers count on. Pruning leaves a stand-in for them."""
+    NOT_DATA = auto()
+    """Left out of a public event's `data`."""
+
+
+Permanent: TypeAlias = Annotated[T, Mark.PERMANENT]
+Text: TypeAlias = Annotated[T, Mark.TEXT]
+NotData: TypeAlias = Annotated[T, Mark.NOT_DATA]
+
+
+def fields_marked(mark: Mark, types: Iterable[type]) -> tuple[str, ...]:
+    """The names of the fields that have the mark, in order. A name is marked alike in all types."""
+    names: dict[str, None] = {}
+    for kind in types:
+        for name, hint in kind.__annotations__.items():
+            origin: object = get_origin(hint)
+            inner = get_args(hint)[0] if origin is NotRequired else hint
+            if mark in getattr(inner, "__metadata__", ()):
+                names[name] = None
+    return tuple(names)

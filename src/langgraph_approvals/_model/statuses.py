@@ -1,0 +1,16 @@
+"""The words for where a request stands, why it exists, and how it can be decided."""
+
+from typing import Literal, TypeAlias, get_args
+
+Status: TypeAlias = Literal[
+    "pending", "approved", "running", "succeeded", "failed", "unknown",
+    "rejected", "responded", "refused", "expired", "cancelled",
+]  # fmt: skip
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+Mode: TypeAlias = Literal["review", "automatic", "once", "outcome", "node"]
+"""Why a request exists: to ask; `when` was false; `run_once`; to settle an unknown outcome;
+`request_approval`."""
+
+DecisionType: TypeAlias = Literal["approve", "edit", "reject", "respond"]
+DECISION_TYPES: tuple[DecisionType, ...] = get_args(DecisionType)

@@ -1,0 +1,88 @@
+"""The one view of a request. Every shape in which a request leaves the library is cut from it."""
+
+from typing import TypedDict
+
+from .event_types import StoredDecision, StoredPolicy
+from .json_types import JsonObject
+from .state import RequestState
+from .statuses import DecisionType, Mode, Status
+
+
+class Settlement(TypedDict):
+    happened: bool
+    by: str | None
+    note: str | None
+
+
+class RequestView(TypedDict):
+    """What there is to say about a request, as JSON. It shares the events' lists and dicts."""
+
+    id: str
+    graph: str | None
+    thread_id: str
+    tool_call_id: str | None
+    position: int
+    name: str
+    mode: Mode
+    status: Status
+    description: str
+    args: JsonObject
+    parsed_args: JsonObject | None
+    details: JsonObject
+    allowed_decisions: list[DecisionType]
+    editable: list[str]
+    created_at: str
+    expires_at: str | None
+    policy: StoredPolicy | None
+    requested_by: str | None
+    votes: list[str]
+    decision: StoredDecision | None
+    decided_by: str | None
+    problem: str | None
+    replaces: str | None
+    replaced_by: str | None
+    reason: str | None
+    """The words of the rule, the error or the cancellation that ended it."""
+    settled: Settlement | None
+
+
+def view_of(request: RequestState, graph: str | None = None) -> RequestView:
+    asked, decided, settled = request.asked, request.decided, request.settled
+    return {
+        "id": request.id,
+        "graph": graph,
+        "thread_id": asked["thread_id"],
+        "tool_call_id": asked.get("tool_call_id"),
+        "position": asked.get("position", 0),
+        "name": asked["name"],
+        "mode": asked["mode"],
+        "status": request.status,
+        "description": asked["description"],
+        "args": asked["args"],
+        "parsed_args": asked.get("parsed_args"),
+        "details": asked.get("details") or {},
+        "allowed_decisions": asked["allowed_decisions"],
+        "editable": asked["editable"],
+        "created_at": asked["at"],
+        "expires_at": asked.get("expires_at"),
+        "policy": asked.get("policy"),
+        "requested_by": asked.get("requested_by"),
+        "votes": request.approvers,
+        "decision": decided["decision"] if decided else None,
+        "decided_by": decided.get("by") if decided else None,
+        "problem": request.problem,
+        "replaces": asked.get("replaces"),
+        "replaced_by": request.replaced_by,
+        "reason": request.reason,
+        "settled": None
+        if settled is None
+        else Settlement(
+            happened=settled["happened"], by=settled.get("by"), note=settled.get("note")
+        ),
+    }
+
+
+def cut(view: RequestView, *keys: str) -> dict[str, object]:
+    """These keys of the view, in this order."""
+    whole: dict[str, object] = {**view}
+    return {key: whole[key] for key in keys}
