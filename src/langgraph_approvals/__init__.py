@@ -1,15 +1,19 @@
 """Human approval for LangChain tools: checked first, run at most once, and on the record."""
 
-from ._decorators import requires_approval, run_once
-from ._gate.effect import Approval, current_approval
-from ._gate.options import ApprovalOptions
-from ._model.decisions import Approve, Decision, Edit, EditedAction, Reject, Respond
-from ._model.errors import ApprovalError, NotApproved, Refused
-from ._model.policy import Policy
-from ._model.request import ApprovalEvent, ApprovalRequest
-from ._model.text import visible
-from ._node import arequest_approval, request_approval
-from ._threads import acancel_pending, ahistory, cancel_pending, history, pending
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ._decorators import requires_approval, run_once
+    from ._gate.effect import Approval, current_approval
+    from ._gate.options import ApprovalOptions
+    from ._model.decisions import Approve, Decision, Edit, EditedAction, Reject, Respond
+    from ._model.errors import ApprovalError, NotApproved, Refused
+    from ._model.policy import Policy
+    from ._model.request import ApprovalEvent, ApprovalRequest
+    from ._model.text import visible
+    from ._node import arequest_approval, request_approval
+    from ._threads import acancel_pending, ahistory, cancel_pending, history, pending
 
 __all__ = [
     "Approval",
@@ -38,3 +42,29 @@ __all__ = [
     "run_once",
     "visible",
 ]
+
+# Each name is imported when it is first used, so that `approvals --help` loads no LangGraph.
+_MODULES = {
+    "._decorators": ("requires_approval", "run_once"),
+    "._gate.effect": ("Approval", "current_approval"),
+    "._gate.options": ("ApprovalOptions",),
+    "._model.decisions": ("Approve", "Decision", "Edit", "EditedAction", "Reject", "Respond"),
+    "._model.errors": ("ApprovalError", "NotApproved", "Refused"),
+    "._model.policy": ("Policy",),
+    "._model.request": ("ApprovalEvent", "ApprovalRequest"),
+    "._model.text": ("visible",),
+    "._node": ("arequest_approval", "request_approval"),
+    "._threads": ("acancel_pending", "ahistory", "cancel_pending", "history", "pending"),
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                value = globals()[name] = getattr(import_module(module, __name__), name)
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
