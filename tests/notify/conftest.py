@@ -8,7 +8,7 @@ import pytest
 from inbox.conftest import agent, inbox_url, shop  # noqa: F401
 
 from langgraph_approvals.inbox import Inbox, Worker
-from langgraph_approvals.inbox._notify import courier
+from langgraph_approvals.inbox._notify import dispatcher
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture(autouse=True)
 def direct_and_patient(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
-    monkeypatch.setattr(courier, "PATIENCE", 120)
+    monkeypatch.setattr(dispatcher, "PATIENCE", 120)
 
 
 @pytest.fixture

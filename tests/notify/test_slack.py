@@ -19,7 +19,7 @@ from support.harness import call, edit
 
 from langgraph_approvals import Policy
 from langgraph_approvals.inbox import Inbox, Slack, _reviewers
-from langgraph_approvals.inbox._notify import letters, tables
+from langgraph_approvals.inbox._store import dead_letters, outbox_tables
 from langgraph_approvals.server import Reviewer, create_app
 
 TOKEN, SIGNING, PAGES = "xoxb-hush", "signing-hush", "https://approvals.invalid/ops"
@@ -152,7 +152,7 @@ def test_from_the_message_to_the_effect(inbox, inbox_url, ask, press, slack, sho
     [(user, told)] = slack.whispers
     assert (user, "already approved by ana" in told, elsewhere.posts) == ("UBO", True, [])
     with inbox._store.database.connect() as connection:
-        assert connection.execute(select(tables.messages)).all() == []
+        assert connection.execute(select(outbox_tables.messages)).all() == []
 
 
 def test_the_second_to_approve_is_told_who_was_first(inbox_url, ask, press, slack, shop):
@@ -375,7 +375,7 @@ def test_bad_answers_fail_without_the_token(inbox, inbox_url, ask, endpoint, end
         endpoint.answer = lambda post, answer=answer: answer
         ask()
         assert why in caplog.text
-    assert (elsewhere.posts, letters.backlogs(inbox._store)[0].waiting) == ([], 4)
+    assert (elsewhere.posts, dead_letters.backlogs(inbox._store)[0].waiting) == ([], 4)
     assert "hush" not in caplog.text + repr(inbox._courier.receivers)
 
 

@@ -15,7 +15,8 @@ from support.harness import call, edit
 from langgraph_approvals import Policy, Reject, _clock, requires_approval
 from langgraph_approvals._cli.app import run
 from langgraph_approvals.inbox import Inbox, Webhook
-from langgraph_approvals.inbox._notify import courier, letters, outbox, receiver, transport
+from langgraph_approvals.inbox._notify import dispatcher, receiver, transport
+from langgraph_approvals.inbox._store import dead_letters, outbox
 from langgraph_approvals.server import Reviewer, create_app
 
 SECRET, OTHER = "whsec_" + "c2VjcmV0" * 5, "whsec_" + "b3RoZXIh" * 5
@@ -34,7 +35,9 @@ def ask(thread, order="A", **args):
 
 
 def backlog(inbox):
-    return {each.receiver: (each.waiting, each.dead) for each in letters.backlogs(inbox._store)}
+    return {
+        each.receiver: (each.waiting, each.dead) for each in dead_letters.backlogs(inbox._store)
+    }
 
 
 def test_an_approved_request_is_told_in_order_and_signed(inbox, agent, shop, endpoint, work):
@@ -261,7 +264,7 @@ def test_a_dead_workers_notification_is_taken_over(inbox, agent, shop, endpoint,
 def test_a_hung_receiver_delays_no_resume_and_no_other_receiver(
     inbox, endpoints, endpoint, agent, shop, monkeypatch, working, until, inbox_url, single_pass
 ):
-    monkeypatch.setattr(courier, "PATIENCE", 0.05)
+    monkeypatch.setattr(dispatcher, "PATIENCE", 0.05)
     monkeypatch.setattr(transport, "TIMEOUT", 200)
     hung = endpoints()
     hung.answer = hung.hang
@@ -285,7 +288,7 @@ def test_a_script_delivers_before_it_exits(inbox, inbox_url, agent, shop, endpoi
     inbox.decide(ask(agent(shop.tool())()).id, "reject")
     code = (
         "import sys; from langgraph_approvals.inbox import Inbox, Webhook\n"
-        "from langgraph_approvals.inbox._notify import courier; courier.PATIENCE = 0\n"
+        "from langgraph_approvals.inbox._notify import dispatcher; dispatcher.PATIENCE = 0\n"
         "Inbox(sys.argv[1], notify=[Webhook(sys.argv[2], secret=sys.argv[3])]).resume_ready()"
     )
     url = endpoint.url.replace("127.0.0.1", "localhost")

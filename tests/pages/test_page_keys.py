@@ -30,10 +30,10 @@ def page(request, office, visitor, url):  # noqa: F811
 def sends(page, *keys):
     """Count the forms that some keys send, from a page with nothing in focus."""
     page.keyboard.press("Escape")
-    page.evaluate("sent = 0")
+    page.evaluate("window.sent = 0")
     for key in keys:
         key() if callable(key) else page.keyboard.press(key)
-    return page.evaluate("sent")
+    return page.evaluate("window.sent")
 
 
 def test_only_enter_straight_after_the_shortcut_approves(page):

@@ -1,1 +1,1 @@
-"""Notifications: an outbox that is written with each event, and its delivery."""
+"""Delivering the outbox's notifications to webhooks and Slack."""

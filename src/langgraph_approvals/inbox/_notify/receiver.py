@@ -1,16 +1,11 @@
 """What webhooks and Slack have in common."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from .._store.writing import Store
-    from .outbox import Notification
-
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+from .._store.outbox import NAME, Notification
+from .._store.writing import Store
 
 
 class Undelivered(Exception):
@@ -50,7 +45,7 @@ class Receiver(ABC):
         return f"<{type(self).__name__} {self.name!r}>"
 
     @abstractmethod
-    def _deliver(self, store: "Store", notification: "Notification") -> None:
+    def _deliver(self, store: Store, notification: Notification) -> None:
         """Make one attempt. Raises Undelivered."""
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic import ValidationError
-from sqlalchemy import delete, insert, select
 
 from ..._flow import drive, user_code
 from ..._model.errors import ApprovalError
@@ -14,13 +13,12 @@ from ..._model.state import RequestState
 from .. import _acting, _reviewers
 from .._errors import InboxUnavailable, WrongAuditKey
 from .._reviewers import Reviewer
-from .._store import reading
+from .._store import reading, slack_messages
+from .._store.notification_kinds import CHANGED
+from .._store.outbox import Notification
 from .._store.writing import Store
 from . import blocks
-from .kinds import CHANGED
-from .outbox import Notification
 from .receiver import Receiver, Undelivered, require
-from .tables import messages
 
 logger = logging.getLogger("langgraph_approvals")
 
@@ -76,13 +74,10 @@ class Slack(Receiver):
     def _deliver(self, store: Store, notification: Notification) -> None:
         from .slack_client import SlackSaidNo
 
-        m = messages.c
-        its = (m.receiver == self.name, m.request_id == notification.request_id)
         with store.database.connect() as connection:
             call = reading.call_of(connection, notification.request_id)
-            posted = connection.execute(select(m.channel, m.ts).where(*its)).first()
         request = call.request(notification.request_id)
-        if posted:
+        if posted := slack_messages.find(store, notification):
             try:
                 self._send(self._client.chat_update, request, channel=posted.channel, ts=posted.ts)
                 is_kept = not _is_over(request)
@@ -92,15 +87,12 @@ class Slack(Receiver):
                 is_kept = False
             if is_kept:
                 return
-            with store.database.connect() as connection:
-                connection.execute(delete(messages).where(*its))
+            slack_messages.remove(store, notification)
         if request.status == "pending":
             quiet = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
             new = self._send(self._client.chat_postMessage, request, channel=self._channel, **quiet)
-            row = {"receiver": self.name, "request_id": request.id, "call_id": call.id}
-            with store.database.connect() as connection:
-                where = {"channel": str(new["channel"]), "ts": str(new["ts"])}
-                connection.execute(insert(messages).values(**row, **where))
+            posted = slack_messages.Posted(str(new["channel"]), str(new["ts"]))
+            slack_messages.add(store, notification, posted)
 
     def _send(self, method: Callable[..., Any], request: RequestState, **more: Any) -> Any:
         from .slack_client import SlackSaidNo

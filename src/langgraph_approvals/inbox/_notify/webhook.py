@@ -5,20 +5,15 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import bindparam
-
 from ... import _clock
 from ..._model.values import portable
-from .._store import reading
+from .._store.notification_kinds import WEBHOOK_KINDS
+from .._store.outbox import Notification, call_then
 from .._store.reading import StoredCall
-from .._store.tables import calls, events
 from .._store.writing import Store
-from .kinds import WEBHOOK_KINDS
-from .outbox import Notification
 from .receiver import Receiver, require
 
 _MIN_SECRET_BYTES = 24
-_UP_TO = reading.calls_where(calls.c.id == bindparam("id"), events.c.seq <= bindparam("seq"))
 
 
 class Webhook(Receiver):
@@ -56,9 +51,7 @@ class Webhook(Receiver):
     def _deliver(self, store: Store, notification: Notification) -> None:
         from .transport import post
 
-        with store.database.connect() as connection:
-            found = reading.load(connection, _UP_TO, id=notification.call_id, seq=notification.seq)
-        content = portable(_payload(found[notification.call_id], notification))
+        content = portable(_payload(call_then(store, notification), notification))
         body, now = json.dumps(content, separators=(",", ":")), _clock.now()
         signatures = (signer.sign(notification.id, now, body) for signer in self._signers)
         headers = {

@@ -2,8 +2,8 @@
 
 from sqlalchemy import BigInteger, Column, Index, Integer, Table, Text
 
-from .._store.columns import AnyText, Moment
-from .._store.tables import metadata
+from .columns import AnyText, Moment
+from .tables import metadata
 
 # Kept here so that a process without the receivers' settings still writes their notifications.
 receivers = Table(

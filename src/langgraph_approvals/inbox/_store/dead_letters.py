@@ -1,0 +1,127 @@
+"""What an operator sees of the outbox, and does about it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import ColumnElement, Connection, case, delete, exists, func, select, update
+
+from ... import _clock
+from ..._model.errors import ApprovalError
+from ..._model.text import clipped, shown
+from .outbox import NAME
+from .outbox_tables import messages, outbox, receivers
+from .writing import Store, Writer
+
+o = outbox.c
+_LATE = timedelta(minutes=15)
+
+
+@dataclass(frozen=True)
+class DeadLetter:
+    """A notification that is no longer tried."""
+
+    id: str
+    receiver: str
+    kind: str
+    request_id: str
+    created_at: datetime
+    attempts: int
+    error: str
+
+
+@dataclass(frozen=True)
+class ReceiverBacklog:
+    """A receiver, and what it has yet to get. `oldest` is of those that are still tried."""
+
+    receiver: str
+    waiting: int
+    dead: int
+    oldest: datetime | None
+
+
+def dead_letters(
+    store: Store, *, receiver: str | None = None, limit: int = 100
+) -> list[DeadLetter]:
+    """Oldest first."""
+    columns = (o.id, o.receiver, o.kind, o.request_id, o.created_at, o.attempts, o.error)
+    query = select(*columns).where(*_dead(None, receiver)).order_by(o.seq, o.kind, o.receiver)
+    with store.database.connect() as connection:
+        return [DeadLetter(*row) for row in connection.execute(query.limit(limit)).all()]
+
+
+def backlogs(store: Store) -> list[ReceiverBacklog]:
+    name, waiting = receivers.c.name, func.count(o.due_at)
+    oldest = func.min(case((o.due_at.is_not(None), o.created_at)))
+    query = select(name, waiting, func.count(o.id) - waiting, oldest)
+    query = query.outerjoin_from(receivers, outbox, o.receiver == name).group_by(name)
+    with store.database.connect() as connection:
+        return [ReceiverBacklog(*row) for row in connection.execute(query.order_by(name)).all()]
+
+
+def in_trouble(connection: Connection) -> list[str]:
+    """The receivers with dead letters, or with notifications that are well past due."""
+    name = receivers.c.name
+    dead = exists().where(o.receiver == name, o.due_at.is_(None))
+    late = exists().where(o.receiver == name, o.due_at < _clock.now() - _LATE)
+    return list(connection.scalars(select(name).where(dead | late)))
+
+
+def retry(
+    store: Store,
+    ids: Collection[str] | None = None,
+    *,
+    receiver: str | None = None,
+    by: str | None = None,
+) -> int:
+    """Give these dead letters, or all, a fresh round of attempts. Returns how many."""
+    again = update(outbox).where(*_dead(ids, receiver)).values(due_at=_clock.now(), attempts=0)
+    with store.writing() as writer:
+        return _noted(
+            writer, "notifications_retried", writer.connection.execute(again).rowcount, by
+        )
+
+
+def drop(
+    store: Store,
+    ids: Collection[str] | None = None,
+    *,
+    receiver: str | None = None,
+    by: str | None = None,
+) -> int:
+    """Delete these dead letters, or all. Returns how many."""
+    gone = delete(outbox).where(*_dead(ids, receiver))
+    with store.writing() as writer:
+        return _noted(writer, "notifications_dropped", writer.connection.execute(gone).rowcount, by)
+
+
+def forget(store: Store, receiver: str, *, by: str | None = None) -> int:
+    """Stop writing notifications for a receiver. Returns how many it will now never get."""
+    with store.writing() as writer:
+        execute = writer.connection.execute
+        known = delete(receivers).where(receivers.c.name == receiver)
+        if not NAME.fullmatch(receiver) or not execute(known).rowcount:
+            raise ApprovalError(
+                f"The inbox has no receiver {shown(clipped(receiver, 80))}. "
+                "`approvals notifications list` shows those that it has."
+            )
+        execute(delete(messages).where(messages.c.receiver == receiver))
+        count = execute(delete(outbox).where(o.receiver == receiver)).rowcount
+        writer.note("receiver_forgotten", receiver=receiver, count=count, by=by)
+    return count
+
+
+def _dead(ids: Collection[str] | None, receiver: str | None) -> list[ColumnElement[bool]]:
+    # What cannot be a name or an id matches nothing, and may be text that a driver refuses.
+    conditions: list[ColumnElement[bool]] = [o.due_at.is_(None)]
+    if ids is not None:
+        conditions.append(o.id.in_([each for each in ids if NAME.fullmatch(each)]))
+    if receiver is not None:
+        conditions.append(o.receiver == (receiver if NAME.fullmatch(receiver) else ""))
+    return conditions
+
+
+def _noted(writer: Writer, kind: str, count: int, by: str | None) -> int:
+    if count:
+        writer.note(kind, count=count, by=by)
+    return count

@@ -1,0 +1,157 @@
+"""Writing notifications with their events, and handing each to one worker at a time."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import Connection, bindparam, delete, insert, or_, select, tuple_, update
+
+from ... import _clock
+from . import reading
+from .notification_kinds import news
+from .outbox_tables import messages, outbox, receivers
+from .reading import StoredCall
+from .tables import calls, events
+from .writing import Appended, Store, Writer
+
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+"""What the name of a receiver, and the id of a notification, look like."""
+
+WAITS = (1, 5, 30, 120, 600, 1800, 3600, 7200, 14_400, 28_800, 28_800)
+"""Seconds between attempts: about a day in all."""
+
+_LEASE = timedelta(minutes=2)  # well over the longest attempt
+_ABANDONED = timedelta(days=7)
+
+o, _other = outbox.c, outbox.alias("other").c
+_RECEIVERS = select(receivers.c.name, receivers.c.kinds)
+_ADD = insert(outbox)
+_RESTING = select(receivers.c.name).where(
+    receivers.c.name == bindparam("to"), receivers.c.rests_until > bindparam("now")
+)
+# A call's notifications go one at a time, in order. Where one event gives two, the alphabet has
+# them right: `decided` or `expired`, then `finished`.
+_AHEAD = select(_other.id).where(
+    _other.call_id == o.call_id,
+    _other.receiver == o.receiver,
+    _other.due_at.is_not(None),
+    or_(
+        tuple_(_other.seq, _other.kind) < tuple_(o.seq, o.kind),
+        _other.owner.is_not(None) & (_other.due_at > bindparam("now")),
+    ),
+)
+_NEXT = (
+    select(o.id)
+    .where(o.receiver == bindparam("to"), o.due_at <= bindparam("now"))
+    .where(~_RESTING.exists(), ~_AHEAD.exists())
+    .order_by(o.due_at)
+    .limit(1)
+)
+_UP_TO = reading.calls_where(calls.c.id == bindparam("id"), events.c.seq <= bindparam("seq"))
+_CLAIM = (
+    update(outbox)
+    .where(o.id == _NEXT.with_for_update(skip_locked=True).correlate(None).scalar_subquery())
+    .values(attempts=o.attempts + 1)
+    .returning(o.id, o.receiver, o.kind, o.seq, o.call_id, o.request_id, o.attempts, o.owner)
+)
+
+
+@dataclass(frozen=True)
+class Notification:
+    """A row of the outbox, leased for one attempt."""
+
+    id: str
+    receiver: str
+    kind: str
+    seq: int
+    call_id: str
+    request_id: str
+    attempts: int
+    owner: str
+
+
+def register(store: Store, wanted: Mapping[str, Collection[str]]) -> None:
+    """Put receivers on record. Those of other processes stay."""
+    rows = {(name, " ".join(sorted(kinds))) for name, kinds in wanted.items()}
+    with store.database.connect() as connection:
+        if rows <= {(name, kinds) for name, kinds in connection.execute(_RECEIVERS).all()}:
+            return
+    with store.writing() as writer:
+        execute = writer.connection.execute
+        for name, kinds in sorted(rows):
+            known = update(receivers).where(receivers.c.name == name).values(kinds=kinds)
+            if not execute(known).rowcount:
+                execute(insert(receivers).values(name=name, kinds=kinds))
+
+
+def write(writer: Writer, appended: Appended) -> None:
+    """Add an append's notifications, within its transaction."""
+    found = list(news(appended.call.state, appended.events))
+    if not found:
+        return
+    now = _clock.now()
+    common = {"call_id": appended.call.id, "created_at": now, "due_at": now, "attempts": 0}
+    rows = [
+        {"id": f"msg_{_clock.new_id()}", "receiver": name, "kind": kind, "request_id": request_id}
+        | {"seq": appended.seq + index, **common}
+        for name, kinds in writer.connection.execute(_RECEIVERS).all()
+        for index, kind, request_id in found
+        if kind in kinds.split()
+    ]
+    if rows:
+        writer.connection.execute(_ADD, rows)
+
+
+def claim(store: Store, receiver: str) -> Notification | None:
+    now = _clock.now()
+    values = {"to": receiver, "now": now}
+    with store.database.connect() as connection:
+        # On SQLite even an UPDATE that finds nothing waits for, and holds up, other writers.
+        if not connection.execute(_NEXT, values).all():
+            return None
+        lease = {"owner": _clock.new_id(), "due_at": now + _LEASE}
+        rows = connection.execute(_CLAIM, {**values, **lease}).all()
+    return Notification(*rows[0]) if rows else None
+
+
+def call_then(store: Store, about: Notification) -> StoredCall:
+    """The call as it stood at the notification's event."""
+    with store.database.connect() as connection:
+        return reading.load(connection, _UP_TO, id=about.call_id, seq=about.seq)[about.call_id]
+
+
+def delivered(store: Store, sent: Notification) -> None:
+    with store.database.connect() as connection:
+        connection.execute(delete(outbox).where(o.id == sent.id))
+
+
+def failed(
+    store: Store, tried: Notification, why: str, *, retry_after: float | None, final: bool
+) -> bool:
+    """Back off, or make it a dead letter. True for the latter."""
+    now, due = _clock.now(), None
+    if not final and tried.attempts <= len(WAITS):
+        due = now + timedelta(seconds=max(WAITS[tried.attempts - 1], retry_after or 0))
+    with store.database.transaction() as connection:
+        if retry_after:
+            connection.execute(
+                update(receivers)
+                .where(receivers.c.name == tried.receiver)
+                .values(rests_until=now + timedelta(seconds=retry_after))
+            )
+        connection.execute(
+            update(outbox)
+            .where(o.id == tried.id, o.owner == tried.owner)
+            .values(due_at=due, owner=None, error=why)
+        )
+    return due is None
+
+
+def prune(connection: Connection, call_ids: Collection[str]) -> None:
+    """Drop these calls' dead letters, and what no worker is taking. The rest is still sent."""
+    given_up = or_(o.due_at.is_(None), o.due_at < _clock.now() - _ABANDONED)
+    connection.execute(delete(outbox).where(o.call_id.in_(call_ids), given_up))
+    theirs, m = o.call_id.in_(call_ids), messages.c
+    needed = m.call_id.in_(select(o.call_id).where(theirs))
+    connection.execute(delete(messages).where(m.call_id.in_(call_ids), ~needed))
