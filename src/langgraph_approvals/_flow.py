@@ -10,6 +10,8 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
+from ._executors import in_thread
+
 T = TypeVar("T")
 
 
@@ -71,9 +73,9 @@ def either(run: Callable[[], T], arun: Callable[[], Awaitable[T]]) -> Flow[T]:
 
 
 def blocking(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Flow[T]:
-    """Call a sync function, off the event loop if there is one."""
+    """Do a short piece of sync I/O, off the event loop if there is one."""
     call = partial(function, *args, **kwargs)
-    return either(call, partial(asyncio.to_thread, call))
+    return either(call, partial(in_thread, call))
 
 
 def sleep(seconds: float) -> Flow[None]:
@@ -85,7 +87,8 @@ def user_code(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Flo
     if inspect.iscoroutinefunction(function):
         result = function(*args, **kwargs)
     else:
-        result = yield from blocking(function, *args, **kwargs)
+        call = partial(function, *args, **kwargs)
+        result = yield Step(call, partial(in_thread, call, open_ended=True))
     if inspect.isawaitable(result):
         return (yield Step(partial(_wait_for, result), lambda: result))
     return result

@@ -60,6 +60,7 @@ class LedgerOutage(InMemorySaver):
         super().put_writes(config, writes, task_id, task_path)
 
 
+@pytest.mark.every_ledger
 def test_the_same_approval_four_times_at_once_runs_once(start, shop):
     thread = start(shop.tool())
     [request] = pending(thread.ask(call("A")))
@@ -79,6 +80,7 @@ def test_an_approval_and_a_rejection_at_once_agree_with_the_record(start, shop):
     assert statuses(thread.state().values) == [record.status]
 
 
+@pytest.mark.every_ledger
 def test_a_duplicate_during_the_effect_stops_and_the_thread_has_one_branch(start, shop):
     shop.during = post = Gatepost()
     thread = start(shop.tool(), handle_errors=True)
@@ -301,6 +303,7 @@ def test_an_idempotent_effect_with_a_dead_claim_runs_again(host, shop, monkeypat
 
 
 @pytest.mark.parametrize("answered", [False, True])
+@pytest.mark.every_ledger
 def test_an_outcome_that_arrives_late_wins(start, shop, later, answered):
     shop.during = post = Gatepost()
     thread = start(shop.tool())

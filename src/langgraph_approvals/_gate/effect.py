@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -13,6 +14,7 @@ from langgraph.errors import GraphDrained, GraphInterrupt, ParentCommand, is_inv
 from langgraph.types import Command
 
 from .. import _clock, _observing
+from .._executors import with_own_threads
 from .._flow import Flow, Step, sleep
 from .._langgraph.scope import Scope, with_config
 from .._langgraph.task import Task
@@ -140,6 +142,8 @@ class Attempt:
             with_config(arguments.parsed, config),
             config,
         )
+        if self.call.in_thread:
+            step = Step(step.run, partial(with_own_threads, step.arun))
         approval = Approval(
             request_id=self.request.id,
             idempotency_key=self.record.call,

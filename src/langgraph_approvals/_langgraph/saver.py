@@ -10,6 +10,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
+from .._executors import with_own_threads
 from .._flow import Flow, blocking, either, running_loop
 
 
@@ -40,18 +41,19 @@ class Saver:
         self, plain: Callable[[], Any], start: Callable[[], Coroutine[Any, Any, Any]]
     ) -> Flow[Any]:
         loop = self.event_loop
-        if loop is None:
+        if loop is None or loop.is_closed():  # an outcome may be recorded after its run
             return blocking(plain)
 
         def run() -> Any:
             if running_loop() is loop:  # waiting here would stop the loop that has to answer
                 return plain()
-            return asyncio.run_coroutine_threadsafe(start(), loop).result()
+            return asyncio.run_coroutine_threadsafe(with_own_threads(start), loop).result()
 
         async def arun() -> Any:
             if running_loop() is loop:
-                return await start()
-            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(start(), loop))
+                return await with_own_threads(start)
+            there = asyncio.run_coroutine_threadsafe(with_own_threads(start), loop)
+            return await asyncio.wrap_future(there)
 
         return either(run, arun)
 

@@ -1,0 +1,95 @@
+"""The library's own threads, so that nothing of ours waits on an event loop's default executor.
+
+That executor has few threads, and LangGraph fills it with sync nodes and tools. An async
+checkpointer needs it too, and PostgreSQL's holds its lock while it waits for a thread. So sync
+nodes that wait for the checkpointer, as a gate does, would wait for ever.
+"""
+
+import asyncio
+import gc
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import ContextVar, copy_context
+from functools import partial
+from queue import Empty
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_is_ours: ContextVar[bool] = ContextVar("approvals_own_threads", default=False)
+
+
+class _Pools:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.store = ThreadPoolExecutor(64, "approvals-store")
+        # With a limit, a job that waits for another could hold the last thread.
+        self.open_ended = ThreadPoolExecutor(sys.maxsize, "approvals")
+
+
+_pools = _Pools()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pools.reset)
+
+
+async def in_thread(job: Callable[[], T], *, open_ended: bool = False) -> T:
+    """Like `asyncio.to_thread`. An `open_ended` job may take long, or wait for other jobs."""
+    pool = _pools.open_ended if open_ended else _pools.store
+    return await asyncio.get_running_loop().run_in_executor(pool, copy_context().run, job)
+
+
+async def with_own_threads(start: Callable[[], Awaitable[T]]) -> T:
+    """Await other people's code, and run on our threads what it gives the default executor."""
+    loop = asyncio.get_running_loop()
+    if not isinstance(loop.run_in_executor, _Dispatcher):
+        with suppress(AttributeError, TypeError):  # a loop of some other make
+            vars(loop)["run_in_executor"] = _Dispatcher(loop.run_in_executor)
+            _take_over_queued(loop)
+    token = _is_ours.set(True)
+    try:
+        return await start()
+    finally:
+        _is_ours.reset(token)
+
+
+class _Dispatcher:
+    """A loop's `run_in_executor`, with our jobs and those of checkpointers sent to our threads."""
+
+    def __init__(self, submit: Callable[..., Awaitable[object]]) -> None:
+        self._submit = submit
+
+    def __call__(
+        self, executor: Executor | None, func: Callable[..., object], *args: object
+    ) -> Awaitable[object]:
+        if executor is None and (_is_ours.get() or _is_of_checkpointer(func)):
+            executor = _pools.open_ended
+        return self._submit(executor, func, *args)
+
+
+def _is_of_checkpointer(job: object) -> bool:
+    if isinstance(job, partial) and job.args:  # as `asyncio.to_thread` wraps it
+        job = job.args[0]
+    return hasattr(type(getattr(job, "__self__", None)), "aget_tuple")
+
+
+def _take_over_queued(loop: asyncio.AbstractEventLoop) -> None:
+    """A checkpointer's job may be waiting already, and asyncio has no public way to reach it."""
+    held = [getattr(loop, "_default_executor", None), *gc.get_referents(loop)]  # uvloop hides it
+    default = next((each for each in held if isinstance(each, ThreadPoolExecutor)), None)
+    if default is None:
+        return
+    queued = []
+    with suppress(Empty):
+        while True:
+            queued.append(default._work_queue.get_nowait())
+    for item in queued:
+        job = item.task[0] if hasattr(item, "task") else getattr(item, "fn", None)  # 3.14, earlier
+        pool = _pools.open_ended if _is_of_checkpointer(job) else default
+        pool._work_queue.put(item)
+        if pool is not default:
+            pool._adjust_thread_count()

@@ -1,0 +1,121 @@
+"""Nothing of ours waits on the event loop's default executor, or fills it."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from langgraph.graph import START, MessagesState, StateGraph
+from support.harness import Backend, Thread, asking, build, call, statuses
+
+from langgraph_approvals import _clock, pending, request_approval
+from langgraph_approvals._ledger.checkpointer import CheckpointerLedger
+
+THREADS = 2
+
+
+def narrowed(backend):
+    async def narrow():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
+
+    backend.wait(narrow())
+    return backend
+
+
+@pytest.fixture
+def on_postgres(postgres_url):
+    backend = narrowed(Backend("postgres", is_async=True, url=postgres_url))
+    yield backend
+    backend.close()
+
+
+def config(number):
+    return {"configurable": {"thread_id": f"t{number}"}}
+
+
+def asking_node(saver, before=lambda: None):
+    def node(state):
+        before()
+        request_approval("publish", {})
+
+    return StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile(saver)
+
+
+def test_more_sync_nodes_than_threads_all_get_to_ask(on_postgres):
+    graph = asking_node(on_postgres.saver)
+
+    async def run():
+        runs = [graph.ainvoke({"messages": []}, config(n)) for n in range(12)]
+        return await asyncio.wait_for(asyncio.gather(*runs), 60)
+
+    assert [len(pending(result)) for result in on_postgres.wait(run())] == [1] * 12
+
+
+def test_a_checkpointer_that_already_waits_for_a_thread_is_given_one(on_postgres):
+    saver, inside, go = on_postgres.saver, [], threading.Event()
+    graph = asking_node(saver, lambda: (inside.append(1), go.wait(60)))
+
+    async def run():
+        runs = []
+        for number in range(THREADS):
+            ask = graph.ainvoke({"messages": []}, config(number), durability="exit")
+            runs.append(asyncio.create_task(ask))
+        while len(inside) < THREADS:
+            await asyncio.sleep(0.01)
+        reading = asyncio.create_task(graph.aget_state(config("other")))
+        await asyncio.wait([reading], timeout=0.3)
+        assert saver.lock.locked()
+        go.set()
+        return await asyncio.wait_for(asyncio.gather(*runs), 60)
+
+    on_postgres.wait(graph.aupdate_state(config("other"), {"messages": []}, "node"))
+    assert [len(pending(result)) for result in on_postgres.wait(run())] == [1] * THREADS
+
+
+def test_slow_sync_effects_keep_their_heartbeats_and_leave_the_executor_free(
+    on_postgres, shop, until, monkeypatch
+):
+    monkeypatch.setattr(_clock, "HEARTBEAT", 0.1)
+    beaten, go, beat = set(), threading.Event(), CheckpointerLedger.beat
+
+    def noting(self, call, *args):
+        yield from beat(self, call, *args)
+        beaten.add(call)
+
+    monkeypatch.setattr(CheckpointerLedger, "beat", noting)
+    shop.during = lambda order_id: go.wait(60)
+    graph = build("toolnode", [shop.tool(when=lambda: False)], on_postgres.saver)
+    with ThreadPoolExecutor(6) as pool:
+        try:
+            runs = [pool.submit(Thread(graph, on_postgres).ask, call(f"A{n}")) for n in range(6)]
+            until(lambda: len(beaten) == 6, 30)
+            assert on_postgres.wait(asyncio.wait_for(asyncio.to_thread(len, "free"), 30)) == 4
+        finally:
+            go.set()
+    assert [statuses(run.result()) for run in runs] == [["succeeded"]] * 6
+
+
+def test_an_inbox_and_sync_rules_need_no_thread_of_a_full_executor(tmp_path, shop):
+    backend = narrowed(Backend("memory", is_async=True, inbox_url=f"sqlite:///{tmp_path}/db"))
+    go = threading.Event()
+
+    def fill(order_id):
+        for _ in range(THREADS):
+            loop.call_soon_threadsafe(loop.run_in_executor, None, go.wait, 60)
+
+    async def run():
+        nonlocal loop
+        loop = asyncio.get_running_loop()
+        tool = shop.tool(validate=[fill, shop.eligible], when=lambda: False)
+        graph = backend.attach(build("toolnode", [tool], backend.saver))
+        async with asyncio.timeout(30):
+            return await graph.ainvoke(asking(call("A")), config(0))
+
+    loop = None
+    shop.during = lambda order_id: go.set()
+    try:
+        result = backend.wait(run())
+    finally:
+        go.set()
+        backend.close()
+    assert statuses(result) == ["succeeded"]
