@@ -149,6 +149,8 @@ class Started(_OfClaim):
     """The effect is about to run, under this nonce."""
 
     type: Literal["started"]
+    reconciler: NotRequired[NotData[str]]
+    """Tells the tool's `reconcile` from that of another tool of the same name."""
 
 
 class Released(_OfRequest):
@@ -162,6 +164,7 @@ class Paused(_OfClaim):
 
     type: Literal["paused"]
     nested: NotData[str]
+    late: NotRequired[bool]
     ns: NotData[str]
 
 
@@ -172,6 +175,8 @@ class Succeeded(_OfClaim):
     result: NotRequired[NotData[str]]
     summary: NotRequired[str]
     raised: NotRequired[bool]
+    late: NotRequired[bool]
+    """It was recorded after its run had ended, so no run takes it to the thread."""
 
 
 class Failed(_OfClaim):
@@ -180,6 +185,15 @@ class Failed(_OfClaim):
     type: Literal["failed"]
     result: NotRequired[NotData[str]]
     error: Text[str]
+    exception: NotRequired[NotData[str]]
+    """Where code made the call, what a replay needs to raise the same again."""
+    late: NotRequired[bool]
+
+
+class Caught(_OfRequest):
+    """The code that called caught the effect's exception, and went on. It only annotates."""
+
+    type: Literal["caught"]
 
 
 class Unknown(_OfClaim):
@@ -202,7 +216,7 @@ Ending: TypeAlias = Decided | Refused | Expired | Cancelled | Succeeded | Failed
 
 Event: TypeAlias = (
     Requested | Refused | Voted | Decided | Reopened | Escalated | Expired | Cancelled | Checked
-    | Held | Started | Released | Paused | Succeeded | Failed | Unknown | Settled
+    | Held | Started | Released | Paused | Succeeded | Failed | Unknown | Settled | Caught
 )  # fmt: skip
 """An event of a call. A stream may also hold types that a later release has added."""
 
@@ -247,6 +261,7 @@ NOT_DATA = frozenset({"type", *fields_marked(Mark.NOT_DATA, _ALL)})
 TEXTS = fields_marked(Mark.TEXT, _ALL)
 
 _MOVING = frozenset(get_args(kind.__annotations__["type"])[0] for kind in get_args(Event))
+_MOVING -= {"caught"}
 
 
 def moves(event: Event) -> bool:

@@ -73,8 +73,11 @@ def held(id: str, at: datetime, /) -> types.Held:
     return cast(types.Held, _event("held", id, at, {}))
 
 
-def started(id: str, at: datetime, /, *, claim: str) -> types.Started:
-    return cast(types.Started, _event("started", id, at, {"claim": claim}))
+def started(
+    id: str, at: datetime, /, *, claim: str, reconciler: str | None = None
+) -> types.Started:
+    fields = {"claim": claim, "reconciler": reconciler}
+    return cast(types.Started, _event("started", id, at, fields))
 
 
 def released(id: str, at: datetime, /) -> types.Released:
@@ -101,10 +104,21 @@ def succeeded(
 
 
 def failed(
-    id: str, at: datetime, /, *, claim: str, error: str, result: str | None = None
+    id: str,
+    at: datetime,
+    /,
+    *,
+    claim: str,
+    error: str,
+    result: str | None = None,
+    exception: str | None = None,
 ) -> types.Failed:
-    fields = {"claim": claim, "result": result, "error": error}
+    fields = {"claim": claim, "result": result, "error": error, "exception": exception}
     return cast(types.Failed, _event("failed", id, at, fields))
+
+
+def caught(id: str, at: datetime, /) -> types.Caught:
+    return cast(types.Caught, _event("caught", id, at, {}))
 
 
 def unknown(id: str, at: datetime, /, *, claim: str) -> types.Unknown:
