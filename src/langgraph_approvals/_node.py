@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Mapping
 from datetime import timedelta
-from typing import Any
 
 from langchain_core.runnables import ensure_config
 
@@ -23,11 +22,11 @@ _PLAIN_FIELD = re.compile(r"\{([A-Za-z_]\w*)(:,?(\.\d)?[a-z%]?)?\}")
 
 def request_approval(
     name: str,
-    args: Mapping[str, Any] | None = None,
+    args: Mapping[str, object] | None = None,
     *,
     description: str | Gives[str] | None = None,
-    details: Mapping[str, Any] | Gives[Mapping[str, Any]] | None = None,
-    response_schema: type[Any] | None = None,
+    details: Mapping[str, object] | Gives[Mapping[str, object]] | None = None,
+    response_schema: type | None = None,
     expires_after: timedelta | None = None,
     redact: Collection[str] | None = None,
     policy: Policy | Gives[Policy | None] | None = None,
@@ -50,7 +49,8 @@ def request_approval(
         policy: Who may decide. Needs an inbox.
 
     Returns:
-        `Approve`, which is truthy, or `Reject`, which is falsy.
+        `Approve`, which is truthy, or `Reject`, which is falsy. Either has the reviewer's
+        `message`. Under a quorum, that of an `Approve` holds each approver's, a paragraph each.
     """
     return drive(
         _ask(name, args, description, details, response_schema, expires_after, redact, policy)
@@ -59,11 +59,11 @@ def request_approval(
 
 async def arequest_approval(
     name: str,
-    args: Mapping[str, Any] | None = None,
+    args: Mapping[str, object] | None = None,
     *,
     description: str | Gives[str] | None = None,
-    details: Mapping[str, Any] | Gives[Mapping[str, Any]] | None = None,
-    response_schema: type[Any] | None = None,
+    details: Mapping[str, object] | Gives[Mapping[str, object]] | None = None,
+    response_schema: type | None = None,
     expires_after: timedelta | None = None,
     redact: Collection[str] | None = None,
     policy: Policy | Gives[Policy | None] | None = None,
@@ -76,13 +76,13 @@ async def arequest_approval(
 
 def _ask(
     name: str,
-    args: Mapping[str, Any] | None,
-    description: Any,
-    details: Any,
-    response_schema: type[Any] | None,
+    args: Mapping[str, object] | None,
+    description: str | Gives[str] | None,
+    details: Mapping[str, object] | Gives[Mapping[str, object]] | None,
+    response_schema: type | None,
     expires_after: timedelta | None,
     redact: Collection[str] | None,
-    policy: Any,
+    policy: Policy | Gives[Policy | None] | None,
 ) -> Flow[Approve | Reject]:
     if not isinstance(name, str) or not name or not isinstance(args, Mapping | None):
         raise TypeError('Call it as request_approval("payment", {"amount": 500}).')
@@ -104,13 +104,16 @@ def _ask(
     by = request.decided.get("by") if request.decided else None
     if request.released:
         # Not validated again: `data` is the user's own type by now.
-        return Approve.model_construct(by=by, data=parsed_data(gate, request.decision.get("data")))
+        data = parsed_data(gate, request.decision.get("data"))
+        return Approve.model_construct(
+            by=by, data=data, message="\n\n".join(request.remarks) or None
+        )
     if request.status == "rejected":
         return Reject(message=replies.reason(request), by=by)
     return Reject(message=replies.explanation(request))
 
 
-def _template(text: str, args: Mapping[str, Any]) -> str:
+def _template(text: str, args: Mapping[str, object]) -> str:
     """Escape every brace but those of a plain field, since the text may hold a model's words."""
 
     def keep_or_escape(match: re.Match[str]) -> str:

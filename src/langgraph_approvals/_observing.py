@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from ._flow import Step
-from ._model.state import CallState, Event, RequestState
+from ._model.event_types import Event
+from ._model.state import CallState, RequestState
 
 logger = logging.getLogger("langgraph_approvals")
 
@@ -17,7 +18,7 @@ class Observer(Protocol):
     def recorded(self, call: CallState, events: Sequence[Event]) -> None:
         """These events are now in the ledger."""
 
-    def effect(self, request: RequestState) -> Callable[[Any], None]:
+    def effect(self, request: RequestState) -> Callable[[object], None]:
         """An effect starts. The callable gets its result or exception, in the same context."""
 
 
@@ -34,8 +35,8 @@ def observed(effect: Step, request: RequestState) -> Step:
         return effect
 
     @contextmanager
-    def watching() -> Iterator[list[Any]]:
-        ended, outcome = _quietly(current.effect, request), list[Any]()
+    def watching() -> Iterator[list[object]]:
+        ended, outcome = _quietly(current.effect, request), list[object]()
         try:
             yield outcome
         except BaseException as error:
@@ -45,12 +46,12 @@ def observed(effect: Step, request: RequestState) -> Step:
             if ended:
                 _quietly(ended, outcome.pop())
 
-    def run() -> Any:
+    def run() -> object:
         with watching() as outcome:
             outcome.append(result := effect.run())
         return result
 
-    async def arun() -> Any:
+    async def arun() -> object:
         with watching() as outcome:
             outcome.append(result := await effect.arun())
         return result
@@ -58,7 +59,7 @@ def observed(effect: Step, request: RequestState) -> Step:
     return Step(run, arun)
 
 
-def _quietly(function: Callable[..., T], *args: Any) -> T | None:
+def _quietly(function: Callable[..., T], *args: object) -> T | None:
     try:
         return function(*args)
     except Exception as error:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphInterrupt, ParentCommand
 
 from . import _observing
-from ._model.state import CallState, Event, RequestState
+from ._model.event_types import Event
+from ._model.state import CallState, RequestState
 from ._model.text import clipped, visible
 
 try:
@@ -46,26 +46,32 @@ class _Spans:
 
     def recorded(self, call: CallState, events: Sequence[Event]) -> None:
         for event in events:
-            kind, request = event["type"], call.find(event["request_id"])
-            if request is None:
+            if (request := call.find(event["request_id"])) is None:
                 continue
-            if kind == "requested":
+            if event["type"] == "requested":
                 self._start("request", request, status=request.status).end()
-            elif kind in ("voted", "decided", "expired") and not event.get("automatic"):
-                waited = datetime.fromisoformat(event["at"]) - request.created_at
-                self._start(
-                    "decision",
-                    request,
-                    decision=event["decision"]["type"] if "decision" in event else kind,
-                    final=kind != "voted",
-                    waited_seconds=waited.total_seconds(),
-                ).end()
+            elif event["type"] == "expired":
+                self._decision(request, event, "expired")
+            elif event["type"] == "voted" or (
+                event["type"] == "decided" and not event.get("automatic")
+            ):
+                self._decision(request, event, event["decision"]["type"])
 
-    def effect(self, request: RequestState) -> Callable[[Any], None]:
+    def _decision(self, request: RequestState, event: Event, decision: str) -> None:
+        waited = datetime.fromisoformat(event["at"]) - request.created_at
+        self._start(
+            "decision",
+            request,
+            decision=decision,
+            final=event["type"] != "voted",
+            waited_seconds=waited.total_seconds(),
+        ).end()
+
+    def effect(self, request: RequestState) -> Callable[[object], None]:
         span = self._start("effect", request)
         token = context.attach(trace.set_span_in_context(span))
 
-        def ended(result: Any) -> None:
+        def ended(result: object) -> None:
             context.detach(token)
             status = _status(result)
             span.set_attribute("approval.status", status)
@@ -90,7 +96,7 @@ class _Spans:
         return self._tracer.start_span(f"approval.{what}", attributes=attributes)
 
 
-def _status(result: Any) -> str:
+def _status(result: object) -> str:
     if isinstance(result, GraphInterrupt):
         return "paused"
     if isinstance(result, BaseException) and not isinstance(result, ParentCommand):

@@ -7,7 +7,7 @@ import json
 import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolCall, ToolMessage
@@ -27,13 +27,15 @@ from ._threads import pending
 
 __all__ = ["ScriptedModel", "ScriptedReviewer", "tool_call"]
 
+_Question = TypeVar("_Question")
+_Answer = TypeVar("_Answer")
 _Reply: TypeAlias = str | ToolCall | Sequence[ToolCall] | AIMessage
 
 # A function can answer for ever, and LangGraph's recursion limit starts again at each resume.
 _MAX_PAUSES = 200
 
 
-def tool_call(name: str, /, **args: Any) -> ToolCall:
+def tool_call(name: str, /, **args: object) -> ToolCall:
     """Write a model's call to a tool, with a fresh id.
 
     Args:
@@ -81,7 +83,7 @@ class ScriptedModel(BaseChatModel):
     def _llm_type(self) -> str:
         return "scripted"
 
-    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Self:
+    def bind_tools(self, tools: Sequence[object], **kwargs: object) -> Self:
         """Return the same model: the script says which tools it calls."""
         return self
 
@@ -90,11 +92,11 @@ class ScriptedModel(BaseChatModel):
         message = _as_message(self._reply_to(messages))
         return message.model_copy(update={"id": _fresh_id("message")}, deep=True)
 
-    def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
+    def _generate(self, messages: list[BaseMessage], *args: object, **kwargs: object) -> ChatResult:
         return ChatResult(generations=[ChatGeneration(message=self._next_message(messages))])
 
     def _stream(
-        self, messages: list[BaseMessage], *args: Any, **kwargs: Any
+        self, messages: list[BaseMessage], *args: object, **kwargs: object
     ) -> Iterator[ChatGenerationChunk]:
         message = self._next_message(messages)
         is_text = isinstance(message.content, str)
@@ -133,9 +135,9 @@ class ScriptedReviewer:
         `ScriptedReviewer("reject").call(refund, {"amount": 5})`
     """
 
-    def __init__(self, *decisions: Any) -> None:
+    def __init__(self, *decisions: object) -> None:
         self.requests: list[ApprovalRequest] = []
-        self._decide: Callable[[ApprovalRequest], Any]
+        self._decide: Callable[[ApprovalRequest], object]
         if len(decisions) == 1 and callable(decisions[0]):
             self._decide = decisions[0]
         else:
@@ -144,7 +146,7 @@ class ScriptedReviewer:
     def run(
         self,
         graph: Runnable[Any, Any],
-        input: Any,
+        input: object,
         config: RunnableConfig | None = None,
         **kwargs: Any,
     ) -> Any:
@@ -170,7 +172,7 @@ class ScriptedReviewer:
     async def arun(
         self,
         graph: Runnable[Any, Any],
-        input: Any,
+        input: object,
         config: RunnableConfig | None = None,
         **kwargs: Any,
     ) -> Any:
@@ -183,7 +185,7 @@ class ScriptedReviewer:
             config = _at_latest_checkpoint(config)
         return result
 
-    def call(self, tool: BaseTool, args: Mapping[str, Any]) -> ToolMessage:
+    def call(self, tool: BaseTool, args: Mapping[str, object]) -> ToolMessage:
         """Call one tool as a model would, in a small graph of its own, and answer its requests.
 
         Args:
@@ -196,12 +198,12 @@ class ScriptedReviewer:
         message: ToolMessage = self.run(*_one_call(tool, args))["messages"][-1]
         return message
 
-    async def acall(self, tool: BaseTool, args: Mapping[str, Any]) -> ToolMessage:
+    async def acall(self, tool: BaseTool, args: Mapping[str, object]) -> ToolMessage:
         """The async twin of `call`."""
         message: ToolMessage = (await self.arun(*_one_call(tool, args)))["messages"][-1]
         return message
 
-    def _answer(self, result: Any) -> Command[Any] | None:
+    def _answer(self, result: object) -> Command[str] | None:
         requests = pending(result)
         self.requests += requests
         answers = {request.id: self._decide(request) for request in requests}
@@ -213,11 +215,11 @@ def _fresh_id(prefix: str) -> str:
 
 
 def _in_order(
-    script: Sequence[Any], complaint: str, describe: Callable[[Any], str]
-) -> Callable[[Any], Any]:
+    script: Sequence[_Answer], complaint: str, describe: Callable[[_Question], str]
+) -> Callable[[_Question], _Answer]:
     remaining = iter(list(script))
 
-    def take(question: Any) -> Any:
+    def take(question: _Question) -> _Answer:
         for item in remaining:
             return item
         raise AssertionError(f"{complaint} {describe(question)}. Add one to its script.")
@@ -267,7 +269,9 @@ def _at_latest_checkpoint(config: RunnableConfig) -> RunnableConfig:
     return {**config, "configurable": {k: v for k, v in settings if k != "checkpoint_id"}}
 
 
-def _one_call(tool: BaseTool, args: Mapping[str, Any]) -> tuple[Runnable[Any, Any], dict[str, Any]]:
+def _one_call(
+    tool: BaseTool, args: Mapping[str, object]
+) -> tuple[Runnable[Any, Any], dict[str, object]]:
     node = ToolNode([tool])
     [name] = node.tools_by_name
     builder = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools")

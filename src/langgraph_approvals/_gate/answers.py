@@ -1,7 +1,5 @@
 """Reading the answer that a run brings for a request."""
 
-from typing import Any
-
 from pydantic import ValidationError
 
 from .. import _clock
@@ -9,12 +7,15 @@ from .._flow import Flow
 from .._langgraph.run import NO_ANSWER
 from .._langgraph.task import Task
 from .._ledger.record import Record
-from .._model import voting
-from .._model.decisions import Decision, parse_decision
+from .._model import events, voting
+from .._model.decisions import Decision, dismissed_request, parse_decision
 from .._model.edits import BadEdit
-from .._model.errors import ApprovalError, invalid
+from .._model.errors import ApprovalError
 from .._model.state import RequestState
+from .._model.validation import invalid
 from .options import Gate
+
+_DISMISSED = "The reviewer closed it without a decision."
 
 
 class Answers:
@@ -23,7 +24,7 @@ class Answers:
         self._task = task
         self._record = record
         # A bare answer can be taken only once, and the gate starts over after a lost race.
-        self._bare: dict[str, Any] = {}
+        self._bare: dict[str, object] = {}
         self._applied: set[str] = set()
 
     def start_over(self) -> None:
@@ -37,24 +38,31 @@ class Answers:
         answer = yield from self._answer(request)
         if answer is NO_ANSWER:
             return
+        record, now = self._record, _clock.now()
+        if (dismissed := dismissed_request(answer)) is not None:
+            if dismissed != request.id:
+                raise invalid([(("interrupt_id",), f"The request that waits is {request.id}")])
+            if request.status != "pending":
+                raise voting.already_decided(record.state, request)
+            record.state.extend([events.cancelled(request.id, now, reason=_DISMISSED)])
+            return
         decision = parse_decision(answer)
-        record = self._record
         if request.status == "pending":
             self._check_data(request, decision)
         try:
-            events = voting.vote(record.state, request, decision, by=decision.by, now=_clock.now())
+            new = voting.vote(record.state, request, decision, by=decision.by, now=now)
         except BadEdit as problem:
-            record.stage("reopened", request, problem=str(problem), by=decision.by)
-        else:
-            record.state.extend(events)
+            new = [events.reopened(request.id, now, problem=str(problem), by=decision.by)]
+        record.state.extend(new)
 
-    def _answer(self, request: RequestState) -> Flow[Any]:
+    def _answer(self, request: RequestState) -> Flow[object]:
         answer = self._task.run.answers.get(request.id, NO_ANSWER)
         if answer is NO_ANSWER:
             if request.id not in self._bare:
                 self._bare[request.id] = yield from self._task.take_bare(request.id)
             answer = self._bare[request.id]
-            if answer is not NO_ANSWER and self._record.in_inbox:
+            names_none = answer is not NO_ANSWER and dismissed_request(answer) is None
+            if names_none and self._record.in_inbox:
                 raise ApprovalError(
                     f"{request.name} did not run: a graph with an inbox takes no bare answer. "
                     f"Use inbox.decide({request.id!r}, ...), or resume with "
@@ -74,7 +82,7 @@ class Answers:
             parsed_data(self._gate, decision.data)
 
 
-def parsed_data(gate: Gate, data: Any) -> Any:
+def parsed_data(gate: Gate, data: object) -> object:
     """A reviewer's `data` as the `response_schema` type. Raises ValidationError."""
     if gate.data is None:
         if data is not None:

@@ -1,14 +1,19 @@
 """What the model, or the code that called, is told."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar, cast
 
 from langchain_core.messages import ToolMessage
 from langgraph.types import Command
 
-from .._model.edits import changes
-from .._model.state import RequestState
+from .._model.changes import changes
+from .._model.json_types import JsonObject
+from .._model.state import CallState, RequestState
 
+T = TypeVar("T")
+
+EDIT_NOTE = "Note: a reviewer edited this call before it ran"
 _NO_RETRY = "Do not try it again unless the user asks."
 _FOR_CUSTOMER = {
     "rejected": "This request was not approved, so nothing was done.",
@@ -16,33 +21,36 @@ _FOR_CUSTOMER = {
     "cancelled": "This request was cancelled.",
     "failed": "Something went wrong, and this request may not have been completed.",
     "unknown": "We could not confirm whether this request was completed.",
+    "ruled out": "Something went wrong, and this request was not completed.",
     "succeeded": "This request has been completed.",
 }
 
 
 def reason(request: RequestState) -> str | None:
     """The words of the reviewer, the rule or the error that ended a request."""
-    ended = request.ended or {}
-    words: str | None = (
-        ended.get("message")
-        or ended.get("error")
-        or ended.get("reason")
-        or ended.get("decision", {}).get("message")
-    )
-    return words
+    if request.status in ("rejected", "responded"):
+        return request.decision.get("message")
+    return request.reason
 
 
 def explanation(request: RequestState, *, for_customer: bool = False) -> str:
     """The text for a request that has no result of the tool's own to give."""
     name, status, why = request.name, request.status, reason(request)
     if status == "responded":
-        return why or ""
+        return (
+            why if why and why.strip() else f"{name} gave no result: a reviewer's answer was empty."
+        )
+    if for_customer and request.settled:
+        return _FOR_CUSTOMER["succeeded" if request.settled["happened"] else "ruled out"]
     if for_customer:
         # A reviewer's note and an error's text are not written for a customer. A rule's are.
         return _FOR_CUSTOMER.get(status) or f"This request could not be carried out: {why}"
     because = f" Reason: {why}" if why else ""
     if request.settled and status != "succeeded":
         verdict = "did take effect" if request.settled["happened"] else "did not take effect"
+        if request.is_reconciled:
+            why = "" if request.settled["happened"] else because
+            return f"The other system was checked: {name} {verdict}. {_NO_RETRY}{why}"
         note = request.settled.get("note")
         return f"A person checked: {name} {verdict}. {_NO_RETRY}{f' Note: {note}' if note else ''}"
     if status == "rejected" and request.mode == "outcome":
@@ -64,8 +72,11 @@ def explanation(request: RequestState, *, for_customer: bool = False) -> str:
 
 def message(request: RequestState, tool_call_id: str, *, for_customer: bool = False) -> ToolMessage:
     happened = bool(request.settled and request.settled["happened"])
+    text = explanation(request, for_customer=for_customer)
+    if request.started and not for_customer:
+        text = "\n\n".join([text, *map(_remark, request.remarks)])
     return ToolMessage(
-        explanation(request, for_customer=for_customer),
+        text,
         name=request.name,
         tool_call_id=tool_call_id,
         status="success" if happened or request.status in ("responded", "succeeded") else "error",
@@ -73,38 +84,62 @@ def message(request: RequestState, tool_call_id: str, *, for_customer: bool = Fa
     )
 
 
-def edit_note(request: RequestState, original: dict[str, Any]) -> str | None:
+def note(call: CallState, request: RequestState) -> str | None:
+    """What the model is told beside the tool's result: an edit, and the reviewers' messages."""
+    said, edited = request.remarks, request
+    # An edit that needed new approvals was made to an earlier request.
+    while earlier := call.find(edited.asked.get("edit_of") or ""):
+        words = earlier.decision.get("message")
+        said, edited = [words, *said] if words else said, earlier
+    parts = [edit_note(request, call.requests[0].asked["args"]), *map(_remark, said)]
+    return "\n\n".join(filter(None, parts)) or None
+
+
+def _remark(words: str) -> str:
+    return f"Note from a reviewer who approved this call: {words}"
+
+
+def edit_note(request: RequestState, original: JsonObject) -> str | None:
     if not was_edited(request) or not (phrases := changes(original, request.final["args"])):
         return None
-    return f"Note: a reviewer edited this call before it ran, and changed {'; '.join(phrases)}."
+    return f"{EDIT_NOTE}, and changed {'; '.join(phrases)}."
 
 
 def was_edited(request: RequestState) -> bool:
     return request.decision.get("type") == "edit" or "edit_of" in request.asked
 
 
-def own_message(result: Any, tool_call_id: str | None) -> ToolMessage | None:
+def own_message(result: object, tool_call_id: str | None) -> ToolMessage | None:
     """The message that answers the call, wherever in the tool's result it is."""
     found: list[ToolMessage] = []
-    _map_messages(result, tool_call_id, lambda each: found.append(each) or each)  # type: ignore[func-returns-value]
+
+    def keep(own: ToolMessage) -> ToolMessage:
+        found.append(own)
+        return own
+
+    _map_messages(result, tool_call_id, keep)
     return found[0] if found else None
 
 
-def stamped(result: Any, tool_call_id: str | None, mark: dict[str, str], note: str | None) -> Any:
+def stamped(result: T, tool_call_id: str | None, mark: dict[str, str], note: str | None) -> T:
     """The tool's result, with the approval in its message's metadata."""
 
     def stamp(own: ToolMessage) -> ToolMessage:
-        update: dict[str, Any] = {"response_metadata": {**own.response_metadata, "approval": mark}}
+        update: dict[str, object] = {
+            "response_metadata": {**own.response_metadata, "approval": mark}
+        }
         if note and isinstance(own.content, str):
             update["content"] = f"{own.content}\n\n{note}"
         elif note:
             update["content"] = [*own.content, {"type": "text", "text": note}]
         return own.model_copy(update=update)
 
-    return _map_messages(result, tool_call_id, stamp)
+    return cast(T, _map_messages(result, tool_call_id, stamp))
 
 
-def _map_messages(value: Any, tool_call_id: str | None, change: Any) -> Any:
+def _map_messages(
+    value: object, tool_call_id: str | None, change: Callable[[ToolMessage], ToolMessage]
+) -> object:
     if tool_call_id is None:
         return value
     if isinstance(value, ToolMessage):

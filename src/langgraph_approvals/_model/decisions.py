@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeAlias, cast
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 
-from .event_types import StoredDecision
+from .event_types import Requested, StoredDecision
 from .limits import MAX_NAME as MAX_NAME
 from .limits import MAX_TEXT_BYTES
 from .statuses import DECISION_TYPES as DECISION_TYPES
@@ -14,10 +14,18 @@ from .stored_names import stored_in
 from .validation import invalid
 from .values import byte_length, dumps, jsonable, over_limit
 
+BLANK_RESPONSE = "the model gets this as the tool's result, so it cannot be empty: write the answer"
+
 
 def _short_text(text: str) -> str:
     if byte_length(text) > MAX_TEXT_BYTES:
         raise ValueError("a reviewer's text may be at most 64 kB: shorten it")
+    return text
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError(BLANK_RESPONSE)
     return text
 
 
@@ -76,11 +84,13 @@ class Approve(_Model):
     Attributes:
         by: Who decided. Without an inbox this is the caller's own word.
         data: What the tool's `response_schema` asks the reviewer to add.
+        message: A remark. It is recorded, and the model is told with the result.
     """
 
     type: Literal["approve"] = "approve"
     by: _Name | None = None
     data: _Data = None
+    message: _Text | None = None
 
 
 @stored_in("decisions")
@@ -91,12 +101,14 @@ class Edit(_Model):
         edited_action: The tool's name and the new arguments.
         by: Who decided.
         data: What the tool's `response_schema` asks the reviewer to add.
+        message: A remark. It is recorded, and the model is told with the result.
     """
 
     type: Literal["edit"] = "edit"
     edited_action: EditedAction
     by: _Name | None = None
     data: _Data = None
+    message: _Text | None = None
 
 
 @stored_in("decisions")
@@ -121,13 +133,17 @@ class Respond(_Model):
     """Do not run the call, and answer in its place.
 
     Attributes:
-        message: What the model gets as the tool's result.
+        message: What the model gets as the tool's result. It cannot be blank.
         by: Who decided.
     """
 
     type: Literal["respond"] = "respond"
-    message: _Text
+    message: Annotated[_Text, AfterValidator(_not_blank), Field(json_schema_extra={"minLength": 1})]
     by: _Name | None = None
+
+
+class _InWords(Reject):
+    """Agent Inbox's `response`, its only answer in words. The request says what that means."""
 
 
 Decision: TypeAlias = Annotated[Approve | Edit | Reject | Respond, Field(discriminator="type")]
@@ -158,7 +174,28 @@ def parse_decision(answer: object) -> Decision:
         raise invalid([((), _FORMS)])
     if not (isinstance(kind := answer.get("type"), str) and kind in DECISION_TYPES):
         raise invalid([(("type",), _FORMS)])
-    return _ADAPTER.validate_python(dict(answer))
+    fields = dict(answer)
+    if kind == "edit" and "editedAction" in fields:  # LangGraph's JS SDK sends both spellings
+        action = fields.pop("editedAction")
+        if fields.setdefault("edited_action", action) != action:
+            raise invalid([(("editedAction",), "This differs from edited_action: send only one")])
+    return _ADAPTER.validate_python(fields)
+
+
+def as_meant(decision: Decision, asked: Requested) -> Decision:
+    """Words reject a call. They answer the question whether it happened, or one with no reject."""
+    allowed = asked["allowed_decisions"]
+    answers = asked["mode"] == "outcome" or ("respond" in allowed and "reject" not in allowed)
+    if answers and isinstance(decision, _InWords):
+        return Respond(message=decision.message or "")
+    return decision
+
+
+def dismissed_request(answer: object) -> str | None:
+    """The id of the request that the answer closes undecided, if it is AG-UI's cancel."""
+    if isinstance(answer, Mapping) and answer.get("__agui_cancelled__") is True:
+        return str(answer.get("interrupt_id"))
+    return None
 
 
 def _only(items: object) -> object:
@@ -167,7 +204,7 @@ def _only(items: object) -> object:
     return items[0]
 
 
-def _from_agent_inbox(item: object) -> dict[str, object]:
+def _from_agent_inbox(item: object) -> object:
     if isinstance(item, Mapping) and item.keys() <= {"type", "args"}:
         match item.get("type"), item.get("args"):
             case "accept", _:
@@ -175,7 +212,7 @@ def _from_agent_inbox(item: object) -> dict[str, object]:
             case "ignore", _:
                 return {"type": "reject"}
             case "response", str(text):
-                return {"type": "reject", "message": text}
+                return _InWords(message=text)
             case "edit", {"action": name, "args": args}:
                 return {"type": "edit", "edited_action": {"name": name, "args": args}}
     raise invalid([((), "A list holds one Agent Inbox answer: accept, edit, response or ignore")])
@@ -184,4 +221,6 @@ def _from_agent_inbox(item: object) -> dict[str, object]:
 def wire(decision: Decision) -> StoredDecision:
     """A decision as JSON, without `by` and without empty fields."""
     fields = {key: jsonable(value) for key, value in decision if key != "by" and value is not None}
+    if isinstance(decision, Approve | Edit) and not str(fields.get("message", "")).strip():
+        fields.pop("message", None)
     return cast(StoredDecision, fields)

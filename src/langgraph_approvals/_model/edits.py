@@ -1,14 +1,14 @@
 """What an edit may change."""
 
 import json
-from collections.abc import Mapping
-from typing import Any
 
+from .big_numbers import is_rounding_of, made_whole, rounded_in
+from .changes import changes as changes
 from .event_types import Requested, StoredEdit
-from .json_types import JsonObject
-from .schema import allows_text
+from .json_types import Json, JsonObject
+from .schema import allows_text, properties
 from .text import MASK, clipped, shown
-from .values import jsonable, over_limit, same
+from .values import over_limit, same
 
 
 class BadEdit(ValueError):
@@ -25,54 +25,43 @@ def edited_args(asked: Requested, action: StoredEdit) -> JsonObject:
         raise BadEdit(f"An edit cannot change the tool: keep the name {asked['name']}.")
     old, editable = asked["args"], asked["editable"]
     schema = asked.get("args_schema") or {}
-    new = {}
-    for name, sent in jsonable(action["args"]).items():
-        value = _from_text(sent, old.get(name), schema, name)
-        if name in old and (same(value, old[name]) or _is_text_of(sent, old[name])):
-            new[name] = old[name]
-        elif name in editable:
-            new[name] = value
-        else:
+    new: JsonObject = {}
+    for name, sent in action["args"].items():
+        was, described = old.get(name), properties(schema).get(name)
+        takes_text = isinstance(was, str) if described is None else allows_text(described, schema)
+        read = _from_text(sent) if not isinstance(was, str) or not takes_text else sent
+        if name in old and (
+            same(sent, was)
+            or same(made_whole(read, was, described, schema), was)
+            or (name not in editable and is_rounding_of(read, was))
+        ):
+            new[name] = was
+            continue
+        label, value = clipped(shown(name), 80), sent if takes_text else read
+        if name not in editable:
             choice = ", ".join(editable) or "nothing"
-            label = clipped(shown(name), 80)
             raise BadEdit(f"{label} cannot be edited. An edit may change: {choice}.", name)
+        # Digits that were sent as text are exact. A number may be what a browser left of one.
+        is_exact = isinstance(sent, str) and isinstance(value, int)
+        if not is_exact and (rounded := rounded_in(value, was)):
+            raise BadEdit(
+                f"In {label}, {rounded[1]} looks like {rounded[0]} as a browser rounds it. Send "
+                "the number that you mean as text, in quotes.",
+                name,
+            )
+        new[name] = made_whole(value, was, described, schema)
     for name, value in old.items():
         if name not in editable or name in (asked.get("defaulted") or ()):
             new.setdefault(name, value)
     return new
 
 
-def _is_text_of(sent: Any, old: Any) -> bool:
+def _from_text(sent: Json) -> Json:
     # LangChain's review pages turn every value into text, touched or not.
-    if not isinstance(sent, str) or isinstance(old, str):
-        return False
-    try:
-        return same(json.loads(sent), old)
-    except (ValueError, RecursionError):
-        return False
-
-
-def _from_text(sent: Any, old: Any, schema: Mapping[str, Any], name: str) -> Any:
     if not isinstance(sent, str) or sent == MASK:
         return sent
-    described = schema.get("properties", {}).get(name)
-    if allows_text(described, schema) if described is not None else isinstance(old, str):
-        return sent
     try:
-        value = json.loads(sent)
+        value: Json = json.loads(sent)
     except (ValueError, RecursionError):
         return sent
     return sent if over_limit(value) else value
-
-
-def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """What differs between two sets of arguments, a phrase each."""
-
-    def show(args: Mapping[str, Any], name: str) -> str:
-        return clipped(shown(args[name]), 500) if name in args else "nothing"
-
-    return [
-        f"{name} from {show(old, name)} to {show(new, name)}"
-        for name in {**old, **new}
-        if name not in old or name not in new or not same(old[name], new[name])
-    ]

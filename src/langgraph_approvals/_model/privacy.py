@@ -9,6 +9,9 @@ from typing import Annotated, NotRequired, TypeAlias, TypeVar, get_args, get_ori
 
 T = TypeVar("T")
 
+PRUNED = "[pruned]"
+"""The stand-in for words that pruning has dropped."""
+
 
 class Mark(Enum):
     PERMANENT = auto()

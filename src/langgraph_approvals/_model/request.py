@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any, cast
 
-from . import events
+from . import events, review_pages
 from .event_types import FORMAT, NOT_DATA, Event, Requested
 from .json_types import Json, JsonObject
 from .policy import Policy, policy_from_json
@@ -108,12 +108,14 @@ class ApprovalRequest:
     @property
     def action_requests(self) -> list[dict[str, Any]]:
         """The call, in the shape that LangChain's review pages read."""
-        return _action_requests(self.name, self.args, self.description)
+        return review_pages.action_requests(
+            self.name, self.args, self.description, self.problem, self.parsed_args, self.details
+        )
 
     @property
     def review_configs(self) -> list[dict[str, Any]]:
         """The allowed decisions, in the shape that LangChain's review pages read."""
-        return _review_configs(self.name, self.allowed_decisions)
+        return review_pages.review_configs(self.name, self.allowed_decisions)
 
 
 class _BuiltAtFirstUse:
@@ -137,14 +139,6 @@ class _BuiltAtFirstUse:
 # Set afterwards, so that the fields keep their defaults.
 for _name in ("response_schema", "events"):
     setattr(ApprovalRequest, _name, _BuiltAtFirstUse(_name))
-
-
-def _action_requests(name: Json, args: Json, description: Json) -> list[JsonObject]:
-    return [{"name": name, "args": args, "arguments": args, "description": description}]
-
-
-def _review_configs(name: Json, allowed: Json) -> list[JsonObject]:
-    return [{"action_name": name, "allowed_decisions": allowed}]
 
 
 def public_event(stored: Event) -> ApprovalEvent:
@@ -202,8 +196,16 @@ def interrupt_value(request: RequestState, problem: str | None = None) -> JsonOb
     value = portable(exact)
     if lossy := {key: item for key, item in exact.items() if item != value[key]}:
         value["exact"] = dumps(lossy)
-    value["action_requests"] = _action_requests(value["name"], value["args"], value["description"])
-    value["review_configs"] = _review_configs(value["name"], value["allowed_decisions"])
+    sent = cast(RequestView, value)
+    value["action_requests"] = review_pages.action_requests(
+        sent["name"],
+        sent["args"],
+        sent["description"],
+        view["problem"],
+        sent["parsed_args"],
+        sent["details"],
+    )
+    value["review_configs"] = review_pages.review_configs(sent["name"], sent["allowed_decisions"])
     return value
 
 

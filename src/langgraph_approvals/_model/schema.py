@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import TypeAlias
 
 from .event_types import Requested
+from .json_types import Json, JsonObject
 
-Schema = dict[str, Any]
+Schema: TypeAlias = JsonObject
 _INDEX = re.compile("0|[1-9][0-9]{0,8}")
-_TEXT = {"type": "string"}
-_OPTIONAL_TEXT = {"type": ["string", "null"]}
+_ANSWER: Schema = {"type": "string", "minLength": 1}
+_OPTIONAL_TEXT: Schema = {"type": ["string", "null"]}
 
 
 def decision_schema(asked: Requested) -> Schema:
@@ -24,14 +25,12 @@ def decision_schema(asked: Requested) -> Schema:
                 asked.get("args_schema") or {"type": "object"},
                 f"{here}/edited_action/properties/args",
             )
-            action = {"name": {"const": asked["name"]}, "args": args}
+            action: Schema = {"name": {"const": asked["name"]}, "args": args}
             fields["edited_action"] = _object(action, ["name", "args"])
             required.append("edited_action")
-        elif kind == "respond":
-            fields["message"] = _TEXT
+        fields["message"] = _ANSWER if kind == "respond" else _OPTIONAL_TEXT
+        if kind == "respond":
             required.append("message")
-        elif kind == "reject":
-            fields["message"] = _OPTIONAL_TEXT
         if kind in ("approve", "edit") and (data := asked.get("data_schema")):
             fields["data"] = _embedded(data, f"{here}/data")
             if data.get("required"):
@@ -43,23 +42,51 @@ def decision_schema(asked: Requested) -> Schema:
 
 def edit_schema(tool_schema: Schema, editable: Collection[str], redact: Collection[str]) -> Schema:
     """The schema of an edit's arguments. Those that cannot be edited are read-only and optional."""
-    fields = {}
-    for name, described in tool_schema.get("properties", {}).items():
+    fields: Schema = {}
+    for name, described in properties(tool_schema).items():
         if name in editable:
             fields[name] = described
         elif name in redact or not isinstance(described, dict):
             fields[name] = {"readOnly": True}  # no type, so that a mask fits; and no default
         else:
             fields[name] = {**described, "readOnly": True}
-    required = [name for name in tool_schema.get("required", ()) if name in editable]
+    required = [name for name in listed(tool_schema, "required") if name in editable]
     kept: Schema = {key: tool_schema[key] for key in ("$defs", "definitions") if key in tool_schema}
     return {"type": "object", "properties": fields, "required": required, **kept}
 
 
-def resolved(described: Any, root: Mapping[str, Any]) -> Any:
+def properties(described: Json) -> JsonObject:
+    found = described.get("properties") if isinstance(described, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def listed(described: Json, keyword: str) -> list[Json]:
+    found = described.get(keyword) if isinstance(described, dict) else None
+    return list(found) if isinstance(found, list | tuple) else []
+
+
+def alternatives(described: Json) -> list[Json]:
+    return listed(described, "anyOf") or listed(described, "oneOf")
+
+
+def schema_within(described: Json, key: str | int, root: Schema, depth: int = 0) -> Json:
+    """The schema of an object's member or of a list's item, or None where nothing says."""
+    described = resolved(described, root)
+    if not isinstance(described, dict) or depth > 10:
+        return None
+    if options := alternatives(described):
+        found = (schema_within(option, key, root, depth + 1) for option in options)
+        return {"anyOf": [each for each in found if each is not None]}
+    if isinstance(key, str):
+        return properties(described).get(key, described.get("additionalProperties"))
+    by_place = listed(described, "prefixItems")
+    return by_place[key] if key < len(by_place) else described.get("items")
+
+
+def resolved(described: Json, root: Mapping[str, Json]) -> Json:
     """Follow a reference within `root`. One that leads elsewhere gives an empty schema."""
     for _ in range(20):
-        if not isinstance(described, Mapping) or not isinstance(ref := described.get("$ref"), str):
+        if not isinstance(described, dict) or not isinstance(ref := described.get("$ref"), str):
             return described
         described = root if ref.startswith("#") else {}
         for part in ref.split("/")[1:]:
@@ -67,21 +94,22 @@ def resolved(described: Any, root: Mapping[str, Any]) -> Any:
     return {}
 
 
-def _member(holder: Any, key: str) -> Any:
+def _member(holder: Json, key: str) -> Json:
     if isinstance(holder, list) and _INDEX.fullmatch(key) and int(key) < len(holder):
-        return holder[int(key)]
+        item: Json = holder[int(key)]
+        return item
     return holder.get(key, {}) if isinstance(holder, Mapping) else {}
 
 
-def allows_text(described: Any, root: Mapping[str, Any], depth: int = 0) -> bool:
+def allows_text(described: Json, root: Mapping[str, Json], depth: int = 0) -> bool:
     described = resolved(described, root)
     if not isinstance(described, Mapping) or depth > 10:
         return True
-    if options := described.get("anyOf") or described.get("oneOf"):
+    if options := alternatives(described):
         return any(allows_text(option, root, depth + 1) for option in options)
     if "enum" in described:
-        return any(isinstance(value, str) for value in described["enum"])
-    return "string" in described.get("type", "string")
+        return any(isinstance(value, str) for value in listed(described, "enum"))
+    return described.get("type", "string") == "string" or "string" in listed(described, "type")
 
 
 def _object(fields: Schema, required: list[str]) -> Schema:
@@ -93,7 +121,7 @@ def _object(fields: Schema, required: list[str]) -> Schema:
     }
 
 
-def _embedded(schema: Any, pointer: str) -> Any:
+def _embedded(schema: Json, pointer: str) -> Json:
     """Copy a schema that is to stand at `pointer`, so that its references still resolve."""
     if isinstance(schema, list):
         return [_embedded(item, pointer) for item in schema]

@@ -13,6 +13,7 @@ from .event_types import FORMAT as FORMAT
 from .event_types import Event as Event
 from .event_types import StoredDecision, moves
 from .policy import Policy, policy_from_json
+from .privacy import PRUNED
 from .statuses import STATUSES as STATUSES
 from .statuses import DecisionType, Status
 from .statuses import Mode as Mode
@@ -49,6 +50,8 @@ class RequestState:
     ended: types.Ending | None = None
     """The event that gave the request its last status, once it is no longer open."""
     settled: types.Settled | None = None
+    overruled: types.Settled | None = None
+    """The word that the effect did not happen, once its success has arrived after all."""
 
     @property
     def id(self) -> str:
@@ -103,6 +106,12 @@ class RequestState:
         return [approval["by"] for approval in self.approvals if "by" in approval]
 
     @property
+    def remarks(self) -> list[str]:
+        """The messages of its approvals, as far as pruning has left them."""
+        said = (approval["decision"].get("message") for approval in self.approvals)
+        return [words for words in said if words and words != PRUNED]
+
+    @property
     def reason(self) -> str | None:
         """The words of the rule, the error or the cancellation that ended the request."""
         ended = self.ended
@@ -139,9 +148,14 @@ class RequestState:
 
     @property
     def is_in_doubt(self) -> bool:
-        """Whether the effect started and did not succeed, so that only a person can settle it."""
+        """Whether the effect started and did not succeed, or succeeded after it was ruled out."""
         cut_short = self.status == "cancelled" and self.started is not None
-        return cut_short or self.status in ("failed", "unknown")
+        return cut_short or self.status in ("failed", "unknown") or self.overruled is not None
+
+    @property
+    def is_reconciled(self) -> bool:
+        """Whether the tool's `reconcile` settled the effect, and not a person."""
+        return bool(self.settled and self.settled.get("automatic"))
 
     def apply(self, new: Event) -> None:
         self.events.append(new)
@@ -175,6 +189,8 @@ class RequestState:
                 self.settled = new
             case "refused" | "expired" | "cancelled" | "succeeded" | "failed" | "unknown":
                 self.status, self.ended, self.waiting_inside = new["type"], new, False
+        if new["type"] == "succeeded" and self.settled and not self.settled["happened"]:
+            self.overruled, self.settled = self.settled, None
 
 
 @dataclass(slots=True)
@@ -199,7 +215,9 @@ class CallState:
     def current(self) -> RequestState:
         """The request that says where the call stands. An outcome that arrives late wins."""
         effect = self.effect
-        return effect if effect and effect.status != "unknown" else self.requests[-1]
+        if effect and (effect.status != "unknown" or effect.is_reconciled):
+            return effect
+        return self.requests[-1]
 
     @property
     def held_key(self) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 
 from . import events
-from .decisions import Decision, wire
+from .decisions import BLANK_RESPONSE, Decision, as_meant, wire
 from .edits import BadEdit, edited_args
 from .errors import AlreadyDecided, ApprovalError, NotAllowed, RequestExpired
 from .event_types import Event, StoredDecision
@@ -12,6 +12,7 @@ from .permissions import is_overdue as is_overdue
 from .permissions import permissions
 from .permissions import person as person
 from .policy import Policy, role_names
+from .privacy import PRUNED
 from .state import CallState, RequestState
 from .text import visible
 from .validation import invalid
@@ -63,7 +64,7 @@ def vote(
         ValidationError: The request does not allow this kind of decision.
         BadEdit: An edit changes what it may not.
     """
-    roles = role_names(roles)
+    decision, roles = as_meant(decision, request.asked), role_names(roles)
     may = permissions(request, now, by, roles)
     if may.status == "expired":
         raise RequestExpired(
@@ -77,7 +78,17 @@ def vote(
     if refusal := may.refusal(decision.type):
         raise NotAllowed(refusal)
     kept = recorded(request, decision)
+    if decision.type == "respond" and not decision.message.strip():  # one from an old checkpoint
+        raise invalid([(("message",), BLANK_RESPONSE)])
     if decision.type == "approve":
+        if may.has_voted and _adds_a_remark(request, kept):
+            raise AlreadyDecided(
+                f"{visible(by or 'A reviewer')} has already approved request {request.id}. That "
+                "stands, and this message was not recorded.",
+                request.status,
+                by,
+                "approve",
+            )
         if may.has_voted:
             return []
         if len(request.votes) + 1 < may.quorum:
@@ -92,9 +103,18 @@ def vote(
 def repeats(request: RequestState, decision: Decision) -> bool:
     """Whether this is the decision that settled the request, from whomever."""
     try:
-        return request.decided is not None and same(recorded(request, decision), request.decision)
+        kept, standing = recorded(request, decision), request.decision
     except (BadEdit, ValueError):
         return False
+    if decision.type in ("approve", "edit") and not _adds_a_remark(request, kept):
+        return same({**kept, "message": None}, {**standing, "message": None})
+    return same(kept, standing)
+
+
+def _adds_a_remark(request: RequestState, kept: StoredDecision) -> bool:
+    """Whether an approval says something that is not on record, and would be lost in silence."""
+    said = {approval["decision"].get("message") for approval in request.approvals}
+    return "message" in kept and said.isdisjoint([kept["message"], PRUNED])
 
 
 def already_decided(call: CallState, request: RequestState) -> AlreadyDecided:
@@ -130,15 +150,20 @@ def settle(
             "Only a failed or unknown effect, or one that was cancelled after it started, can be "
             f"settled, and this one is {call.current.status}."
         )
+    if effect.overruled and not happened:
+        raise ApprovalError(
+            f"The effect of request {effect.id} has reported its success, so it did happen. "
+            "This changed nothing. Once you have dealt with that, settle it as happened."
+        )
     if effect.settled is None:
         return [events.settled(effect.id, now, happened=happened, by=by, note=note)]
     if effect.settled["happened"] == happened:
         return []
     earlier = effect.settled.get("by")
     word = "happened" if effect.settled["happened"] else "did not happen"
+    who = "The tool's `reconcile`" if effect.is_reconciled else visible(earlier or "A reviewer")
     raise AlreadyDecided(
-        f"{visible(earlier or 'A reviewer')} already said that the effect of request {effect.id} "
-        f"{word}. This changed nothing.",
+        f"{who} already said that the effect of request {effect.id} {word}. This changed nothing.",
         effect.status,
         earlier,
         "settle",

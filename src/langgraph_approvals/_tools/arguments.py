@@ -1,14 +1,16 @@
 """Fixing a call's arguments when it asks, and arriving at the same values when it runs."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
-from .._model.state import Event
+from .._model.event_types import Checked, FixedArguments, Requested
+from .._model.json_types import Json, JsonObject
 from .._model.text import MASK
 from .._model.values import jsonable, same
 from .objects import detached
 from .signature import BadArguments, Signature
+from .unseen import ignored_keys, unseen_defaults
 
 
 class ArgumentRules(Protocol):
@@ -21,21 +23,24 @@ class ArgumentRules(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Arguments:
-    supplied: dict[str, Any]
+    supplied: dict[str, object]
     """Before the tool's validators, without the injected ones."""
-    parsed: dict[str, Any]
+    parsed: dict[str, object]
     """What the tool's body gets."""
-    fixed: dict[str, Any]
+    fixed: FixedArguments
     """For the ledger: `args`, `parsed_args` and `defaulted`, as JSON with masks."""
-    secrets: dict[str, Any]
+    secrets: JsonObject
     """The redacted values, as JSON."""
 
 
 class Changed(Exception):
     """The tool no longer gives the values that the reviewer saw. `now` is what it gives."""
 
-    def __init__(self, now: Arguments) -> None:
+    def __init__(
+        self, now: Arguments, problem: str = "The tool now reads these arguments differently."
+    ) -> None:
         self.now = now
+        self.problem = problem
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,56 +48,81 @@ class Binder:
     """One call's live arguments, and the ways from them or from the ledger to `Arguments`."""
 
     gate: ArgumentRules
-    given: dict[str, Any]
-    injected: dict[str, Any]
+    given: dict[str, object]
+    injected: dict[str, object]
     tool_call_id: str | None
 
-    def masked(self, args: Mapping[str, Any], *, refused: bool = False) -> dict[str, Any]:
+    def masked(self, args: Mapping[str, object], *, refused: bool = False) -> JsonObject:
         hidden = self.gate.hidden(args, with_unknown=refused)
         return {key: MASK if key in hidden else _json(value) for key, value in args.items()}
 
     def fresh(self) -> Arguments:
         return self._describe(self.given, self._parse(self.given))
 
-    def as_recorded(self, record: Event, *, edited: bool) -> Arguments:
+    def as_recorded(self, record: Requested | Checked, *, edited: bool) -> Arguments:
         """The values that a `requested` or `checked` event shows."""
-        expected: Any = record.get("parsed_args", record["args"])
-        tries = self._tries(record["args"], record.get("defaulted", ()), as_given=not edited)
-        found = self._reach(tries, expected, whole=True)
-        fixed = {key: record.get(key) for key in found.fixed}
+        args, defaulted = record["args"], record.get("defaulted")
+        tries = self._tries(args, defaulted or (), as_given=not edited)
+        found = self._reach(tries, _shown(record), whole=True)
+        fixed = FixedArguments(
+            args=args, parsed_args=record.get("parsed_args"), defaulted=defaulted
+        )
         return Arguments(found.supplied, found.parsed, fixed, found.secrets)
 
-    def after_edit(self, asked: Event, args: dict[str, Any]) -> Arguments:
-        """An edit's values. A default that the reviewer left alone stays as it was fixed."""
-        old = asked["args"]
-        kept = [k for k in asked.get("defaulted", ()) if k in args and same(args[k], old[k])]
-        shown: Any = asked.get("parsed_args", old)
-        expected = {key: shown[key] for key in kept if key in shown}
-        for key in self._derived(args, kept, expected):
-            del expected[key]
-            args = {name: value for name, value in args.items() if name != key}
-        return self._reach(self._tries(args, kept, as_given=False), expected, whole=False)
+    def after_edit(self, asked: Requested, args: JsonObject) -> Arguments:
+        """An edit's values. A default that the reviewer left alone stays as it was fixed.
 
-    def _derived(self, args: dict[str, Any], kept: list[str], was: dict[str, Any]) -> list[str]:
+        Raises:
+            BadArguments: They do not fit, or hold a key that the tool would ignore.
+            Changed: They come out with a value that the reviewer has not seen.
+        """
+        old, shown = asked["args"], _shown(asked)
+        kept = [k for k in asked.get("defaulted") or () if k in args and same(args[k], old[k])]
+        expected = {key: shown[key] for key in kept if key in shown}
+        derived = self._derived(args, kept, expected)
+        expected = {key: value for key, value in expected.items() if key not in derived}
+        given = {key: value for key, value in args.items() if key not in derived}
+        found = self._reach(self._tries(given, kept, as_given=False), expected, whole=False)
+
+        def parse(other: JsonObject) -> Json:
+            try:
+                return self._read(other, kept)
+            except Exception:  # a validator need not expect what a probe holds
+                return None
+
+        if ignored := ignored_keys(given, _shown(found.fixed), old, parse):
+            raise BadArguments(
+                (path, "the tool has no such key, and would drop it") for path in ignored
+            )
+        if unseen := unseen_defaults(args, _shown(found.fixed), shown):
+            listed = ", ".join(unseen[:10])
+            raise Changed(found, f"Defaults took the place of what the edit left out: {listed}.")
+        return found
+
+    def _read(self, args: JsonObject, defaulted: Collection[str]) -> JsonObject:
+        """What the tool makes of an edit's arguments."""
+        supplied = next(self._tries(args, defaulted, as_given=False))
+        return _shown(self._describe(supplied, self._parse(supplied)).fixed)
+
+    def _derived(self, args: JsonObject, kept: list[str], was: JsonObject) -> list[str]:
         """The defaults that the tool works out from values that the edit has changed."""
         if not was:
             return []
         try:
-            edited = next(self._tries(args, kept, as_given=False))
-            after = self._shown(self._describe(edited, self._parse(edited)))
+            after = self._read(args, kept)
             moved = [key for key in was if not same(after.get(key), was[key])]
-            before = self._shown(self.fresh()) if moved else {}
+            before = _shown(self.fresh().fixed) if moved else {}
         except BadArguments:
             return []
         return [key for key in moved if same(before.get(key), was[key])]
 
     def _tries(
-        self, args: dict[str, Any], defaulted: Any, *, as_given: bool
-    ) -> Iterator[dict[str, Any]]:
+        self, args: JsonObject, defaulted: Collection[str], *, as_given: bool
+    ) -> Iterator[dict[str, object]]:
         if as_given:
             yield self.given
         hidden = self.gate.hidden(args)
-        full = {}
+        full: dict[str, object] = {}
         for key, value in args.items():
             if key in self.given and (key in hidden or same(_json(self.given[key]), value)):
                 full[key] = self.given[key]  # code may have passed an object, and not JSON
@@ -104,12 +134,12 @@ class Binder:
             yield full
 
     def _reach(
-        self, tries: Iterator[dict[str, Any]], expected: dict[str, Any], *, whole: bool
+        self, tries: Iterator[dict[str, object]], expected: JsonObject, *, whole: bool
     ) -> Arguments:
         """Parse each try until one gives the expected values. Failing that, put them back."""
 
         def fits(found: Arguments) -> bool:
-            shown = self._shown(found)
+            shown = _shown(found.fixed)
             return same(shown if whole else {key: shown.get(key) for key in expected}, expected)
 
         nearest: Arguments | None = None
@@ -128,7 +158,7 @@ class Binder:
             raise failure
         # A validator that reads the clock, say, or one that a deploy has changed.
         signature = self.gate.signature
-        parsed, shown = dict(nearest.parsed), self._shown(nearest)
+        parsed, shown = dict(nearest.parsed), _shown(nearest.fixed)
         try:
             for name in parsed.keys() - signature.injected:
                 key = signature.key(name, nearest.supplied)
@@ -143,15 +173,11 @@ class Binder:
             raise Changed(nearest)
         return restored
 
-    def _parse(self, supplied: dict[str, Any]) -> dict[str, Any]:
+    def _parse(self, supplied: dict[str, object]) -> dict[str, object]:
         # A copy, since validators and effects may change lists and dicts in place.
         return self.gate.signature.parse({**detached(supplied), **self.injected}, self.tool_call_id)
 
-    def _shown(self, found: Arguments) -> dict[str, Any]:
-        shown: dict[str, Any] = found.fixed["parsed_args"]
-        return found.fixed["args"] if shown is None else shown
-
-    def _describe(self, supplied: dict[str, Any], parsed: dict[str, Any]) -> Arguments:
+    def _describe(self, supplied: dict[str, object], parsed: dict[str, object]) -> Arguments:
         key_of, injected = self.gate.signature.key, self.gate.signature.injected
         own = {key_of(name, supplied): v for name, v in parsed.items() if name not in injected}
         result = self.masked(own)
@@ -169,14 +195,19 @@ class Binder:
         )
 
 
-def _json(value: Any) -> Any:
+def _shown(fixed: FixedArguments) -> JsonObject:
+    parsed = fixed.get("parsed_args")
+    return fixed["args"] if parsed is None else parsed
+
+
+def _json(value: object) -> Json:
     try:
         return jsonable(value)
     except ValueError:  # a validator may turn an id into any object
         return f"<{type(value).__name__}>"
 
 
-def _with_defaults(given: Any, result: Any) -> Any:
+def _with_defaults(given: Json, result: Json) -> Json:
     """Add the keys that parsing added, at any depth, where it took none away."""
     if isinstance(given, dict) and isinstance(result, dict) and given.keys() <= result.keys():
         return _filled(given, result)
@@ -185,6 +216,6 @@ def _with_defaults(given: Any, result: Any) -> Any:
     return given
 
 
-def _filled(given: dict[str, Any], result: dict[str, Any]) -> dict[str, Any]:
+def _filled(given: JsonObject, result: JsonObject) -> JsonObject:
     kept = {key: _with_defaults(value, result.get(key)) for key, value in given.items()}
     return kept | {key: value for key, value in result.items() if key not in given}

@@ -3,12 +3,15 @@
 import copy
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from pydantic import AliasChoices, AliasPath, BaseModel, TypeAdapter, ValidationError
 from pydantic.v1 import BaseModel as BaseModelV1
 
+from .._model.json_types import Json
 from .._model.values import jsonable, same
+
+T = TypeVar("T")
 
 
 def field_keys(model: Any, name: str, *, paths: bool = False) -> list[str]:
@@ -28,19 +31,18 @@ def field_keys(model: Any, name: str, *, paths: bool = False) -> list[str]:
     return [*keys, name] if by_name and name not in keys else keys
 
 
-def detached(value: Any) -> Any:
+def detached(value: T) -> T:
     """A copy of lists, dicts, sets and plain models. Other objects may not bear copying."""
-    kind = type(value)
-    if kind is dict:
-        return {key: detached(item) for key, item in value.items()}
-    if kind in (list, set, tuple):
-        return kind(map(detached, value))
-    if isinstance(value, BaseModel) and vars(value).keys() <= kind.model_fields.keys():
+    if isinstance(value, dict) and type(value) is dict:
+        return cast(T, {key: detached(item) for key, item in value.items()})
+    if isinstance(value, (list, set, tuple)) and type(value) in (list, set, tuple):
+        return cast(T, type(value)(map(detached, value)))
+    if isinstance(value, BaseModel) and vars(value).keys() <= type(value).model_fields.keys():
         return _with(value, detached(vars(value)))
     return value
 
 
-def restored(value: Any, shown: Any, annotation: Any = None) -> Any:
+def restored(value: object, shown: Json, annotation: Any = None) -> object:
     """`value`, changed only where it differs from `shown`. No nested model is validated again."""
     if same(jsonable(value), shown):
         return value
@@ -65,7 +67,7 @@ def restored(value: Any, shown: Any, annotation: Any = None) -> Any:
         return TypeAdapter(type(value)).validate_python(copy.deepcopy(shown))
 
 
-def _fields(value: Any) -> Mapping[str, tuple[str, Any]]:
+def _fields(value: object) -> Mapping[str, tuple[str, object]]:
     """For each field of a model or a dataclass, its key in JSON and its type, if known."""
     if isinstance(value, BaseModel):
         return {n: (f.alias or n, f.annotation) for n, f in type(value).model_fields.items()}
@@ -76,7 +78,7 @@ def _fields(value: Any) -> Mapping[str, tuple[str, Any]]:
     return {}
 
 
-def _with(value: Any, changes: dict[str, Any]) -> Any:
+def _with(value: T, changes: dict[str, object]) -> T:
     new = value.copy() if isinstance(value, BaseModelV1) else copy.copy(value)
     for name, item in changes.items():
         object.__setattr__(new, name, item)  # past `frozen` and `validate_assignment`

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from functools import partial
-from typing import Any, get_type_hints
+from typing import Any, cast, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, Tool, ToolException
@@ -14,7 +14,8 @@ from pydantic.v1 import ValidationError as ValidationErrorV1
 
 from .._langgraph.toolnode import injected_names
 from .._model.errors import ApprovalError
-from .._model.schema import Schema, resolved
+from .._model.json_types import Json
+from .._model.schema import Schema, alternatives, properties, resolved
 from .objects import detached, field_keys, restored
 from .shortcuts import parses_plainly
 
@@ -24,7 +25,7 @@ _SHOWN_ERRORS = 10
 class BadArguments(Exception):
     """The arguments do not fit the tool's schema."""
 
-    def __init__(self, problems: Iterable[tuple[Iterable[Any], str]]) -> None:
+    def __init__(self, problems: Iterable[tuple[Iterable[object], str]]) -> None:
         lines = [f"{'.'.join(map(str, where)) or 'arguments'}: {why}" for where, why in problems]
         super().__init__("; ".join(lines[:_SHOWN_ERRORS]))
 
@@ -49,22 +50,22 @@ class Signature:
         """What a callable may ask for."""
         return {*self.keys, *self.injected, *filter(None, [self.config_name])}
 
-    def parse(self, args: dict[str, Any], tool_call_id: str | None) -> dict[str, Any]:
+    def parse(self, args: dict[str, object], tool_call_id: str | None) -> dict[str, object]:
         """The keyword arguments that the tool's body gets. Raises BadArguments."""
         return dict(args)
 
     def schema(self) -> Schema:
         return {"type": "object"}
 
-    def restore(self, name: str, value: Any, shown: Any) -> Any:
+    def restore(self, name: str, value: object, shown: Json) -> object:
         """Make a parameter's value what was shown as JSON, without the tool's validators."""
         return deepcopy(shown)
 
-    def by_name(self, parsed: dict[str, Any]) -> dict[str, Any]:
+    def by_name(self, parsed: dict[str, object]) -> dict[str, object]:
         """The values for a user's callable. If it changes them, the effect does not see it."""
         return {k: v if k in self.injected else detached(v) for k, v in parsed.items()}
 
-    def key(self, name: str, supplied: Mapping[str, Any]) -> str:
+    def key(self, name: str, supplied: Mapping[str, object]) -> str:
         """The key under which a parameter arrived, or would have."""
         return name
 
@@ -72,7 +73,7 @@ class Signature:
         """Every key under which a parameter can arrive."""
         return {name, self.keys.get(name, name)}
 
-    def from_text(self, text: str) -> dict[str, Any]:
+    def from_text(self, text: str) -> dict[str, object]:
         return {next(iter(self.keys.values()), "input"): text}
 
 
@@ -113,20 +114,20 @@ class _ModelSignature(_ToolSignature):
         )
         self._is_plain = not self.injected and parses_plainly(tool)
 
-    def key(self, name: str, supplied: Mapping[str, Any]) -> str:
+    def key(self, name: str, supplied: Mapping[str, object]) -> str:
         arrived = (key for key in self._accepted.get(name, ()) if key in supplied)
         return next(arrived, self.keys.get(name, name))
 
     def spellings(self, name: str, given: Iterable[str] = ()) -> set[str]:
         return {name, *(field_keys(self._model, name, paths=True) if name in self._fields else ())}
 
-    def parse(self, args: dict[str, Any], tool_call_id: str | None) -> dict[str, Any]:
+    def parse(self, args: dict[str, object], tool_call_id: str | None) -> dict[str, object]:
         if not self.uses_own_parser:
             return self._check_only(args)
         if tool_call_id is None and "tool_call_id" in self.injected:  # code called `func`
-            tool_call_id = args.get("tool_call_id")
+            tool_call_id = cast(str | None, args.get("tool_call_id"))
         try:
-            parsed: Any
+            parsed: object
             if self._is_plain:
                 model = self._model.model_validate(args)
                 parsed = {name: getattr(model, name) for name in self._fields}
@@ -145,7 +146,7 @@ class _ModelSignature(_ToolSignature):
         except ToolException as error:
             raise BadArguments([((), str(error))]) from None
 
-    def _check_only(self, args: dict[str, Any]) -> dict[str, Any]:
+    def _check_only(self, args: dict[str, object]) -> dict[str, object]:
         # LangChain hands such a tool its arguments unparsed, so they stay as they are.
         try:
             self._model(**args)
@@ -173,7 +174,7 @@ class _ModelSignature(_ToolSignature):
         whole["required"] = [self.keys.get(name, name) for name in whole.get("required", ())]
         return whole
 
-    def restore(self, name: str, value: Any, shown: Any) -> Any:
+    def restore(self, name: str, value: object, shown: Json) -> object:
         field = self._fields.get(name) if self.uses_own_parser else None
         return restored(value, shown, field.annotation) if field else deepcopy(shown)
 
@@ -194,28 +195,28 @@ class _JsonSignature(_ToolSignature):
         self._schema = schema
         kind = validators.validator_for(schema, default=Draft202012Validator)
         self._validator = kind(schema, registry=Registry())  # empty, so no reference is fetched
-        self.keys = {k: k for k in schema.get("properties", {}) if k not in self.injected}
+        self.keys = {k: k for k in properties(schema) if k not in self.injected}
 
-    def parse(self, args: dict[str, Any], tool_call_id: str | None) -> dict[str, Any]:
+    def parse(self, args: dict[str, object], tool_call_id: str | None) -> dict[str, object]:
         own = {name: value for name, value in args.items() if name not in self.injected}
-        if errors := list(self._validator.iter_errors(own)):
+        if errors := list(self._validator.iter_errors(cast(Json, own))):
             raise BadArguments((error.absolute_path, error.message) for error in errors)
-        full: dict[str, Any] = self._with_defaults(own, self._schema)
+        full = cast(dict[str, object], self._with_defaults(own, self._schema))
         # A default is only a note in JSON Schema, and may clash with what the model has given.
-        if full != own and not self._validator.is_valid(full):
+        if full != own and not self._validator.is_valid(cast(Json, full)):
             full = own
         return full | {name: value for name, value in args.items() if name in self.injected}
 
-    def _with_defaults(self, value: Any, described: Any) -> Any:
+    def _with_defaults(self, value: object, described: Json) -> object:
         described = resolved(described, self._schema)
         if not isinstance(value, dict | list) or not isinstance(described, Mapping):
             return value
-        options = described.get("anyOf") or described.get("oneOf") or ()
-        if len(fitting := [each for each in options if self._fits(value, each)]) == 1:
+        if len(fitting := [it for it in alternatives(described) if self._fits(value, it)]) == 1:
             value = self._with_defaults(value, fitting[0])
         if isinstance(value, list):
             return [self._with_defaults(item, described.get("items")) for item in value]
-        fields = described.get("properties", {})
+        assert isinstance(value, dict)
+        fields = properties(described)
         given = {name: self._with_defaults(item, fields.get(name)) for name, item in value.items()}
         return given | {
             name: deepcopy(field["default"])
@@ -226,8 +227,8 @@ class _JsonSignature(_ToolSignature):
             and self._fits(field["default"], field)
         }
 
-    def _fits(self, value: Any, described: Any) -> bool:
-        return bool(self._validator.evolve(schema=described).is_valid(value))
+    def _fits(self, value: object, described: Json) -> bool:
+        return bool(self._validator.evolve(schema=described).is_valid(cast(Json, value)))
 
     def schema(self) -> Schema:
         return self._schema
@@ -248,18 +249,18 @@ class _SingleSignature(_ToolSignature):
     def names(self) -> set[str]:
         return super().names | self._aliases
 
-    def parse(self, args: dict[str, Any], tool_call_id: str | None) -> dict[str, Any]:
+    def parse(self, args: dict[str, object], tool_call_id: str | None) -> dict[str, object]:
         if len(args) != 1:
             raise BadArguments([((), "the tool takes exactly one argument")])
         return dict(args)
 
-    def by_name(self, parsed: dict[str, Any]) -> dict[str, Any]:
+    def by_name(self, parsed: dict[str, object]) -> dict[str, object]:
         return dict.fromkeys(self._aliases, detached(next(iter(parsed.values()))))
 
     def spellings(self, name: str, given: Iterable[str] = ()) -> set[str]:
         return {*self._aliases, *given} if name in self._aliases else {name}
 
-    def from_text(self, text: str) -> dict[str, Any]:
+    def from_text(self, text: str) -> dict[str, object]:
         return {"tool_input": text}
 
 
@@ -271,13 +272,13 @@ def signature_of(tool: BaseTool) -> Signature:
     return _ModelSignature(tool)
 
 
-def hints_of(body: Callable[..., Any]) -> dict[str, Any]:
+def hints_of(body: Callable[..., object]) -> dict[str, object]:
     try:
         return get_type_hints(body.func if isinstance(body, partial) else body, include_extras=True)
     except (NameError, TypeError):  # LangChain too goes on without them
         return {}
 
 
-def _config_parameter(body: Callable[..., Any]) -> str | None:
+def _config_parameter(body: Callable[..., object]) -> str | None:
     hints = {name: getattr(hint, "__origin__", hint) for name, hint in hints_of(body).items()}
     return next((name for name, hint in hints.items() if hint is RunnableConfig), None)

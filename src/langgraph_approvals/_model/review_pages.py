@@ -1,0 +1,42 @@
+"""A request in the shapes that LangChain's review pages read."""
+
+from collections.abc import Mapping, Sequence
+
+from .big_numbers import for_browsers
+from .json_types import Json, JsonObject
+from .text import clipped, shown, visible
+from .values import same
+
+_MAX_VALUE = 1_000
+
+
+def action_requests(
+    name: str,
+    args: JsonObject,
+    description: str,
+    problem: str | None,
+    parsed_args: JsonObject | None,
+    details: JsonObject,
+) -> list[JsonObject]:
+    """Those pages show only the arguments and the description, so that has to say the rest."""
+    if problem:
+        description += _section("Problem", visible(problem).split("\n"))
+    if parsed := {k: v for k, v in (parsed_args or {}).items() if not same(v, args.get(k))}:
+        description += _section("As the tool reads them", _lines(parsed))
+    if details:
+        description += _section("Details, from the application", _lines(details))
+    sent = for_browsers(args)
+    return [{"name": name, "args": sent, "arguments": sent, "description": description}]
+
+
+def review_configs(name: str, allowed: Sequence[str]) -> list[JsonObject]:
+    return [{"action_name": name, "allowed_decisions": allowed}]
+
+
+def _lines(values: Mapping[str, Json]) -> list[str]:
+    return [f"{shown(k)[1:-1]}: {clipped(shown(v), _MAX_VALUE)}" for k, v in values.items()]
+
+
+def _section(heading: str, lines: list[str]) -> str:
+    # Indented, so that a page which renders Markdown takes none of it for markup.
+    return f"\n\n{heading}:\n" + "".join(f"\n    {line}" for line in lines)
