@@ -1,4 +1,5 @@
 import json
+import os
 import threading
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -68,7 +69,8 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture(autouse=True)
 def direct_and_patient(monkeypatch):
-    monkeypatch.setenv("no_proxy", "*")
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
     monkeypatch.setattr(dispatcher, "PATIENCE", 120)
 
 

@@ -1,6 +1,7 @@
 import hmac
 import html
 import json
+import logging
 import socket
 import threading
 import time
@@ -19,6 +20,7 @@ from support.harness import call, edit
 
 from langgraph_approvals import Policy
 from langgraph_approvals.inbox import Inbox, Slack, _reviewers
+from langgraph_approvals.inbox._notify import attempts
 from langgraph_approvals.inbox._store import dead_letters, outbox_tables
 from langgraph_approvals.server import Reviewer, create_app
 
@@ -370,13 +372,44 @@ def test_bad_answers_fail_without_the_token(inbox, inbox_url, ask, endpoint, end
         ((302, {"location": elsewhere.url}, b""), "redirects are not followed"),
         ((200, {}, b'{"ok":false,"error":"not_in_channel"}'), "not_in_channel"),
         ((200, {}, b"<html>"), "not from Slack"),
-        ((200, {}, b" " * 2_000_000), "longer than"),
+        ((200, {}, b" " * 2_000_000), "not from Slack"),
+        ((200, {}, b"[1]"), "not from Slack"),
+        ((200, {}, b"\xff"), "not from Slack"),
+        ((503, {}, b"<html>"), "HTTP 503"),
     ):
+        caplog.clear()
+        caplog.set_level(logging.DEBUG)
         endpoint.answer = lambda post, answer=answer: answer
         ask()
         assert why in caplog.text
-    assert (elsewhere.posts, dead_letters.backlogs(inbox._store)[0].waiting) == ([], 4)
-    assert "hush" not in caplog.text + repr(inbox._courier.receivers)
+        assert "hush" not in caplog.text
+    assert (elsewhere.posts, dead_letters.backlogs(inbox._store)[0].waiting) == ([], 7)
+    assert "hush" not in repr(inbox._courier.receivers)
+
+
+def test_a_trickle_times_out(inbox_url, ask, endpoint, monkeypatch, caplog):
+    def trickle(post):
+        yield b"HTTP/1.1 200 OK\r\n\r\n"
+        while not endpoint.released.wait(0.02):
+            yield b" "
+
+    monkeypatch.setattr(attempts, "TIMEOUT", 0.3)
+    endpoint.answer = trickle
+    ask()
+    assert "No answer within" in caplog.text
+
+
+def test_a_proxy_is_taken_from_the_environment(
+    inbox, inbox_url, agent, shop, settings, endpoint, endpoints, monkeypatch
+):
+    proxy = endpoints()
+    proxy.answer = lambda post: (200, {}, b'{"ok": true, "channel": "C1", "ts": "1.1"}')
+    monkeypatch.setenv("HTTP_PROXY", f"127.0.0.1:{proxy.server_port}")
+    agent(shop.tool())().ask(call("A"))
+    with Inbox(inbox_url, notify=[Slack(**settings)]) as proxied:
+        proxied.resume_ready()
+    assert [post.path for post in proxy.posts] == [f"{endpoint.url}/chat.postMessage"]
+    assert (endpoint.posts, dead_letters.backlogs(inbox._store)[0].waiting) == ([], 0)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import sys
 from contextlib import ExitStack
 from datetime import timedelta
 
+import httpx
 import pytest
 import standardwebhooks
 from starlette.testclient import TestClient
@@ -15,7 +16,7 @@ from support.harness import call, edit
 from langgraph_approvals import Policy, Reject, _clock, requires_approval
 from langgraph_approvals._cli.app import run
 from langgraph_approvals.inbox import Inbox, Webhook
-from langgraph_approvals.inbox._notify import dispatcher, receiver, transport
+from langgraph_approvals.inbox._notify import attempts, dispatcher, receiver
 from langgraph_approvals.inbox._store import dead_letters, outbox
 from langgraph_approvals.server import Reviewer, create_app
 
@@ -141,11 +142,11 @@ def test_retries_back_off_and_send_the_same(inbox, agent, shop, endpoint, work, 
     endpoint.answer = lambda post: (500, {}, b"")
     request = ask(agent(shop.tool())())
     work()
-    for attempts, wait in enumerate(outbox.WAITS[:3], 1):
+    for made, wait in enumerate(outbox.WAITS[:3], 1):
         for more in (0, 1):
             later(seconds=wait / 2)
             work()
-            assert len(endpoint.posts) == attempts + more
+            assert len(endpoint.posts) == made + more
     inbox.decide(request.id, "approve")
     work()
     assert (len(endpoint.posts), shop.effects) == (4, ["A"])  # nothing overtakes it
@@ -265,7 +266,7 @@ def test_a_hung_receiver_delays_no_resume_and_no_other_receiver(
     inbox, endpoints, endpoint, agent, shop, monkeypatch, working, until, inbox_url, single_pass
 ):
     monkeypatch.setattr(dispatcher, "PATIENCE", 0.05)
-    monkeypatch.setattr(transport, "TIMEOUT", 200)
+    monkeypatch.setattr(attempts, "TIMEOUT", 200)
     hung = endpoints()
     hung.answer = hung.hang
     hooks = [Webhook(hung.url, secret=SECRET, name="hung"), Webhook(endpoint.url, secret=SECRET)]
@@ -315,6 +316,31 @@ def test_redirects_are_not_followed(inbox, agent, shop, endpoint, endpoints, wor
 
 
 @sqlite_only
+@pytest.mark.parametrize("scheme", ["", "http://"])
+def test_a_proxy_is_taken_from_the_environment(
+    inbox, agent, shop, endpoint, endpoints, work, monkeypatch, scheme
+):
+    proxy = endpoints()
+    monkeypatch.setenv("HTTP_PROXY", f"{scheme}127.0.0.1:{proxy.server_port}")
+    ask(agent(shop.tool())())
+    work()
+    assert [post.path for post in proxy.posts] == [f"{endpoint.url}/hook?key=in-the-url"]
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    ask(agent(shop.tool())())
+    work()
+    assert (len(proxy.posts), len(endpoint.posts), backlog(inbox)) == (1, 1, {"webhook": (0, 0)})
+
+
+@sqlite_only
+def test_the_applications_own_requests_are_still_logged(agent, shop, endpoint, work, caplog):
+    caplog.set_level(logging.INFO, "httpx")
+    ask(agent(shop.tool())())
+    work()
+    httpx.get(f"{endpoint.url}/mine")
+    assert ("/mine" in caplog.text, "/hook" in caplog.text) == (True, False)
+
+
+@sqlite_only
 def test_a_trickle_times_out_and_an_endless_body_is_not_read(
     inbox, agent, shop, endpoint, work, later, monkeypatch, caplog
 ):
@@ -325,7 +351,7 @@ def test_a_trickle_times_out_and_an_endless_body_is_not_read(
 
     ask(agent(shop.tool())())
     with monkeypatch.context() as brief:
-        brief.setattr(transport, "TIMEOUT", 0.3)
+        brief.setattr(attempts, "TIMEOUT", 0.3)
         endpoint.answer = lambda post: endless(b"HTTP/1.1 200 OK\r\nx-")
         work()
     assert "No answer within" in caplog.text
@@ -398,9 +424,9 @@ def test_bad_lists_and_missing_packages_are_explained(receivers, endpoint, monke
 
 @pytest.mark.parametrize("header", ["", "soon", "-1", "1.5", "9" * 5000])
 def test_a_bad_retry_after_is_ignored(header):
-    assert transport._seconds(header) is None
+    assert attempts._seconds(header) is None
 
 
 def test_retry_after_may_be_a_date():
     then = _clock.now() + timedelta(hours=1)
-    assert 3000 < transport._seconds(f"{then:%a, %d %b %Y %H:%M:%S} GMT") <= 3600
+    assert 3000 < attempts._seconds(f"{then:%a, %d %b %Y %H:%M:%S} GMT") <= 3600

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
+from ..._model.permissions import permissions
 from ..._model.state import RequestState
 from ..._model.text import shown, visible
 
-Block: TypeAlias = dict[str, Any]
+Block: TypeAlias = dict[str, object]
 
 APPROVE, REJECT = "approvals_approve", "approvals_reject"
 
@@ -31,7 +32,7 @@ _OUTCOMES = {
 
 def obstacle(request: RequestState) -> str | None:
     """Why the request cannot be approved from Slack, if it cannot."""
-    schema = request.asked.get("data_schema", {})
+    schema = request.asked.get("data_schema") or {}
     if request.mode == "outcome":
         return "Open the request to say whether the effect happened."
     if "approve" not in request.asked["allowed_decisions"]:
@@ -43,7 +44,9 @@ def obstacle(request: RequestState) -> str | None:
     return None
 
 
-def message(request: RequestState, receiver: str, page: str, *, brief: bool = False) -> Block:
+def message(
+    request: RequestState, receiver: str, page: str, now: datetime, *, brief: bool = False
+) -> Block:
     """The `text` and `blocks`. With `brief`, nothing of the request's contents and no Approve."""
     waits = request.status == "pending"
     title = f"{'Decision needed' if waits else request.status.capitalize()}: {request.name}"
@@ -53,7 +56,7 @@ def message(request: RequestState, receiver: str, page: str, *, brief: bool = Fa
     for heading, text in parts:
         blocks += [_header(heading)] if heading else []
         blocks.append(section(text, limit))
-    blocks += [{"type": "divider"}, section(_status(request), _STATUS)]
+    blocks += [{"type": "divider"}, section(_status(request, now), _STATUS)]
     buttons, value = [], f"{receiver} {request.id}"
     if waits:
         why_not = "Open the request to read it and approve." if brief else obstacle(request)
@@ -87,7 +90,7 @@ def _parts(request: RequestState) -> list[tuple[str | None, str]]:
     return [(heading, text) for heading, text in parts if text.strip()]
 
 
-def _lines(values: Mapping[str, Any]) -> str:
+def _lines(values: Mapping[str, object]) -> str:
     return "\n".join(
         f"{name if name.isidentifier() else shown(name)}: {shown(value)}"
         for name, value in values.items()
@@ -100,22 +103,21 @@ def _fits(parts: list[tuple[str | None, str]]) -> bool:
     return each_fits and len(json.dumps(texts)) <= _ALL_PARTS
 
 
-def _status(request: RequestState) -> str:
-    lines = _waiting(request) if request.status == "pending" else _ended(request)
+def _status(request: RequestState, now: datetime) -> str:
+    lines = _waiting(request, now) if request.status == "pending" else _ended(request)
     return "\n".join(map(_one_line, lines))
 
 
-def _waiting(request: RequestState) -> list[str]:
-    policy, needs = request.policy, "Waiting for a decision"
-    roles = [*policy.roles, *(policy.escalate_to if request.escalated else ())] if policy else []
-    if policy and policy.roles:
-        needs += f" from {' or '.join(roles)}"
-    lines = [f"{'Escalated. ' if request.escalated else ''}{needs}."]
+def _waiting(request: RequestState, now: datetime) -> list[str]:
+    who, needs = permissions(request, now), "Waiting for a decision"
+    if who.needed_roles:
+        needs += f" from {' or '.join(who.needed_roles)}"
+    lines = [f"{'Escalated. ' if who.escalated else ''}{needs}."]
     if deadline := request.expires_at:
         lines.append(f"Expires at {_time(deadline)}.")
-    if policy and policy.quorum > 1:
-        voters = ", ".join(vote.get("by", "a reviewer") for vote in request.votes)
-        count = f"{len(request.votes)} of {policy.quorum} approvals"
+    if who.quorum > 1:
+        voters = ", ".join(vote.get("by") or "a reviewer" for vote in request.votes)
+        count = f"{len(request.votes)} of {who.quorum} approvals"
         lines.append(f"{count}: {voters}." if voters else f"{count}.")
     return [*lines, request.problem] if request.problem else lines
 
@@ -129,9 +131,9 @@ def _ended(request: RequestState) -> list[str]:
             what = f"Settled as {'done' if kind == 'respond' else 'not done'}"
         elif kind == "approve":
             people = [*request.votes, decided]
-        who = ", ".join(each.get("by", "a reviewer") for each in people)
+        who = ", ".join(each.get("by") or "a reviewer" for each in people)
         lines.append(f"{what} by {who} at {_time(datetime.fromisoformat(decided['at']))}.")
-    if request.ended and "replaced_by" in request.ended:
+    if request.replaced_by:
         lines.append("Replaced by a new request, which has its own message.")
     elif request.held:
         lines.append("An emergency stop holds the effect back.")
@@ -139,7 +141,7 @@ def _ended(request: RequestState) -> list[str]:
         lines.append(outcome)
     if settled := request.settled:
         word = "happened" if settled["happened"] else "did not happen"
-        lines.append(f"{settled.get('by', 'A reviewer')} found that it {word}.")
+        lines.append(f"{settled.get('by') or 'A reviewer'} found that it {word}.")
     reason = request.decision.get("message") or (request.ended or {}).get("reason")
     return [*lines, reason] if reason else lines
 

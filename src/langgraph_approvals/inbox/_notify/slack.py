@@ -3,10 +3,11 @@
 import logging
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
+from ... import _clock
 from ..._flow import drive, user_code
 from ..._model.errors import ApprovalError
 from ..._model.state import RequestState
@@ -20,11 +21,14 @@ from .._store.writing import Store
 from . import blocks
 from .receiver import Receiver, Undelivered, require
 
+if TYPE_CHECKING:
+    from slack_sdk.web import SlackResponse
+
 logger = logging.getLogger("langgraph_approvals")
 
 USER_ID = re.compile("[UW][A-Z0-9]{1,30}")
 _TOO_MUCH = ("msg_blocks_too_long", "msg_too_long", "invalid_blocks")
-_NO_MARKUP: dict[str, Any] = {"parse": "none", "link_names": False}
+_NO_MARKUP = {"parse": "none", "link_names": False}
 
 
 class Slack(Receiver):
@@ -50,7 +54,7 @@ class Slack(Receiver):
         signing_secret: str,
         channel: str,
         page_url: str,
-        reviewers: Mapping[str, str] | Callable[[str], Any],
+        reviewers: Mapping[str, str] | Callable[[str], object],
         name: str = "slack",
         api_url: str = "https://slack.com/api/",
     ) -> None:
@@ -58,7 +62,7 @@ class Slack(Receiver):
         from slack_sdk.signature import SignatureVerifier
 
         from .slack_client import Client
-        from .transport import checked_url
+        from .webhook_client import checked_url
 
         super().__init__(name, [CHANGED])
         checked_url(api_url, "api_url")
@@ -67,7 +71,7 @@ class Slack(Receiver):
             raise ValueError("page_url is shown in Slack: give it no password, query or fragment.")
         self._page_url = str(page).rstrip("/")
         self._channel = _word(channel, "channel")
-        self._client = Client(_word(token, "token"), base_url=api_url)
+        self._client = Client(_word(token, "token"), api_url)
         self._verifier = SignatureVerifier(_word(signing_secret, "signing_secret"))
         self._find = reviewers if callable(reviewers) else _members(reviewers).get
 
@@ -75,8 +79,8 @@ class Slack(Receiver):
         from .slack_client import SlackSaidNo
 
         with store.database.connect() as connection:
-            call = reading.call_of(connection, notification.request_id)
-        request = call.request(notification.request_id)
+            stored = reading.call_of(connection, notification.request_id)
+        request = stored.request(notification.request_id)
         if posted := slack_messages.find(store, notification):
             try:
                 self._send(self._client.chat_update, request, channel=posted.channel, ts=posted.ts)
@@ -94,17 +98,21 @@ class Slack(Receiver):
             posted = slack_messages.Posted(str(new["channel"]), str(new["ts"]))
             slack_messages.add(store, notification, posted)
 
-    def _send(self, method: Callable[..., Any], request: RequestState, **more: Any) -> Any:
-        from .slack_client import SlackSaidNo
+    def _send(
+        self, method: "Callable[..., SlackResponse]", request: RequestState, **more: object
+    ) -> "SlackResponse":
+        from .slack_client import SlackSaidNo, call
 
-        page = f"{self._page_url}/requests/{request.id}"
+        page, now = f"{self._page_url}/requests/{request.id}", _clock.now()
         try:
-            return method(**blocks.message(request, self.name, page), **_NO_MARKUP, **more)
+            return call(
+                method, **blocks.message(request, self.name, page, now), **_NO_MARKUP, **more
+            )
         except SlackSaidNo as no:
             if no.code not in _TOO_MUCH:
                 raise
-            brief = blocks.message(request, self.name, page, brief=True)
-            return method(**brief, **_NO_MARKUP, **more)
+            brief = blocks.message(request, self.name, page, now, brief=True)
+            return call(method, **brief, **_NO_MARKUP, **more)
 
     def _has_signed(self, body: bytes, timestamp: str, signature: str) -> bool:
         """Whether this app's secret signed the body, within five minutes of now."""
@@ -115,6 +123,8 @@ class Slack(Receiver):
 
     def _press(self, store: Store, user: str, action: str, request_id: str) -> None:
         """Record a press of a button. If it does not count, tell that member alone."""
+        from .slack_client import call
+
         try:
             refusal = self._decide(store, user, action, request_id)
         except InboxUnavailable as error:
@@ -133,7 +143,8 @@ class Slack(Receiver):
         if refusal is None:
             return
         try:
-            self._client.chat_postEphemeral(
+            call(
+                self._client.chat_postEphemeral,
                 channel=self._channel,
                 user=user,
                 text="Your decision did not count.",

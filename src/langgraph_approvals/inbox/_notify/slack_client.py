@@ -1,47 +1,54 @@
-"""slack-sdk's client, on our transport."""
+"""slack-sdk's client, with its failures as `Undelivered`."""
 
-import json
+import logging
 import re
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from http.client import HTTPException
+from urllib.request import HTTPRedirectHandler, Request
 
 from slack_sdk import WebClient
+from slack_sdk.errors import SlackApiError
 from slack_sdk.web import SlackResponse
 
+from . import attempts
 from .receiver import Undelivered
-from .transport import checked_url, post
 
-_MAX_ANSWER = 1_000_000
+# The SDK would log each message with its arguments, and a proxy's address with its password.
+_SILENT = logging.Logger(__name__, logging.CRITICAL)
 
 
 class SlackSaidNo(Undelivered):
-    def __init__(self, code: object) -> None:
-        is_code = isinstance(code, str) and re.fullmatch("[a-z_]{1,60}", code)
-        self.code = str(code) if is_code else "an unknown error"
+    def __init__(self, code: str) -> None:
+        self.code = code
         rest = 1 if code in ("ratelimited", "rate_limited") else None
-        super().__init__(f"Slack answered {self.code}.", retry_after=rest)
+        super().__init__(f"Slack answered {code}.", retry_after=rest)
 
 
 class Client(WebClient):
-    """The SDK's own transport takes the token along on a redirect, and reads without a limit."""
+    def __init__(self, token: str, api_url: str) -> None:
+        timeout = int(attempts.TIMEOUT) + 1
+        # The outbox tries again. So would the SDK, at once and unrecorded.
+        super().__init__(token, api_url, timeout, logger=_SILENT, retry_handlers=[])
 
-    def api_call(self, api_method: str, **given: Any) -> SlackResponse:
-        url = checked_url(self.base_url + api_method, "api_url")
-        body = json.dumps(given.get("json") or given.get("params")).encode()
-        answer = post(url, {"authorization": f"Bearer {self.token}"}, body, read=_MAX_ANSWER)
-        try:
-            data = json.loads(answer.body)
-        except ValueError:
-            data = None
-        if not isinstance(data, dict):
-            raise Undelivered("The answer is not from Slack's API. Check api_url and any proxy.")
-        if not data.get("ok"):
-            raise SlackSaidNo(data.get("error"))
-        return SlackResponse(
-            client=self,
-            http_verb="POST",
-            api_url=str(url),
-            req_args={},
-            data=data,
-            headers={},
-            status_code=answer.status,
-        )
+    def _perform_urllib_http_request_internal(self, url: str, req: Request) -> dict[str, object]:
+        # urllib takes the token along on a redirect, and the SDK has no setting against that.
+        # A request that has used up its redirects gets the 3xx as its answer.
+        vars(req)["redirect_dict"] = dict.fromkeys(range(HTTPRedirectHandler.max_redirections), 1)
+        return super()._perform_urllib_http_request_internal(url, req)
+
+
+def call(method: Callable[..., SlackResponse], **arguments: object) -> SlackResponse:
+    """Call one of the client's methods. Raises Undelivered."""
+    try:
+        return attempts.in_time(partial(method, **arguments), HTTPException)
+    except SlackApiError as error:
+        response = error.response
+        headers = {name.lower(): value for name, value in response.headers.items()}
+        attempts.check_status(response.status_code, headers.get("retry-after", ""))
+        code = response.data.get("error") if isinstance(response.data, dict) else None
+    except (ValueError, AttributeError):  # the SDK takes any answer for a JSON object in UTF-8
+        code = None
+    if isinstance(code, str) and re.fullmatch("[a-z_]{1,60}", code):
+        raise SlackSaidNo(code)
+    raise Undelivered("The answer is not from Slack's API. Check api_url and any proxy.")

@@ -3,9 +3,9 @@
 import base64
 import json
 from collections.abc import Collection
-from typing import Any
 
 from ... import _clock
+from ..._model.shapes import webhook_data
 from ..._model.values import portable
 from .._store.notification_kinds import WEBHOOK_KINDS
 from .._store.outbox import Notification, call_then
@@ -38,7 +38,7 @@ class Webhook(Receiver):
         require("Webhook", "server", "httpx", "standardwebhooks")
         from standardwebhooks.webhooks import Webhook as Signer
 
-        from .transport import checked_url
+        from .webhook_client import checked_url
 
         kinds = {events} if isinstance(events, str) else set(events)
         if not kinds or not kinds.issubset(WEBHOOK_KINDS):
@@ -49,7 +49,7 @@ class Webhook(Receiver):
         self._signers = [Signer(_key(each)) for each in (secret if several else [secret])]
 
     def _deliver(self, store: Store, notification: Notification) -> None:
-        from .transport import post
+        from .webhook_client import post
 
         content = portable(_payload(call_then(store, notification), notification))
         body, now = json.dumps(content, separators=(",", ":")), _clock.now()
@@ -78,24 +78,8 @@ def _key(secret: object) -> bytes:
     return key
 
 
-def _payload(call: StoredCall, notification: Notification) -> dict[str, Any]:
+def _payload(call: StoredCall, notification: Notification) -> dict[str, object]:
     """The request as it stood at the event, so that every attempt sends the same."""
-    state, request = call.request(notification.request_id), call.public(notification.request_id)
-    copied = (
-        "id", "graph", "thread_id", "tool_call_id", "name", "mode", "status", "description",
-        "args", "parsed_args", "details", "allowed_decisions", "problem", "replaces",
-        "requested_by", "votes",
-    )  # fmt: skip
-    ended, settled = state.ended or {}, state.settled
-    data = {name: getattr(request, name) for name in copied} | {
-        "created_at": state.asked["at"],
-        "expires_at": state.asked.get("expires_at"),
-        "policy": state.asked.get("policy"),
-        "decision": state.decision or None,
-        "decided_by": (state.decided or {}).get("by"),
-        "replaced_by": ended.get("replaced_by"),
-        "reason": ended.get("error") or ended.get("message") or ended.get("reason"),
-        "settled": settled and {key: settled.get(key) for key in ("happened", "by", "note")},
-    }
+    data = webhook_data(call.request(notification.request_id), call.graph)
     at = call.state.events[-1]["at"]
     return {"type": f"approval.{notification.kind}", "timestamp": at, "data": data}
