@@ -322,11 +322,12 @@ def test_a_proxy_is_taken_from_the_environment(
 ):
     proxy = endpoints()
     monkeypatch.setenv("HTTP_PROXY", f"{scheme}127.0.0.1:{proxy.server_port}")
-    ask(agent(shop.tool())())
+    thread = agent(shop.tool())
+    ask(thread())
     work()
     assert [post.path for post in proxy.posts] == [f"{endpoint.url}/hook?key=in-the-url"]
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    ask(agent(shop.tool())())
+    ask(thread())
     work()
     assert (len(proxy.posts), len(endpoint.posts), backlog(inbox)) == (1, 1, {"webhook": (0, 0)})
 

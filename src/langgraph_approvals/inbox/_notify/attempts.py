@@ -18,7 +18,7 @@ TIMEOUT = 15.0
 _MAX_REST = 86_400
 
 
-def in_time(send: Callable[[], T], *connection_errors: type[Exception]) -> T:
+def in_time(send: Callable[[], T], connection_error: type[Exception]) -> T:
     """Wait for `send` up to the time limit. Raises Undelivered if it gets no answer.
 
     A client's own timeout starts anew with each byte that trickles in.
@@ -40,7 +40,7 @@ def in_time(send: Callable[[], T], *connection_errors: type[Exception]) -> T:
         raise Undelivered(f"No answer within {TIMEOUT:g} seconds.", unreachable=True)
     try:
         return outcome.result()
-    except (OSError, *connection_errors) as error:
+    except (OSError, connection_error) as error:
         raise Undelivered(f"The connection failed ({_cause(error)}).", unreachable=True) from None
 
 

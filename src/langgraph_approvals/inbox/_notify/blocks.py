@@ -79,7 +79,7 @@ def section(text: str, limit: int = _SECTION) -> Block:
 
 def _parts(request: RequestState) -> list[tuple[str | None, str]]:
     asked = request.asked
-    listed = {"Arguments, from the model": asked["args"]}
+    listed: dict[str, Mapping[str, object] | None] = {"Arguments, from the model": asked["args"]}
     if edited := request.decision.get("edited_action"):
         listed["Arguments, as edited"] = edited["args"]
     else:
@@ -125,13 +125,13 @@ def _waiting(request: RequestState, now: datetime) -> list[str]:
 def _ended(request: RequestState) -> list[str]:
     lines = []
     if decided := request.decided:
-        kind, people = request.decision["type"], [decided]
+        kind, people = request.decision["type"], [decided.get("by")]
         what = _DECISIONS.get(kind, "Answered")
         if request.mode == "outcome":
             what = f"Settled as {'done' if kind == 'respond' else 'not done'}"
         elif kind == "approve":
-            people = [*request.votes, decided]
-        who = ", ".join(each.get("by") or "a reviewer" for each in people)
+            people = [*(vote.get("by") for vote in request.votes), *people]
+        who = ", ".join(name or "a reviewer" for name in people)
         lines.append(f"{what} by {who} at {_time(datetime.fromisoformat(decided['at']))}.")
     if request.replaced_by:
         lines.append("Replaced by a new request, which has its own message.")
@@ -141,8 +141,12 @@ def _ended(request: RequestState) -> list[str]:
         lines.append(outcome)
     if settled := request.settled:
         word = "happened" if settled["happened"] else "did not happen"
-        lines.append(f"{settled.get('by') or 'A reviewer'} found that it {word}.")
-    reason = request.decision.get("message") or (request.ended or {}).get("reason")
+        finder = "The tool's own check" if settled.get("automatic") else settled.get("by")
+        lines.append(f"{finder or 'A reviewer'} found that it {word}.")
+    elif request.overruled:
+        lines.append("It had been found not to have happened. Check whether it was done twice.")
+    cancellation = request.reason if request.status == "cancelled" else None
+    reason = request.decision.get("message") or cancellation
     return [*lines, reason] if reason else lines
 
 
