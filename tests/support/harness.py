@@ -132,6 +132,7 @@ class Backend:
         self.kind = kind
         self.is_async = is_async
         self._stack = ExitStack()
+        self.loop = None
         if is_async:
             self._start_loop()
         self.saver = self._open(kind, url)
@@ -143,12 +144,12 @@ class Backend:
             self._stack.callback(self.inbox.close)
 
     def _start_loop(self):
-        self._loop = asyncio.new_event_loop()
-        thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self.loop = asyncio.new_event_loop()
+        thread = threading.Thread(target=self.loop.run_forever, daemon=True)
         thread.start()
-        self._stack.callback(self._loop.close)
+        self._stack.callback(self.loop.close)
         self._stack.callback(thread.join)
-        self._stack.callback(self._loop.call_soon_threadsafe, self._loop.stop)
+        self._stack.callback(self.loop.call_soon_threadsafe, self.loop.stop)
         self._async_stack = AsyncExitStack()
         self._stack.callback(lambda: self.wait(self._async_stack.aclose()))
 
@@ -173,7 +174,7 @@ class Backend:
         return self._stack.enter_context(manager)
 
     def wait(self, coroutine):
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+        return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result()
 
     def attach(self, graph):
         if self.inbox is None:
