@@ -1,10 +1,7 @@
 """The graph run that a call is part of: which answers it brought, and what it found waiting."""
 
-import inspect
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from langgraph import errors
@@ -12,8 +9,9 @@ from langgraph.types import Command
 from pydantic import ValidationError
 
 from .._flow import Flow, sleep
-from .._model.errors import ApprovalError
 from .._model.request import is_request
+from .context import Loop, RunContext
+from .context import task_caller as task_caller
 from .in_flight import InFlight
 from .saver import Saver, address
 
@@ -27,24 +25,8 @@ NO_ANSWER: Any = object()
 
 
 def loop_of(configurable: Mapping[str, Any]) -> Any:
-    """The Pregel loop that runs a task, or None outside a graph."""
-    call = configurable.get("__pregel_call")
-    if call is None:
-        return None
-    try:
-        return task_caller(call).keywords["schedule_task"].__self__
-    except (KeyError, AttributeError, TypeError) as error:
-        raise ApprovalError(
-            "langgraph-approvals does not know this version of LangGraph, so nothing was run. "
-            "Install langgraph>=1.3.2,<1.4."
-        ) from error
-
-
-def task_caller(call: Any) -> "partial[Any]":
-    """What starts a `@task`, without the wrapper that a node's timeout puts around it."""
-    while not isinstance(call, partial):
-        call = inspect.getclosurevars(call).nonlocals["call"]
-    return call
+    context = RunContext.of({"configurable": dict(configurable)})
+    return context and context.loop._raw
 
 
 def invalid_resume(error: ValidationError) -> ValidationError:
@@ -53,7 +35,7 @@ def invalid_resume(error: ValidationError) -> ValidationError:
     return error
 
 
-def _waiting(writes: Iterable[Sequence[Any]]) -> dict[str, Any]:
+def waiting_in(writes: Iterable[Sequence[Any]]) -> dict[str, Any]:
     # A finished task keeps its old interrupts in the store.
     writes = list(writes)
     finished = {task for task, channel, _ in writes if channel not in _CONTROL}
@@ -65,55 +47,46 @@ def _waiting(writes: Iterable[Sequence[Any]]) -> dict[str, Any]:
     }
 
 
-@dataclass(slots=True)
-class _Memory:
-    """Kept on the root loop, so it lasts as long as the run and no longer."""
-
-    waiting: dict[str, Any]
-    bare_spent: bool = False
-    entered: set[str] = field(default_factory=set)
-    in_flight: InFlight = field(default_factory=InFlight)
-
-
 class Run:
     """One `invoke` or `stream` of the outermost graph."""
 
-    def __init__(self, root: Any, thread_id: str) -> None:
+    def __init__(self, root: Loop, thread_id: str) -> None:
+        assert root.checkpointer is not None
         self._root = root
         self._thread_id = thread_id
-        self.event_loop = getattr(root.submit.__self__, "loop", None)
+        self.event_loop = root.event_loop
         self.saver = Saver(root.checkpointer, self.event_loop)
-        resume_map = root.config["configurable"].get("__pregel_resume_map")
+        resume_map = root.configurable.get("__pregel_resume_map")
         self.answers: Mapping[str, Any] = resume_map or {}
-        is_bare = resume_map is None and isinstance(root.input, Command)
-        self._bare = root.input.resume if is_bare else None
-        with _lock:
-            self._memory: _Memory = vars(root).get("_approvals_run") or self._remember()
-        self.in_flight = self._memory.in_flight
-
-    def _remember(self) -> _Memory:
-        root = self._root
-        memory = root._approvals_run = _Memory(_waiting(root.checkpoint_pending_writes))
-        memory.in_flight.expect(
+        given = root.input.resume if isinstance(root.input, Command) else None
+        self._bare = given if resume_map is None else None
+        self._bare_spent = False
+        self._entered: set[str] = set()
+        self._waiting = waiting_in(root.writes)
+        self.in_flight = InFlight()
+        self.in_flight.expect(
             interrupt_id
-            for interrupt_id, value in memory.waiting.items()
+            for interrupt_id, value in self._waiting.items()
             if is_request(value) and (interrupt_id in self.answers or self._bare is not None)
         )
         if self.event_loop:  # a sync run joins its threads by itself
-            root.stack.push_async_exit(memory.in_flight.on_exit)
-        return memory
+            root.on_async_exit(self.in_flight.on_exit)
+
+    @classmethod
+    def of(cls, root: Loop, thread_id: str) -> "Run":
+        return root.kept(cls, lambda: cls(root, thread_id))
 
     @property
     def checkpoint_id(self) -> str:
-        return str(self._root.checkpoint["id"])
+        return self._root.checkpoint_id
 
     def found_waiting(self, interrupt_id: str) -> bool:
         """Whether the checkpoint that this run loaded showed the interrupt."""
-        return interrupt_id in self._memory.waiting
+        return interrupt_id in self._waiting
 
     def enters_first(self, call: str) -> bool:
-        first = call not in self._memory.entered
-        self._memory.entered.add(call)
+        first = call not in self._entered
+        self._entered.add(call)
         return first
 
     def take_bare(self, interrupt_id: str, scratchpad: Any, *, alone: bool) -> Flow[Any]:
@@ -127,11 +100,11 @@ class Run:
         if self._bare is None or not self.found_waiting(interrupt_id):
             return NO_ANSWER
         with _lock:
-            if self._memory.bare_spent:
+            if self._bare_spent:
                 return NO_ANSWER
-            self._memory.bare_spent = True
+            self._bare_spent = True
         scratchpad.get_null_resume(True)
-        writes = root.checkpoint_pending_writes
+        writes = root.writes
         for write in [write for write in writes if write[:2] == (_NULL_TASK, RESUME)]:
             writes.remove(write)
         if root.durability != "exit" and not alone:
@@ -154,7 +127,7 @@ class Run:
     @property
     def replays_on_purpose(self) -> bool:
         """Whether the caller named a checkpoint to go on from."""
-        return bool(self._root.config["configurable"].get("checkpoint_id"))
+        return bool(self._root.configurable.get("checkpoint_id"))
 
     def is_overtaken(self, interrupt_id: str) -> Flow[bool]:
         """Whether another run has stored progress past the interrupt since this one loaded it."""
@@ -163,4 +136,4 @@ class Run:
             return False
         if saved.checkpoint["id"] > self.checkpoint_id:
             return True
-        return interrupt_id not in _waiting(saved.pending_writes or ())
+        return interrupt_id not in waiting_in(saved.pending_writes or ())

@@ -13,14 +13,13 @@ from langgraph.types import Interrupt
 from .._flow import Flow
 from .._model.errors import ApprovalError
 from .._model.values import digest
-from .place import attempt_of, kept_on, origin, places
-from .run import INTERRUPT, Run, loop_of
+from .context import ENCLOSING_CALL as ENCLOSING_CALL
+from .context import RunContext
+from .place import origin, places
+from .run import INTERRUPT, Run
 from .saver import Saver
 from .toolnode import Host
 from .turn import turn_of
-
-ENCLOSING_CALL = "__approvals_call"
-"""In `configurable`: the call inside whose effect this code runs."""
 
 
 @dataclass(slots=True)
@@ -43,23 +42,21 @@ class Task:
         self.configurable: dict[str, Any] = config.get("configurable", {})
         self._name = name
         self._host = host
-        self._loop = loop_of(self.configurable)
-        root = _root_of(name, self._loop)
-        thread_id = self.configurable.get("thread_id")
-        if thread_id is None or thread_id == "":
+        self.context = context = _resumable(name, RunContext.of(config))
+        self._loop, self._root = context.loop, context.root
+        if context.thread_id is None:
             raise ApprovalError(
                 f"{name} needs a thread_id to wait for approval, and did not run. Invoke the "
                 'graph with {"configurable": {"thread_id": ...}}.'
             )
-        self.thread_id = str(thread_id)
-        self.ns: str = self.configurable["checkpoint_ns"]
-        self._root = root
-        self.run = Run(root, self.thread_id)
+        assert self._loop.checkpointer is not None
+        self.thread_id = context.thread_id
+        self.ns = context.ns
+        self.run = Run.of(self._root, self.thread_id)
         self.saver = Saver(self._loop.checkpointer, self.run.event_loop)
-        self.scratchpad = self.configurable["__pregel_scratchpad"]
-        kept, attempt = kept_on(self.configurable), f"approvals_{attempt_of(self.configurable)}"
-        self._siblings: Siblings = kept.get(attempt) or kept.setdefault(attempt, Siblings())
-        self.enclosing_call: str | None = self.configurable.get(ENCLOSING_CALL)
+        self.scratchpad = context.scratchpad
+        self._siblings = context.kept((Siblings, context.attempt), Siblings)
+        self.enclosing_call = context.enclosing_call
         self._turn = turn_of(self._loop, host.messages_key if host else "messages")
         self._counted: tuple[str, object, int] | None = None
         self.position = 0
@@ -82,7 +79,7 @@ class Task:
             # A cached model repeats its ids, also after the earlier messages have been dropped.
             anchor = [turn.message.id, turn.repeats, turn.opening_id] if turn.message.id else None
         if follows_forks:
-            where = places(self._loop, self.configurable, with_steps=anchor is None)
+            where = places(self.context, with_steps=anchor is None)
             anchor = anchor or (yield from origin(self._root, self.run.saver, self.thread_id))
         else:
             where = [self.ns]
@@ -124,7 +121,7 @@ class Task:
     def _is_the_node(self) -> bool:
         """Whether the ToolNode is the whole of the task, and not called by other code."""
         host = self._host
-        return host is not None and any(n.bound is host.node for n in self._loop.nodes.values())
+        return host is not None and any(node is host.node for node in self._loop.nodes.values())
 
     @property
     def has_no_rival_task(self) -> bool:
@@ -162,7 +159,7 @@ class Task:
             return GraphInterrupt(siblings.interrupts)
         if self._is_the_node and not isinstance(error, GraphBubbleUp):
             # Otherwise the checkpoint would go on showing the siblings that have just finished.
-            self.configurable["__pregel_send"]([(INTERRUPT, list(siblings.interrupts))])
+            self.context.send([(INTERRUPT, list(siblings.interrupts))])
         return error
 
 
@@ -171,16 +168,14 @@ def message_key(message_id: str | None) -> str:
     return digest("message", message_id)[:16]
 
 
-def _root_of(name: str, loop: Any) -> Any:
-    if loop is None:
+def _resumable(name: str, context: RunContext | None) -> RunContext:
+    if context is None:
         raise ApprovalError(
             f"{name} was called outside a graph, where it cannot wait for approval, and did not "
             "run. Call it from a graph compiled with checkpointer=InMemorySaver(), and invoke "
             "that with a thread_id."
         )
-    loops = [loop]
-    while loops[-1].is_nested and (parent := loop_of(loops[-1].config["configurable"])):
-        loops.append(parent)
+    loops = [each.loop for each in context.upwards()]
     if loops[-1].checkpointer is None:
         raise ApprovalError(
             f"{name} needs a checkpointer to wait for approval, and did not run. Compile the "
@@ -192,4 +187,4 @@ def _root_of(name: str, loop: Any) -> Any:
             "approval, and did not run. Leave that argument out, so that the subgraph uses its "
             "parent's checkpointer."
         )
-    return loops[-1]
+    return context

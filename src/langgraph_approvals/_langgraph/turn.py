@@ -6,6 +6,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage, ToolCall, ToolMessage
 
+from .context import Loop
+
 
 class Turn:
     """The latest AIMessage, and what stands around it."""
@@ -68,12 +70,13 @@ def latest_turn(messages: object) -> Turn | None:
     return None
 
 
-def turn_of(loop: Any, key: str) -> Turn | None:
+def turn_of(loop: Loop, key: str) -> Turn | None:
     """The turn in a loop's own channel. Messages from anywhere else may change on a replay."""
-    step = (loop.checkpoint["id"], key)
-    cached: tuple[tuple[str, str], Turn | None] | None = vars(loop).get("_approvals_turn")
-    if cached is None or cached[0] != step:
-        channel = loop.channels.get(key) or loop.channels.get("__root__")
-        messages = channel.get() if channel is not None and channel.is_available() else None
-        cached = loop._approvals_turn = (step, latest_turn(messages))
-    return cached[1]
+    if not isinstance(loop, Loop):
+        loop = Loop.of(loop)
+    return loop.kept_for_step((Turn, key), lambda: latest_turn(messages_of(loop, key)))
+
+
+def messages_of(loop: Loop, key: str) -> Sequence[object]:
+    messages = loop.value(key if loop.is_filled(key) else "__root__")
+    return messages if isinstance(messages, Sequence) else ()

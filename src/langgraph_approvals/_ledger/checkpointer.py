@@ -10,6 +10,7 @@ import json
 import threading
 import warnings
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from langgraph.checkpoint.base import CheckpointTuple
@@ -41,6 +42,13 @@ class CheckpointerLedger:
     def __init__(self, saver: Saver, thread_id: str) -> None:
         self._saver = saver
         self._thread_id = thread_id
+
+    def now(self) -> datetime:
+        return _clock.now()
+
+    def remembers(self, call: str) -> Flow[bool]:
+        """Whether the call was made in this thread, which has not been deleted since."""
+        return bool((yield from self.read(call)).events)
 
     def read(self, call: str) -> Flow[Stream]:
         return _stream((yield from self._writes(call)))

@@ -1,6 +1,8 @@
 """One call's events, in whichever ledger the call lives."""
 
-from typing import Any
+from collections.abc import Callable
+from datetime import datetime
+from typing import Concatenate, ParamSpec
 
 from .. import _clock, _observing
 from .._flow import Flow
@@ -9,6 +11,8 @@ from .._model.errors import ApprovalError
 from .._model.state import FORMAT, Event, RequestState, event, fold
 from .checkpointer import CheckpointerLedger
 from .protocol import Attachment, Ledger, Stream
+
+P = ParamSpec("P")
 
 _IN_INBOX = "in_inbox"
 
@@ -39,8 +43,23 @@ class Record:
     def staged(self) -> list[Event]:
         return self.state.events[self._stored :]
 
-    def stage(self, kind: str, request: RequestState, /, **fields: Any) -> None:
-        self.state.extend([event(kind, request.id, _clock.now(), **fields)])
+    def now(self) -> datetime:
+        now: Callable[[], datetime] = getattr(self.ledger, "now", _clock.now)
+        return now()
+
+    def stage(
+        self,
+        make: Callable[Concatenate[str, datetime, P], Event] | str,
+        request: RequestState,
+        /,
+        *args: P.args,
+        **fields: P.kwargs,
+    ) -> None:
+        """Add an event of the request, made by one of the functions in `events`."""
+        if isinstance(make, str):
+            self.state.extend([event(make, request.id, self.now(), **fields)])
+        else:
+            self.state.extend([make(request.id, self.now(), *args, **fields)])
 
     def unstage(self, *kinds: str) -> None:
         """Drop the staged events of these types, or all of them."""

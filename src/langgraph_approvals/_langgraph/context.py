@@ -1,0 +1,245 @@
+"""The running task and its graph, typed. The rest of the package reads LangGraph through these.
+
+Whatever is missing or has another shape raises `ApprovalError`. No default stands in for it, since
+a call that is named wrongly can run twice.
+"""
+
+import inspect
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, TypeVar, cast
+
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint
+from langgraph.types import PregelExecutableTask
+
+from .._model.errors import ApprovalError
+
+T = TypeVar("T")
+Write = tuple[str, str, Any]
+"""A task's id, a channel and a value."""
+
+ENCLOSING_CALL = "__approvals_call"
+"""In `configurable`: the call inside whose effect this code runs."""
+
+_CALL = "__pregel_call"
+_OF_TASK = (_CALL, "__pregel_task_id", "__pregel_scratchpad", "__pregel_send")
+_OF_LOOP = frozenset({
+    "channels", "checkpoint", "checkpoint_config", "checkpoint_id_saved", "checkpoint_metadata",
+    "checkpoint_pending_writes", "checkpointer", "config", "durability", "input", "input_keys",
+    "is_nested", "nodes", "prev_checkpoint_config", "stack", "step", "stop", "submit", "tasks",
+})  # fmt: skip
+_lock = threading.RLock()
+
+
+def unknown_langgraph(what: str) -> ApprovalError:
+    """The error for a reliance on LangGraph's internals that does not hold."""
+    return ApprovalError(
+        f"langgraph-approvals does not know this version of LangGraph ({what}), so nothing was "
+        "run. Upgrade langgraph-approvals, or go back to the LangGraph that you had."
+    )
+
+
+class RunContext:
+    """One attempt at a task."""
+
+    def __init__(self, configurable: Mapping[str, Any]) -> None:
+        self.configurable = configurable
+        try:
+            self.task_id: str = configurable["__pregel_task_id"]
+            self.ns: str = configurable["checkpoint_ns"]
+            self.scratchpad = configurable["__pregel_scratchpad"]
+            self.send: Callable[[Sequence[tuple[str, object]]], None]
+            self.send = configurable["__pregel_send"]
+            self.attempt: int = configurable["__pregel_runtime"].execution_info.node_attempt
+            # LangGraph makes this function anew for each task, and keeps it through retries.
+            self._kept: dict[object, object] = vars(self.scratchpad.get_null_resume)  # type: ignore[assignment]
+            raw = task_caller(configurable[_CALL]).keywords["schedule_task"].__self__
+        except (KeyError, AttributeError, TypeError) as error:
+            raise unknown_langgraph(f"a task's config has changed: {error}") from error
+        self.loop = Loop.of(raw)
+
+    @classmethod
+    def of(cls, config: RunnableConfig | None = None) -> "RunContext | None":
+        """The task of this config, or by default the running one. None outside a graph."""
+        configurable = (ensure_config() if config is None else config).get("configurable", {})
+        return cls(configurable) if any(key in configurable for key in _OF_TASK) else None
+
+    @property
+    def thread_id(self) -> str | None:
+        given = self.configurable.get("thread_id")
+        return None if given is None or given == "" else str(given)
+
+    @property
+    def enclosing_call(self) -> str | None:
+        return cast(str | None, self.configurable.get(ENCLOSING_CALL))
+
+    @property
+    def task(self) -> PregelExecutableTask:
+        if (task := self.loop.tasks.get(self.task_id)) is None:
+            raise unknown_langgraph("the running task is not among its graph's tasks")
+        return task
+
+    @property
+    def root(self) -> "Loop":
+        """The outermost graph."""
+        loop = self.loop
+        while caller := loop.caller:
+            loop = caller.loop
+        return loop
+
+    def upwards(self) -> Iterator["RunContext"]:
+        """This task, then the one that runs its graph, and so on."""
+        context: RunContext | None = self
+        while context:
+            yield context
+            context = context.loop.caller
+
+    def kept(self, key: object, make: Callable[[], T]) -> T:
+        """A value that lasts as long as the task does in this run, through all of its attempts."""
+        found = self._kept.get(key)
+        return cast(T, self._kept.setdefault(key, make()) if found is None else found)
+
+
+class Loop:
+    """One run of one graph: the outermost, or a subgraph."""
+
+    def __init__(self, raw: Any) -> None:
+        if not vars(raw).keys() >= _OF_LOOP:
+            raise unknown_langgraph(f"its loop has no {min(_OF_LOOP - vars(raw).keys())}")
+        self._raw = raw
+        self._kept: dict[object, object] = {}
+        self._of_step: tuple[str, dict[object, object]] = ("", {})
+        self.checkpointer: BaseCheckpointSaver[Any] | None = raw.checkpointer
+        self.is_nested: bool = raw.is_nested
+        self.input: object = raw.input
+        self.durability: str = raw.durability
+        self.configurable: Mapping[str, Any] = raw.config["configurable"]
+
+    @classmethod
+    def of(cls, raw: Any) -> "Loop":
+        found: Loop | None = vars(raw).get("_approvals")
+        return found or cast(Loop, vars(raw).setdefault("_approvals", cls(raw)))
+
+    def kept(self, key: object, make: Callable[[], T]) -> T:
+        """A value that is made once, and lasts as long as this run."""
+        if key not in self._kept:
+            with _lock:
+                if key not in self._kept:
+                    self._kept[key] = make()
+        return cast(T, self._kept[key])
+
+    def kept_for_step(self, key: object, make: Callable[[], T]) -> T:
+        """A value worked out from the present step. It may be made more than once."""
+        step, kept = self._of_step
+        if step != self.checkpoint_id:
+            step, kept = self._of_step = self.checkpoint_id, {}
+        return cast(T, kept[key] if key in kept else kept.setdefault(key, make()))
+
+    # The graph
+
+    @cached_property
+    def caller(self) -> RunContext | None:
+        """The task that runs this graph, if it is a subgraph."""
+        return RunContext(self.configurable) if self.is_nested else None
+
+    @property
+    def ns(self) -> str:
+        return str(self.configurable.get("checkpoint_ns") or "")
+
+    @property
+    def nodes(self) -> dict[str, object]:
+        """What each node runs."""
+        return {name: node.bound for name, node in self._raw.nodes.items()}
+
+    @property
+    def input_channel(self) -> object:
+        return self._raw.input_keys
+
+    def value(self, channel: str) -> object:
+        """What a channel holds at this step, or None."""
+        found = self._raw.channels.get(channel)
+        return found.get() if found is not None and found.is_available() else None
+
+    def is_filled(self, channel: str) -> bool:
+        return channel in self._raw.channels and bool(self._raw.channels[channel].is_available())
+
+    # The step
+
+    @property
+    def step(self) -> int:
+        return cast(int, self._raw.step)
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        """The checkpoint at which this step began. It may not be stored."""
+        return cast(Checkpoint, self._raw.checkpoint)
+
+    @property
+    def checkpoint_id(self) -> str:
+        return cast(str, self._raw.checkpoint["id"])
+
+    @property
+    def source(self) -> str | None:
+        """What made the checkpoint: `input`, `loop`, `update` or `fork`."""
+        return cast(str | None, self._raw.checkpoint_metadata.get("source"))
+
+    @property
+    def parent_id(self) -> str | None:
+        """The stored checkpoint before this step's."""
+        # With durability="exit" a fork is not stored yet, and the config still names its parent.
+        parent = self._raw.checkpoint_config
+        if parent["configurable"].get("checkpoint_id") in (self.checkpoint_id, None):
+            parent = self._raw.prev_checkpoint_config
+        return str(parent["configurable"]["checkpoint_id"]) if parent else None
+
+    @property
+    def tasks(self) -> Mapping[str, PregelExecutableTask]:
+        return cast(Mapping[str, PregelExecutableTask], self._raw.tasks)
+
+    @property
+    def writes(self) -> list[Write]:
+        """What the step's tasks have written, in this run or an earlier one."""
+        return cast(list[Write], self._raw.checkpoint_pending_writes)
+
+    # The run
+
+    @property
+    def loaded_id(self) -> str:
+        """The checkpoint from which this run went on. A new thread's is never stored."""
+        return cast(str, self._raw.checkpoint_id_saved)
+
+    @property
+    def first_step(self) -> int:
+        return cast(int, self._raw.stop - self._raw.config["recursion_limit"] - 1)
+
+    @property
+    def event_loop(self) -> Any:
+        """The event loop of an async run, or None."""
+        is_async = hasattr(self._raw.stack, "push_async_exit")
+        return self._raw.submit.__self__.loop if is_async else None
+
+    def on_async_exit(self, callback: Callable[..., object]) -> None:
+        self._raw.stack.push_async_exit(callback)
+
+
+def task_caller(call: Any) -> "partial[Any]":
+    """What starts a `@task`, without the wrapper that a node's timeout puts around it."""
+    while not isinstance(call, partial):
+        call = inspect.getclosurevars(call).nonlocals["call"]
+    return call
+
+
+def with_task(config: RunnableConfig | None) -> RunnableConfig:
+    """The call's config. A `configurable` of the caller's own must not hide the running task."""
+    if config and _CALL in config.get("configurable", {}):
+        return config
+    of_task = {
+        key: value
+        for key, value in ensure_config()["configurable"].items()
+        if key.startswith(("__", "checkpoint_")) or key in ("thread_id", "requested_by")
+    }
+    merged = ensure_config(config)
+    merged["configurable"] = {**merged["configurable"], **of_task}
+    return merged
