@@ -274,7 +274,7 @@ class _CallFlow:
             else:
                 arguments = self._recorded(request)
         except Changed as changed:
-            arguments, problem = changed.now, "The tool now reads these arguments differently."
+            arguments, problem = changed.now, changed.problem
         yield from questions.validate(arguments)
         if not problem and (pins := (yield from questions.changed_pins(request, arguments))):
             problem = f"This changed after the request was made: {', '.join(pins)}."
