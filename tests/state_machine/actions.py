@@ -1,0 +1,250 @@
+"""What can happen to a thread. To add an action, write one more function like these.
+
+An action's arguments are words, so that a trace can be read and typed. A number picks among
+what is there at that moment, so that a trace still runs when steps are taken out of it.
+"""
+
+from langchain_core.messages import HumanMessage, RemoveMessage
+from langgraph.types import Command
+
+from .script import IDS
+from .shop import LIMIT
+from .stores import Outage
+from .world import FAILED, Answer
+
+ACTIONS = {}
+DECISIONS = ("approve",) * 4 + ("edit", "reject", "respond", "bad_edit", "nonsense")
+_ORDERS = ("A",) * 6 + ("B", "small", "once") * 3 + ("plain",) * 2 + ("huge", "failing", "dying")
+
+
+def action(weight, *choices, when=lambda world: True, uses_stores=True):
+    """Register an action. Each of `choices` is a list of words, or a function that draws one."""
+
+    def register(act):
+        act.weight, act.choices, act.when, act.uses_stores = weight, choices, when, uses_stores
+        ACTIONS[act.__name__] = act
+        return act
+
+    return register
+
+
+def _number(below):
+    return [str(number) for number in range(below)]
+
+
+def _pick(items, number):
+    """Counted from the newest."""
+    return items[-1 - int(number) % len(items)]
+
+
+def _plan(random):
+    def step():
+        return "+".join(dict.fromkeys(random.choices(_ORDERS, k=random.choice([1, 1, 2, 2, 3]))))
+
+    first = step()
+    return "/".join([first, *random.choice([[], [], [first], [step()]])])
+
+
+def _has_begun(world):
+    return world.state.created_at is not None
+
+
+# The customer
+
+
+@action(lambda world: 2 if world.waiting() else 8, _plan, ["same", *IDS])
+def message(world, plan, ids):
+    _send(world, world.script.add_turn(plan, ids, world.step))
+
+
+@action(10, when=lambda world: world.unsent and not _holds(world, world.unsent))
+def resend(world):
+    """The client sends a message again, whose run failed before the thread had stored it."""
+    _send(world, world.unsent)
+
+
+def _holds(world, turn):
+    return any(each.id == turn for each in world.messages())
+
+
+def _send(world, turn, beside=()):
+    if not (world.inbox or world.shape.has_middleware) and world.cancel() is FAILED:
+        return
+    world.note("message")
+    said = {"messages": [HumanMessage(turn, id=turn)]}
+    result, *_ = world.at_once(world.invocation(said), *beside)
+    world.unsent = turn if result is FAILED else None
+    # An entrypoint keeps only what it returns, so a turn that it never finishes is its own loss.
+    if result is not FAILED and (world.shape.has_state or "__interrupt__" not in result):
+        world.accepted.add(turn)
+
+
+# The reviewers
+
+
+def decision(world, request, kind):
+    if request.mode == "outcome":  # the reviewer looks it up, and tells the truth
+        ran = any(effect.request_id == request.replaces for effect in world.shop.effects)
+        kind = kind if kind == "nonsense" else "respond" if ran else "reject"
+    if kind in ("edit", "bad_edit"):
+        amount = request.args["amount"] + (1 if kind == "edit" else LIMIT)
+        edited = {"name": request.name, "args": {**request.args, "amount": amount}}
+        return {"type": "edit", "edited_action": edited}
+    if kind == "respond":
+        return {"type": "respond", "message": f"answer to {request.id}"}
+    return {"type": kind}
+
+
+def send_answers(world, answers, *, how="by_id", config=None):
+    world.answers += [each for each in answers if not any(each is old for old in world.answers)]
+    if world.inbox and how == "by_id" and config is None:
+        for each in answers:
+            result = world.call(world.inbox, "decide", each.request.id, each.decision, by="ana")
+            each.acknowledged |= result is not FAILED
+        return
+    resume = answers[0].decision if how == "bare" else {a.request.id: a.decision for a in answers}
+    copies = 2 if how == "twice_at_once" else 1
+    world.at_once(*[world.invocation(Command(resume=resume), config)] * copies)
+
+
+@action(
+    12,
+    lambda random: "+".join(random.choices(DECISIONS, k=random.choice([1, 1, 2, 3]))),
+    _number(3),
+    ["by_id"] * 5 + ["resume", "bare", "twice_at_once"],
+    when=lambda world: world.waiting(),
+)
+def decide(world, kinds, first, how):
+    """`by_id` goes through the inbox if there is one. The other ways resume the graph."""
+    waiting = world.waiting()
+    if how == "bare" and len(waiting) > 1:
+        how = "resume"
+    start = int(first) % len(waiting)
+    pairs = zip(waiting[start:] + waiting[:start], kinds.split("+"), strict=False)
+    answers = [Answer(request, decision(world, request, kind)) for request, kind in pairs]
+    send_answers(world, answers, how=how)
+    if not world.inbox and not world.errors:
+        for each in answers:
+            each.acknowledged = world.records[each.request.id].status == "pending"
+
+
+@action(2, _number(4), ["by_id", "resume"], when=lambda world: world.answers)
+def repeat_answer(world, which, how):
+    send_answers(world, [_pick(world.answers, which)], how=how)
+
+
+# The application
+
+
+@action(2, when=_has_begun)
+def carry_on(world):
+    world.invoke(None)
+
+
+@action(1)
+def cancel(world):
+    world.cancel()
+
+
+@action(
+    3,
+    ["title", "title", "trim", "summarise"],
+    when=lambda world: world.shape.has_state and world.messages(),
+)
+def update_state(world, kind):
+    """Set a title, drop the turns before the last, or sum up all before the model's last words."""
+    messages = world.messages()
+    starts = [at for at, each in enumerate(messages) if each.type == "human"]
+    if kind == "summarise" and messages[-1].type != "human":
+        starts = [at for at, each in enumerate(messages) if each.type == "ai"]
+    old = [] if kind == "title" else messages[: starts[-1]]
+    world.accepted -= {each.id for each in old}
+    changes = [RemoveMessage(id=each.id) for each in old]
+    if kind == "summarise" and old:
+        changes = [HumanMessage("a summary", id=old[0].id), *changes[1:]]
+    values = {"messages": changes} if changes else {"title": f"step {world.step}"}
+    world.note("update")
+    world.call(world.graph, "update_state", world.config, values)
+
+
+@action(3, _number(8), ["replay", "answer", "update"], when=_has_begun)
+def fork(world, back, how):
+    """Go on from an earlier checkpoint: as it is, with the last answer again, or edited."""
+    config = _pick(world.checkpoints(), back)
+    outage, world.stores.outage = world.stores.outage, None
+    world.accepted &= {each.id for each in world.messages(world.graph.get_state(config))}
+    world.stores.outage = outage
+    world.note("fork")
+    if how == "update" and world.shape.has_state:
+        config = world.call(world.graph, "update_state", config, {"title": "forked"})
+    if how == "answer" and world.answers:
+        send_answers(world, world.answers[-1:], config=config)
+    elif config is not FAILED:
+        world.invoke(None, config)
+
+
+@action(1, uses_stores=False)
+def deploy(world):
+    world.deploy()
+
+
+# The workers
+
+
+def _has_inbox(world):
+    return world.inbox is not None
+
+
+def _is_owed(world):
+    return any(each.status == "approved" for each in world.records.values())
+
+
+@action(lambda world: 12 if _is_owed(world) else 3, when=_has_inbox)
+def work(world):
+    world.work()
+
+
+@action(2, _plan, [*IDS], when=lambda world: _has_inbox(world) and _is_owed(world))
+def message_during_work(world, plan, ids):
+    turn = world.script.add_turn(plan, ids, world.step)
+    world.note("race")
+    _send(world, turn, beside=[(world.inbox, "resume_ready", (), {})])
+
+
+@action(1, ["node", "tool"], when=lambda world: _has_inbox(world) and world.state.next)
+def rename_and_roll_back(world, what):
+    """A worker of a deploy that renames something makes a pass, and the deploy is taken back."""
+    world.deploy(renamed=what if world.shape.has_nodes else "tool")
+    world.work()
+    world.deploy()
+    world.note("rename")
+
+
+# The surroundings
+
+
+@action(
+    4,
+    ["write", "write", "read", "inbox"],
+    lambda random: str(int(random.triangular(0, 16, 0))),
+    ["before", "after"],
+    ["once", "lasting", "crash"],
+    when=lambda world: not world.next_outage,
+    uses_stores=False,
+)
+def outage(world, kind, left, moment, extent):
+    """A store fails during the next action."""
+    if kind == "inbox" and not world.inbox:
+        kind = "write"
+    left = int(left) * (4 if kind == "inbox" else 1)
+    world.next_outage = Outage(kind, left, moment == "after", extent)
+
+
+@action(1.5, ["block", "allow", "reprice", "crash"], uses_stores=False)
+def rules(world, change):
+    """The shop's data changes, or its rules crash during the next action."""
+    shop = world.shop
+    shop.blocked = {"A", "small"} if change == "block" else set()
+    shop.price += change == "reprice"
+    shop.rules_crash = change == "crash"
+    world.note(change)

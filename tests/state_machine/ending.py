@@ -1,0 +1,80 @@
+"""Progress: with the stores healthy and every request answered, nothing stays undone."""
+
+from contextlib import suppress
+
+from langgraph_approvals import ApprovalError
+
+from . import actions
+from .invariants import check_all
+from .world import Answer
+
+_ROUNDS = 16
+
+
+def finish(world):
+    world.next_outage = None
+    world.shop.blocked, world.shop.rules_crash = set(), False
+    _drain(world)
+    check_all(world, [every_decision_is_carried_out, the_turn_ends])
+    # Whatever happened, the thread still works, and calls like all before them still run.
+    _step(world, actions.message, "A+small+once", "same")
+    _drain(world)
+    if not world.inbox and world.did("fork", "outage"):
+        _step(world, actions.cancel)
+    check_all(world, [the_turn_ends, a_new_turn_runs])
+
+
+def _step(world, act, *args):
+    with world.taking_a_step(True, ["(ending)", act.__name__, *args]):
+        act(world, *args)
+    check_all(world)
+
+
+def _drain(world):
+    for _ in range(_ROUNDS):
+        if not (world.state.next or world.waiting() or _undone(world)):
+            return
+        _step(world, _move_on)
+
+
+def _move_on(world):
+    if waiting := world.waiting():
+        answers = [Answer(each, actions.decision(world, each, "approve")) for each in waiting]
+        actions.send_answers(world, answers)
+    if world.inbox:
+        if world.did("outage", "error", "rename"):  # these may have used up a worker's attempts
+            for request in _undone(world):
+                with suppress(ApprovalError):
+                    world.inbox.retry(request.id)
+        if world.work() or waiting or _undone(world):
+            return  # a decision in an inbox must need no run but a worker's
+    if not waiting and world.state.next:
+        world.invoke(None)
+
+
+def _undone(world):
+    """Without an inbox nothing looks at a branch that was left, until `cancel_pending`."""
+    if not world.inbox and world.did("fork", "outage"):
+        return []
+    return [each for each in world.records.values() if each.status in ("approved", "running")]
+
+
+def every_decision_is_carried_out(world):
+    for request in _undone(world):
+        yield f"{world.marker(request) or request.args} stays {request.status}"
+
+
+def the_turn_ends(world):
+    if world.state.next or world.waiting():
+        waiting = [world.marker(each) for each in world.waiting()]
+        yield f"the thread stays at {world.state.next}, with {waiting} waiting: {world.errors}"
+
+
+def a_new_turn_runs(world):
+    turn = [*world.script.turns][-1]
+    for order in ("A", "small", "once"):
+        if not world.shop.ran(f"{turn}.s0:{order}"):
+            yield f"{turn}.s0:{order} never ran: {world.errors}"
+    for request in world.records.values():
+        if request.status in ("pending", "approved", "running"):
+            yield f"{world.marker(request) or request.args} stays {request.status}"

@@ -1,0 +1,248 @@
+"""What must hold after every step. Each check yields what is wrong.
+
+The shop's log and the answers that were sent are the truth. The ledger, and what the model was
+told, are held against them.
+"""
+
+import re
+from collections import Counter
+
+from .script import marker, order_of, turn_of
+from .shop import AUTOMATIC, LIMIT
+from .world import Broken
+
+INVARIANTS = []
+_STARTED = ("running", "succeeded", "failed", "unknown")
+
+
+def invariant(check):
+    INVARIANTS.append(check)
+    return check
+
+
+def check_all(world, checks=INVARIANTS):
+    for check in checks:
+        for problem in check(world):
+            raise Broken(check.__name__, problem)
+    world.script.prompts.clear()
+
+
+def sent(world, request_id, *types):
+    return [
+        each.decision
+        for each in world.answers
+        if each.request.id == request_id and each.decision["type"] in types
+    ]
+
+
+@invariant
+def checked_first(world):
+    for request in world.shop.asked_against_the_rules:
+        yield f"a reviewer was asked about {request.args}, which the rules refuse"
+    for request in world.records.values():
+        if request.args["amount"] > LIMIT and request.status != "refused":
+            yield f"{request.args} is {request.status}"
+    for effect in world.shop.effects:
+        if not effect.rules_allowed_it:
+            yield f"{effect.marker} ran while the rules refused it, or were down"
+
+
+@invariant
+def bound(world):
+    for effect in world.shop.effects:
+        if effect.tool == "ship" or effect.amount <= AUTOMATIC:
+            continue
+        granted = [
+            (
+                each.request.details,
+                each.decision.get("edited_action", {}).get("args", each.request.args),
+            )
+            for each in world.answers
+            if each.request.id == effect.request_id and each.decision["type"] in ("approve", "edit")
+        ]
+        details = {"marker": effect.marker, "price": effect.price}
+        if (details, {"order": effect.order, "amount": effect.amount}) not in granted:
+            yield f"{effect} ran, and its reviewers approved {granted}"
+
+
+@invariant
+def at_most_once(world):
+    for field in ("marker", "request_id"):
+        counts = Counter(getattr(effect, field) for effect in world.shop.effects)
+        yield from (f"{key} ran {count} times" for key, count in counts.items() if count > 1)
+
+
+@invariant
+def closed_on_failure(world):
+    """`World.call` lets only the promised kinds of error pass. Here: no effect without a claim."""
+    for effect in world.shop.effects:
+        request = world.records.get(effect.request_id)
+        if request is None or request.status not in _STARTED:
+            yield f"{effect.marker} ran, and the ledger says {request and request.status}"
+
+
+@invariant
+def on_the_record(world):
+    effects = {effect.request_id: effect for effect in world.shop.effects}
+    for request in world.records.values():
+        name, effect = world.marker(request) or request.args, effects.get(request.id)
+        if request.status in ("succeeded", "failed") and not effect:
+            yield f"{name} never ran, and the ledger says {request.status}"
+        if request.status == "succeeded" and effect.order in ("failing", "dying"):
+            yield f"{name} raised, and the ledger says that it succeeded"
+        if request.status == "failed" and effect.order not in ("failing", "dying"):
+            yield f"{name} succeeded, and the ledger says that it failed"
+        for event in request.events:
+            is_by_a_person = event.type == "decided" and not event.data.get("automatic")
+            if is_by_a_person and not sent(world, request.id, event.data["decision"]["type"]):
+                yield f"nobody sent {event.data['decision']} for {name}"
+    for old in world.previous.values():
+        new = world.records.get(old.id)
+        if new is None or new.events[: len(old.events)] != old.events:
+            yield f"the record of {world.marker(old) or old.args} lost events"
+
+
+@invariant
+def no_message_is_dropped(world):
+    if lost := world.accepted - {each.id for each in world.messages()}:
+        yield f"the thread no longer holds {sorted(lost)}"
+
+
+@invariant
+def no_decision_is_dropped(world):
+    for answer in world.answers:
+        if not answer.acknowledged:
+            continue
+        request = world.records[answer.request.id]
+        heard = [e.data["decision"]["type"] for e in request.events if e.type == "decided"]
+        was_turned_down = answer.decision["type"] == "edit" and request.problem
+        if request.status == "pending" and not (
+            answer.decision["type"] in heard or was_turned_down
+        ):
+            yield f"{answer.decision} for {world.marker(request)} was taken, and left no trace"
+
+
+@invariant
+def endings_have_true_reasons(world):
+    for request in world.records.values():
+        if world.status_since[request.id] != world.step:
+            continue
+        name = world.marker(request) or request.args
+        if request.status == "cancelled" and not _had_cause_to_cancel(world, request):
+            yield f"{name} was cancelled for no cause: {request.events[-1].data}"
+        refusals = [each for each in world.shop.refused if order_of(each) == request.args["order"]]
+        if request.status == "refused" and not refusals:
+            yield f"{name} was refused, and no rule refused it"
+        if request.status == "unknown" and not _was_cut_off(world, request):
+            yield f"the outcome of {name} is unknown, and nothing went wrong"
+
+
+def _was_cut_off(world, request):
+    # An error in one task makes LangGraph cancel the other tasks of its step.
+    since = world.first_seen[request.id]
+    return request.args["order"] == "dying" or world.did("outage", "error", since=since)
+
+
+def _had_cause_to_cancel(world, request):
+    asked = world.first_seen[request.id]
+    if request.events[-1].data.get("replaced_by"):
+        return request.details["price"] != world.shop.price
+    if request.mode == "outcome" and world.records[request.replaces].status != "unknown":
+        return True  # the outcome arrived after all
+    causes = ["cancel", "fork"]
+    was_approved = request.id in world.previous and world.previous[request.id].status == "approved"
+    if not (
+        was_approved
+        and world.ledger == "finish_approved"
+        and world.did("message", since=world.step)
+    ):
+        causes.append("message")
+    return (
+        world.did(*causes, since=asked + 1)
+        or world.did("race", since=asked, until=asked)
+        # The run that asked could not store its pause, so there is nothing to resume.
+        or world.did("outage", since=asked, until=asked)
+    )
+
+
+@invariant
+def providers_accept_every_history(world):
+    """Each call is answered once, straight after its message."""
+    for prompt in world.script.prompts:
+        owed = []
+        for each in [*prompt, None]:
+            if each is not None and each.type == "tool":
+                if each.tool_call_id not in owed:
+                    yield f"a stray result in {_outline(prompt)}"
+                owed.remove(each.tool_call_id)
+            elif owed:
+                yield f"no result for {owed} in {_outline(prompt)}"
+            else:
+                owed = [call["id"] for call in getattr(each, "tool_calls", ())]
+
+
+def _outline(messages):
+    return [f"{each.type} {each.text[:24]}" for each in messages]
+
+
+@invariant
+def the_model_is_told_the_truth(world):
+    for messages in [*world.script.prompts, world.messages()]:
+        said = None
+        for each in messages:
+            if each.type == "ai":
+                said = each
+            elif each.type == "tool" and said:
+                yield from _untruths(world, said, each)
+
+
+def _untruths(world, said, result):
+    # Judged once: what was true when it was written may not be after a fork.
+    if (key := (said.text, result.tool_call_id, result.text)) in world.judged:
+        return
+    world.judged.add(key)
+    calls = [call for call in said.tool_calls if call["id"] == result.tool_call_id]
+    if calls and all("order" in call["args"] for call in calls):
+        markers = [marker(said, call["args"]["order"]) for call in calls]
+        if not any(_is_true(world, each, result.text) for each in markers):
+            yield f"about {' or '.join(markers)}: {result.text!r}"
+
+
+def _is_true(world, call, text):
+    ran, turn = world.shop.ran(call), turn_of(call)
+    requests = [each for each in world.records.values() if world.marker(each)]
+    if found := re.match(r"did (\S+)", text):
+        world.seen["result"] += 1
+        return found[1] == call and ran
+    if found := re.search(r"answer to (\w+)", text):
+        request = world.records[found[1]]
+        about = world.marker(
+            world.records[request.replaces] if request.mode == "outcome" else request
+        )
+        return about == call
+    if "a reviewer rejected it" in text:
+        # A rejection also holds for the same call later in its turn.
+        return not ran and any(
+            (turn_of(about), order_of(about)) == (turn, order_of(call))
+            for each in requests
+            if each.status == "rejected" and (about := world.marker(each))
+        )
+    if "against the rules" in text:
+        return not ran and call in world.shop.refused
+    if "did not run" in text and "cancelled" in text:
+        began = world.script.turns[turn].began
+        return not ran and world.did("message", "cancel", "fork", "outage", since=began)
+    if re.search("did not run|had no effect|did not take effect", text):
+        return not ran
+    if re.search("failed, and may have had an effect|did take effect|has already run", text):
+        return ran
+    if "nobody knows whether" in text:
+        return any(
+            each.status == "unknown" and each.args["order"] == order_of(call)
+            for each in world.records.values()
+        )
+    if "may or may not have run" in text:
+        # Never false, but too little where the ledger knows better and can tell which call it is.
+        is_known = ran or any(world.marker(each) == call for each in requests)
+        return not (is_known and world.shape.passes_call_ids)
+    return False

@@ -1,0 +1,136 @@
+"""Drawing, replaying and shrinking traces.
+
+A trace is lines of words, written with `;` between them. The first sets the world up, and each
+other is an action: `toolnode sync exit inbox; message A+small same; decide approve 0 by_id; work`.
+"""
+
+import itertools
+import logging
+import random
+import time
+import warnings
+from collections import Counter
+from contextlib import contextmanager
+
+from .actions import ACTIONS
+from .ending import finish
+from .invariants import check_all
+from .shapes import SHAPES
+from .world import DURABILITIES, LEDGERS, MODES, Broken, World
+
+LENGTH = 25
+SETUPS = [
+    [shape, mode, durability, ledger]
+    for durability, ledger, mode, shape in itertools.product(DURABILITIES, LEDGERS, MODES, SHAPES)
+]
+_STRIDE = 59  # shares no factor with the number of set-ups, so any few seeds in a row are a mix
+_SHRINKING = 30  # seconds
+
+
+def parse(text):
+    return [line.split() for line in text.split(";")]
+
+
+def written(trace):
+    return "; ".join(" ".join(line) for line in trace)
+
+
+def explore(seed, length=LENGTH):
+    """Take random steps. Gives the trace, what it covered, and its error if it failed."""
+    setup = SETUPS[seed * _STRIDE % len(SETUPS)]
+    chance = random.Random(seed)
+    return _run(setup, lambda world: (_draw(world, chance) for _ in range(length)))
+
+
+def replay(trace, watch=None):
+    return _run(trace[0], lambda world: trace[1:], watch)
+
+
+def _draw(world, chance):
+    possible = [act for act in ACTIONS.values() if act.when(world)]
+    weights = [act.weight(world) if callable(act.weight) else act.weight for act in possible]
+    [act] = chance.choices(possible, weights)
+    words = [each(chance) if callable(each) else chance.choice(each) for each in act.choices]
+    return [act.__name__, *words]
+
+
+def _run(setup, lines, watch=None):
+    trace, shape, mode, durability, ledger = [setup], *setup
+    covered = Counter([shape, mode, f"durability {durability}", ledger])
+    with _quiet(), World(*setup) as world:
+        world.watch = watch
+        try:
+            for name, *words in lines(world):
+                if (act := ACTIONS[name]).when(world):
+                    trace.append([name, *words])
+                    covered.update([name, "steps"])
+                    with world.taking_a_step(act.uses_stores, trace[-1]):
+                        act(world, *words)
+                    check_all(world)
+            finish(world)
+        except Exception as error:
+            return trace, covered, error
+    return trace, covered + world.seen, None
+
+
+@contextmanager
+def _quiet():
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def kind_of(error):
+    return error.promise if isinstance(error, Broken) else type(error).__name__
+
+
+def shrink(trace, error, seconds=_SHRINKING):
+    """A shorter and plainer trace that fails in the same way, and its error."""
+    deadline, shrunk = time.monotonic() + seconds, True
+    while shrunk:
+        shrunk = False
+        for candidate in _simpler(trace):
+            if time.monotonic() > deadline:
+                break
+            taken, _, new = replay(candidate)
+            if new is not None and kind_of(new) == kind_of(error):
+                trace, error, shrunk = taken, new, True
+                break
+    return trace, error
+
+
+def _simpler(trace):
+    size = len(trace) // 2
+    while size:
+        for start in range(1, len(trace), size):
+            yield trace[:start] + trace[start + size :]
+        size //= 2
+    for at, line in enumerate(trace):
+        for position, word in enumerate(line):
+            if at == 0:
+                plainest = SETUPS[0][position]
+                words = [] if word == plainest else [plainest]
+            else:
+                words = _parts_left_out(word)
+            for new in words:
+                changed = [*line[:position], new, *line[position + 1 :]]
+                yield [*trace[:at], changed, *trace[at + 1 :]]
+
+
+def _parts_left_out(word):
+    steps = [step.split("+") for step in word.split("/")]
+    for step, parts in enumerate(steps):
+        for at in range(len(parts)):
+            rest = [*steps[:step], parts[:at] + parts[at + 1 :], *steps[step + 1 :]]
+            if shorter := "/".join("+".join(each) for each in rest if each):
+                yield shorter
+
+
+def report(seed, trace, error):
+    return (
+        f"Seed {seed}: {type(error).__name__}: {error}\n"
+        f"Replay it: PYTHONPATH=tests .venvs/test/bin/python -m state_machine '{written(trace)}'"
+    )

@@ -1,0 +1,126 @@
+"""The scripted model.
+
+The customer's message `t3` starts turn 3, whose plan is a list of steps, each a list of calls.
+The model's message for step 1 reads `t3.s1`, and its call for the order `A` has the marker
+`t3.s1:A`. The marker is in no argument and no id, so two calls can look exactly alike to the gate
+and still be told apart here.
+"""
+
+import itertools
+import re
+from dataclasses import dataclass
+
+from langchain_core.messages import AIMessage
+
+from langgraph_approvals.testing import ScriptedModel
+
+CALLS = {
+    "A": ("pay", 500),
+    "B": ("pay", 600),
+    "small": ("pay", 5),  # `when` is false
+    "huge": ("pay", 5000),  # a rule refuses it
+    "failing": ("pay", 700),  # raises after its effect
+    "dying": ("pay", 800),  # is cut off after its effect
+    "once": ("ship", 1),  # `run_once`
+    "plain": ("look", 0),  # not gated, and in a swarm the hand-off
+}
+IDS = {
+    "own": lambda tag, position: f"{tag}-{position}",
+    "same": lambda tag, position: f"call-{position}",  # in every step and every turn
+    "shared": lambda tag, position: "call",  # even within one message
+    "fresh": lambda tag, position: f"{tag}-{position}",  # other ones if the model is asked again
+}
+_TAG = re.compile(r"(t\d+)(?:\.s(\d+))?")
+
+
+@dataclass
+class Turn:
+    steps: list[list[str]]
+    ids: str
+    began: int
+
+
+def marker(message, order):
+    return f"{message.text}:{order}"
+
+
+def turn_of(marker):
+    return _TAG.match(marker)[1]
+
+
+def order_of(marker):
+    return marker.rpartition(":")[2]
+
+
+class Script:
+    def __init__(self):
+        self.turns = {}
+        self.prompts = []
+        self._serial = itertools.count()
+
+    def add_turn(self, plan, ids, began):
+        """`A+small/A` is two calls in one message, and then the first again."""
+        name = f"t{len(self.turns)}"
+        self.turns[name] = Turn([step.split("+") for step in plan.split("/")], ids, began)
+        return name
+
+    def model(self, names):
+        """Makes a turn's calls, step by step. `names` replaces the names of tools."""
+        return self._model(lambda messages: self._calling(*self._next(messages), names))
+
+    def manager(self):
+        """Hands each step to a sub-agent."""
+
+        def reply(messages):
+            turn, step = self._next(messages)
+            if turn is None:
+                return AIMessage("done")
+            tag = self._tag(turn, step)
+            call_id = IDS[self.turns[turn].ids](tag, 0)
+            call = {"name": "delegate", "args": {"task": "See to it."}, "id": call_id}
+            return AIMessage(tag, tool_calls=[call])
+
+        return self._model(reply)
+
+    def clerk(self, names):
+        """Makes the calls of the one step that it was handed."""
+
+        def reply(messages):
+            if messages[-1].type != "human":
+                return AIMessage("done")
+            turn, step = _TAG.match(tag := messages[-1].text).groups()
+            return self._calling(turn, int(step), names, tag)
+
+        return self._model(reply)
+
+    def _model(self, reply):
+        def recorded(messages):
+            self.prompts.append(list(messages))
+            return reply(messages)
+
+        return ScriptedModel(recorded)
+
+    def _next(self, messages):
+        last = next((each.text for each in reversed(messages) if each.type != "tool"), "")
+        if found := _TAG.match(last):
+            turn, step = found[1], int(found[2]) + 1 if found[2] else 0
+            if step < len(self.turns[turn].steps):
+                return turn, step
+        return None, None
+
+    def _tag(self, turn, step):
+        # A model that is asked again and answers under new ids has made new calls: nothing can
+        # tell them from ones that it meant to add. Under the old ids they are the old calls.
+        again = f"#{next(self._serial)}" if self.turns[turn].ids == "fresh" else ""
+        return f"{turn}.s{step}{again}"
+
+    def _calling(self, turn, step, names, tag=None):
+        if turn is None:
+            return AIMessage("done")
+        tag, plan, calls = tag or self._tag(turn, step), self.turns[turn], []
+        for position, order in enumerate(plan.steps[step]):
+            tool, amount = CALLS[order]
+            args = {"order": order, "amount": amount} if amount else {}
+            call_id = IDS[plan.ids](tag, position)
+            calls.append({"name": names.get(tool, tool), "args": args, "id": call_id})
+        return AIMessage(tag, tool_calls=calls)

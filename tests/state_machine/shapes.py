@@ -1,0 +1,234 @@
+"""The graphs. Each takes the `Parts` of one deploy, and gives a compiled graph."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from langchain.agents import AgentState, create_agent
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import StructuredTool
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.func import entrypoint, task
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.pregel import Pregel
+from langgraph.types import Send
+from langgraph_swarm import SwarmState, create_handoff_tool, create_swarm
+
+from langgraph_approvals import NotApproved, requires_approval, run_once
+from langgraph_approvals.middleware import ApprovalMiddleware
+
+from .script import Script
+from .shop import Messages, Shop, calling_for
+
+SHAPES = {}
+
+
+class Titled(MessagesState):
+    title: str
+
+
+class TitledAgent(AgentState):
+    title: str
+
+
+class TitledSwarm(SwarmState):
+    title: str
+
+
+@dataclass
+class Parts:
+    script: Script
+    shop: Shop
+    saver: BaseCheckpointSaver
+    is_async: bool
+    renamed: str | None = None
+
+    def node(self, name):
+        return f"{name}_v2" if self.renamed == "node" else name
+
+    @property
+    def names(self):
+        return {"pay": "pay_v2"} if self.renamed == "tool" else {}
+
+    @cached_property
+    def model(self):
+        return self.script.model(self.names)
+
+    def tools(self, gated=True):
+        pay = self.shop.tool("pay", self.names.get("pay", "pay"), self.is_async)
+        return [
+            requires_approval(pay, **self.shop.options()) if gated else pay,
+            run_once(self.shop.tool("ship", "ship", self.is_async)),
+            _LOOK,
+        ]
+
+
+_LOOK = StructuredTool.from_function(lambda: "seen", name="look", description="No effect.")
+
+
+@dataclass(frozen=True)
+class Shape:
+    build: Callable[[Parts], Pregel]
+    has_middleware: bool = False
+    has_nodes: bool = True  # that its author names, and can rename
+    has_state: bool = True  # that `update_state` can change
+    passes_call_ids: bool = True  # to the tools, so the gate knows which call of the model it is
+
+
+def shape(**traits):
+    def register(build):
+        SHAPES[build.__name__] = Shape(build, **traits)
+
+    return register
+
+
+def _loop(parts, tools, route):
+    name = parts.node("tools")
+    builder = StateGraph(Titled)
+    builder.add_node("model", lambda state: {"messages": [parts.model.invoke(state["messages"])]})
+    builder.add_node(name, tools)
+    builder.add_edge(START, "model").add_edge(name, "model")
+    builder.add_conditional_edges(
+        "model", lambda state: END if tools_condition(state) == END else route(name, state)
+    )
+    return builder.compile(checkpointer=parts.saver)
+
+
+def _by_code(parts, whole_call):
+    """A function that runs one call of a message itself, as a tool call or by its arguments."""
+    tools = {tool.name: tool for tool in parts.tools()}
+
+    def answer(call, result):
+        if isinstance(result, ToolMessage):
+            return result
+        return ToolMessage(str(result), name=call["name"], tool_call_id=call["id"])
+
+    def run(message, call):
+        calling_for.set(message)
+        try:
+            return answer(call, tools[call["name"]].invoke(call if whole_call else call["args"]))
+        except NotApproved as error:
+            return answer(call, error)
+
+    async def arun(message, call):
+        calling_for.set(message)
+        try:
+            given = call if whole_call else call["args"]
+            return answer(call, await tools[call["name"]].ainvoke(given))
+        except NotApproved as error:
+            return answer(call, error)
+
+    return arun if parts.is_async else run
+
+
+@shape()
+def toolnode(parts):
+    return _loop(parts, ToolNode(parts.tools()), lambda name, state: name)
+
+
+@shape()
+def send(parts):
+    def route(name, state):
+        return [Send(name, [call]) for call in state["messages"][-1].tool_calls]
+
+    return _loop(parts, ToolNode(parts.tools()), route)
+
+
+@shape(passes_call_ids=False)
+def send_to_code(parts):
+    def route(name, state):
+        message = state["messages"][-1]
+        return [Send(name, {"message": message, "call": call}) for call in message.tool_calls]
+
+    run = _by_code(parts, whole_call=False)
+
+    async def anode(sent):
+        return {"messages": [await run(**sent)]}
+
+    return _loop(
+        parts, anode if parts.is_async else lambda sent: {"messages": [run(**sent)]}, route
+    )
+
+
+@shape(has_nodes=False)
+def agent(parts):
+    tools = parts.tools()
+    return create_agent(parts.model, tools, state_schema=TitledAgent, checkpointer=parts.saver)
+
+
+@shape(has_middleware=True, has_nodes=False)
+def agent_with_middleware(parts):
+    tools = parts.tools(gated=False)
+    return create_agent(
+        parts.model,
+        tools,
+        middleware=[ApprovalMiddleware({tools[0].name: parts.shop.options()})],
+        state_schema=TitledAgent,
+        checkpointer=parts.saver,
+    )
+
+
+@shape()
+def subgraph(parts):
+    name = parts.node("clerk")
+    builder = StateGraph(Titled).add_node(name, create_agent(parts.model, parts.tools()))
+    return builder.add_edge(START, name).compile(checkpointer=parts.saver)
+
+
+@shape(has_nodes=False)
+def subagent(parts):
+    clerk = create_agent(parts.script.clerk(parts.names), parts.tools())
+
+    def brief(messages):
+        return {"messages": [("user", next(m.text for m in reversed(messages) if m.type == "ai"))]}
+
+    def delegate(task: str, messages: Messages = None) -> str:
+        return clerk.invoke(brief(messages))["messages"][-1].text
+
+    async def adelegate(task: str, messages: Messages = None) -> str:
+        return (await clerk.ainvoke(brief(messages)))["messages"][-1].text
+
+    tool = StructuredTool.from_function(delegate, adelegate, description="Ask the clerk.")
+    manager = parts.script.manager()
+    return create_agent(manager, [tool], state_schema=TitledAgent, checkpointer=parts.saver)
+
+
+@shape(has_state=False)
+def functional(parts):
+    run = task(name=parts.node("call"))(_by_code(parts, whole_call=True))
+
+    @task
+    def think(messages):
+        return parts.model.invoke(messages)
+
+    def main(given, *, previous=None):
+        messages = [*(previous or {}).get("messages", []), *given["messages"]]
+        while (said := think(messages).result()).tool_calls:
+            started = [run(said, call) for call in said.tool_calls]
+            messages = [*messages, said, *(each.result() for each in started)]
+        return {"messages": [*messages, said]}
+
+    async def amain(given, *, previous=None):
+        messages = [*(previous or {}).get("messages", []), *given["messages"]]
+        while (said := await think(messages)).tool_calls:
+            started = [run(said, call) for call in said.tool_calls]
+            messages = [*messages, said, *await asyncio.gather(*started)]
+        return {"messages": [*messages, said]}
+
+    return entrypoint(checkpointer=parts.saver)(amain if parts.is_async else main)
+
+
+@shape()
+def swarm(parts):
+    *tools, _ = parts.tools()
+    first, second = parts.node("first"), parts.node("second")
+    agents = [
+        create_agent(
+            parts.model, [*tools, create_handoff_tool(agent_name=other, name="look")], name=name
+        )
+        for name, other in ((first, second), (second, first))
+    ]
+    builder = create_swarm(agents, default_active_agent=first, state_schema=TitledSwarm)
+    return builder.compile(checkpointer=parts.saver)

@@ -1,0 +1,102 @@
+"""The tools and their rules. They keep their own log, which owes nothing to the ledger."""
+
+import asyncio
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Annotated
+
+from langchain_core.tools import StructuredTool
+from langgraph.prebuilt import InjectedState
+
+from langgraph_approvals import Refused, current_approval
+
+from .script import marker
+
+LIMIT = 1000
+AUTOMATIC = 100
+Messages = Annotated[list | None, InjectedState("messages")]
+
+calling_for = ContextVar("calling_for")
+"""The model's message, where code calls a tool and no `ToolNode` injects the state."""
+
+
+class Declined(Exception):
+    """An effect's own error."""
+
+
+class Killed(asyncio.CancelledError):
+    """Cuts an effect off, so that its outcome is unknown."""
+
+
+@dataclass(frozen=True)
+class Effect:
+    marker: str
+    request_id: str
+    tool: str
+    order: str
+    amount: int
+    price: int
+    rules_allowed_it: bool
+
+
+def _marker(messages, order):
+    said = calling_for.get(None) or next(m for m in reversed(messages) if m.type == "ai")
+    return marker(said, order)
+
+
+class Shop:
+    def __init__(self):
+        self.effects = []
+        self.blocked = set()
+        self.price = 1
+        self.rules_crash = False
+        self.refused = set()
+        self.asked_against_the_rules = []
+
+    def allows(self, order, amount):
+        return not self.rules_crash and amount <= LIMIT and order not in self.blocked
+
+    def options(self):
+        def validate(order, amount, messages):
+            if self.rules_crash:
+                raise LookupError("the rules are down")
+            if not self.allows(order, amount):
+                self.refused.add(_marker(messages, order))
+                raise Refused("against the rules")
+
+        def details(order, messages):
+            return {"marker": _marker(messages, order), "price": self.price}
+
+        def on_request(request):
+            if request.mode == "review" and not self.allows(**request.args):
+                self.asked_against_the_rules.append(request)
+
+        return {
+            "validate": validate,
+            "when": lambda amount: amount > AUTOMATIC,
+            "details": details,
+            "pin": ["price"],
+            "on_request": on_request,
+        }
+
+    def tool(self, kind, name, is_async):
+        """`pay` or `ship`, not gated yet."""
+
+        def effect(order: str, amount: int, messages: Messages = None) -> str:
+            own, request_id = _marker(messages, order), current_approval().request_id
+            allowed = kind == "ship" or self.allows(order, amount)
+            self.effects.append(Effect(own, request_id, kind, order, amount, self.price, allowed))
+            if order == "failing":
+                raise Declined
+            if order == "dying":
+                raise Killed
+            return f"did {own}"
+
+        async def aeffect(order: str, amount: int, messages: Messages = None) -> str:
+            return effect(order, amount, messages)
+
+        body = {"coroutine": aeffect} if is_async else {"func": effect}
+        return StructuredTool.from_function(**body, name=name, description="An effect.")
+
+    def ran(self, marker):
+        return any(effect.marker == marker for effect in self.effects)

@@ -1,0 +1,148 @@
+"""A checkpointer and an inbox that fail on demand, and a clock that moves on demand."""
+
+import functools
+import os
+import shutil
+import sqlite3
+import tempfile
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
+
+from langgraph_approvals import _clock, _flow
+from langgraph_approvals.inbox import Inbox
+
+_IN_MEMORY = "/dev/shm" if os.path.isdir("/dev/shm") else None
+
+
+class Down(Exception):
+    """The checkpointer's error."""
+
+
+@dataclass
+class Outage:
+    """Lets `left` operations of one kind through, and fails the next.
+
+    Attributes:
+        kind: `read` or `write` of the checkpointer, or `inbox`.
+        lands: Whether the operation that fails takes effect first.
+        extent: `once`; `lasting`, for all later ones of its kind; or `crash`, for all later ones
+            of any kind, which is what a killed process leaves in its stores.
+    """
+
+    kind: str
+    left: int
+    lands: bool
+    extent: str
+    struck: bool = False
+
+
+class Stores:
+    def __init__(self):
+        self.outage = None
+        self.ahead = timedelta()
+        self.saver = _Saver(self)
+        self._lock = threading.Lock()
+
+    def attempt(self, kind, operation, error):
+        fails = lands = False
+        with self._lock:
+            if (outage := self.outage) and outage.struck:
+                fails = outage.extent == "crash" or (outage.extent, kind) == (
+                    "lasting",
+                    outage.kind,
+                )
+            elif outage and kind == outage.kind:
+                outage.left -= 1
+                outage.struck = fails = outage.left < 0
+                lands = outage.lands
+        if not fails:
+            return operation()
+        if lands:
+            operation()
+        raise error
+
+    @contextmanager
+    def installed(self):
+        """Put the clock and the inbox's driver under this object's control."""
+        now = _clock.now
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(_clock, "now", lambda: now() + self.ahead)
+            patch.setattr(_clock, "HANDOVER", 0.01)
+            patch.setattr(_flow, "time", _Hurried(time))
+            patch.setattr(_flow, "asyncio", _Hurried(_flow.asyncio))
+            for name in ("do_execute", "do_executemany", "do_execute_no_params", "do_commit"):
+                method = getattr(SQLiteDialect_pysqlite, name)
+                patch.setattr(SQLiteDialect_pysqlite, name, self._failing(method))
+            yield
+
+    def _failing(self, method):
+        def failing(*args, **kwargs):
+            error = sqlite3.OperationalError("disk I/O error")
+            return self.attempt("inbox", lambda: method(*args, **kwargs), error)
+
+        return failing
+
+
+class _Hurried:
+    """`time` or `asyncio`, with sleeps of a millisecond at most."""
+
+    def __init__(self, module):
+        self._module = module
+
+    def __getattr__(self, name):
+        return getattr(self._module, name)
+
+    def sleep(self, seconds):
+        return self._module.sleep(min(seconds, 0.001))
+
+
+class _Saver(InMemorySaver):
+    """Its async methods call these."""
+
+    def __init__(self, stores):
+        super().__init__()
+        self._stores = stores
+        self._lock = threading.RLock()  # a listing must not meet another thread's write
+
+    def _attempt(self, kind, method, *args, **kwargs):
+        with self._lock:
+            return self._stores.attempt(kind, lambda: method(*args, **kwargs), Down())
+
+    def get_tuple(self, config):
+        return self._attempt("read", super().get_tuple, config)
+
+    def list(self, config, **options):
+        found = super().list(config, **options)
+        return iter(self._attempt("read", lambda: [*found]))
+
+    def put(self, *args, **kwargs):
+        return self._attempt("write", super().put, *args, **kwargs)
+
+    def put_writes(self, config, writes, task_id, task_path=""):
+        return self._attempt("write", super().put_writes, config, writes, task_id, task_path)
+
+
+@functools.cache
+def _empty_inbox():
+    with tempfile.TemporaryDirectory(dir=_IN_MEMORY) as folder:
+        Inbox(f"sqlite:///{folder}/inbox.db").close()
+        return Path(folder, "inbox.db").read_bytes()
+
+
+@contextmanager
+def new_inbox():
+    folder = tempfile.mkdtemp(dir=_IN_MEMORY)
+    try:
+        Path(folder, "inbox.db").write_bytes(_empty_inbox())
+        with Inbox(f"sqlite:///{folder}/inbox.db") as inbox:
+            yield inbox
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

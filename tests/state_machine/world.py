@@ -1,0 +1,232 @@
+"""One application with one thread, and what its customer and reviewers did and were told."""
+
+import asyncio
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import EmptyInputError, InvalidUpdateError, NodeCancelledError
+from pydantic import ValidationError
+
+import langgraph_approvals
+from langgraph_approvals import ApprovalError, pending
+
+from .script import Script
+from .shapes import SHAPES, Parts
+from .shop import Declined, Killed, Shop
+from .stores import Down, Stores, new_inbox
+
+MODES = ("sync", "async")
+DURABILITIES = ("sync", "async", "exit")
+LEDGERS = ("checkpointer", "inbox", "finish_approved")
+FAILED = object()
+
+
+class Broken(AssertionError):
+    """A promise did not hold."""
+
+    def __init__(self, promise, detail):
+        super().__init__(f"{promise}: {detail}")
+        self.promise = promise
+
+
+@dataclass
+class Answer:
+    """A decision that was sent. It is `acknowledged` if the call that brought it returned."""
+
+    request: object
+    decision: object
+    acknowledged: bool = False
+
+
+class World:
+    """The application, set up as a trace's first line says.
+
+    Attributes:
+        step: The number of the step that is being taken.
+        accepted: The customer's messages that the thread must hold.
+        unsent: A message whose run failed, which its client may send again.
+        happened: For `message`, `cancel`, `fork`, `outage` and so on, the steps at which it did.
+        records: The thread's requests by id, as `history` gave them after the last step.
+    """
+
+    def __init__(self, shape, mode, durability, ledger):
+        self.shape, self.is_async = SHAPES[shape], mode == "async"
+        self.durability, self.ledger = durability, ledger
+        self.script, self.shop, self.stores = Script(), Shop(), Stores()
+        self.config = {"configurable": {"thread_id": "thread"}}
+        self.step = 0
+        self.accepted, self.unsent = set(), None
+        self.answers, self.happened = [], {}
+        self.next_outage = None
+        self.errors, self.watch = [], None
+        self.records, self.first_seen, self.status_since = {}, {}, {}
+        self.judged, self.seen = set(), Counter()
+
+    def __enter__(self):
+        with ExitStack() as stack:
+            stack.enter_context(self.stores.installed())
+            self.inbox = None if self.ledger == "checkpointer" else stack.enter_context(new_inbox())
+            self._loop = stack.enter_context(asyncio.Runner()) if self.is_async else None
+            self.deploy()
+            self.look()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def deploy(self, renamed=None):
+        parts = Parts(self.script, self.shop, self.stores.saver, self.is_async, renamed)
+        self.graph = self.shape.build(parts)
+        if self.inbox:
+            options = {"finish_approved": True} if self.ledger == "finish_approved" else {}
+            self.graph = self.inbox.attach(self.graph, name="shop", **options)
+
+    # Calling the library
+
+    def call(self, owner, method, *args, **kwargs):
+        """Call the sync or the async form. Gives FAILED after an error that may happen."""
+        [result] = self.at_once((owner, method, args, kwargs))
+        return result
+
+    def at_once(self, *calls):
+        def run(owner, method, args, kwargs):
+            with self._expecting_errors():
+                return getattr(owner, method)(*args, **kwargs)
+            return FAILED
+
+        async def arun(owner, method, args, kwargs):
+            with self._expecting_errors():
+                return await getattr(owner, f"a{method}")(*args, **kwargs)
+            return FAILED
+
+        async def gather():
+            results = await asyncio.gather(*(arun(*each) for each in calls))
+            # A run that fails leaves tasks behind. They belong to this step.
+            if others := asyncio.all_tasks() - {asyncio.current_task()}:
+                await asyncio.wait(others, timeout=0.2)
+            return results
+
+        if self.is_async:
+            return self._loop.run(gather())
+        if len(calls) == 1:
+            return [run(*calls[0])]
+        with ThreadPoolExecutor(len(calls)) as pool:
+            return list(pool.map(lambda each: run(*each), calls))
+
+    @contextmanager
+    def _expecting_errors(self):
+        try:
+            yield
+        except (
+            Down,
+            Declined,
+            Killed,
+            NodeCancelledError,
+            ApprovalError,
+            ValidationError,
+        ) as error:
+            self.errors.append(error)
+        except BaseException as error:
+            if not _is_langgraphs_refusal(error):
+                raise
+            self.errors.append(error)
+
+    def invocation(self, given, config=None):
+        return self.graph, "invoke", (given, config or self.config), {"durability": self.durability}
+
+    def invoke(self, given, config=None):
+        [result] = self.at_once(self.invocation(given, config))
+        return result
+
+    def cancel(self):
+        self.note("cancel")
+        return self.call(langgraph_approvals, "cancel_pending", self.graph, self.config)
+
+    def work(self):
+        return self.call(self.inbox, "resume_ready")
+
+    # Time and outages
+
+    @contextmanager
+    def taking_a_step(self, can_fail, line):
+        self.step += 1
+        self.errors.clear()
+        if can_fail:
+            self.stores.outage, self.next_outage = self.next_outage, None
+        try:
+            yield
+        finally:
+            outage, self.stores.outage = self.stores.outage, None
+        if outage and outage.struck:
+            self.note("outage")
+            self.seen[f"outage of {outage.kind}"] += 1
+        if can_fail:
+            self.shop.rules_crash = False
+        self.stores.ahead += timedelta(minutes=5)  # past every lease and every back-off
+        if self.errors:
+            self.note("error")
+        self.look()
+        if self.watch:
+            self.watch(self, line)
+
+    def note(self, what):
+        self.happened.setdefault(what, []).append(self.step)
+
+    def did(self, *kinds, since=0, until=None):
+        """Whether one of these happened from one step to another, both included."""
+        steps = (step for kind in kinds for step in self.happened.get(kind, ()))
+        return any(since <= step <= (until or self.step) for step in steps)
+
+    # Looking
+
+    def look(self):
+        self.state = self.graph.get_state(self.config)
+        before = self.records
+        self.records = {r.id: r for r in langgraph_approvals.history(self.graph, self.config)}
+        self.previous = before
+        for request in self.records.values():
+            self.first_seen.setdefault(request.id, self.step)
+            if request.id not in before or before[request.id].status != request.status:
+                self.status_since[request.id] = self.step
+                self.seen[request.status] += 1
+
+    def messages(self, state=None):
+        state = state or self.state
+        if self.shape.has_state:
+            return state.values.get("messages", [])
+        # An entrypoint's snapshot has no values while a turn is under way.
+        saved = InMemorySaver.get_tuple(self.stores.saver, state.config)
+        values = saved.checkpoint["channel_values"] if saved else {}
+        return values.get("__previous__", {}).get("messages", [])
+
+    def waiting(self):
+        """What a reviewer is shown, in an order that no random id decides."""
+        if self.inbox:
+            shown = [each for each in self.records.values() if each.status == "pending"]
+        else:
+            shown = pending(self.state)
+        return sorted(shown, key=lambda each: (self.first_seen[each.id], each.args["order"]))
+
+    def marker(self, request):
+        """The call that a request is about, where its reviewer or its effect was told."""
+        by_effect = (e.marker for e in self.shop.effects if e.request_id == request.id)
+        return request.details.get("marker") or next(by_effect, None)
+
+    def checkpoints(self):
+        ids = sorted(self.stores.saver.storage["thread"][""])
+        where = {"thread_id": "thread", "checkpoint_ns": ""}
+        return [{"configurable": {**where, "checkpoint_id": each}} for each in ids]
+
+
+def _is_langgraphs_refusal(error):
+    """LangGraph turns some of the actions down itself, with or without a gate."""
+    return (
+        isinstance(error, EmptyInputError)
+        or (isinstance(error, InvalidUpdateError) and "Ambiguous update" in str(error))
+        or (isinstance(error, RuntimeError) and "multiple pending interrupts" in str(error))
+    )
