@@ -24,11 +24,13 @@ from support.harness import (
 
 from langgraph_approvals import (
     ApprovalError,
+    _clock,
     current_approval,
     pending,
     requires_approval,
     run_once,
 )
+from langgraph_approvals._gate import outcomes
 from langgraph_approvals._ledger import heartbeat
 
 RETRY = RetryPolicy(initial_interval=0.001, jitter=False, retry_on=TimeoutError)
@@ -273,9 +275,64 @@ def lose_the_outcome(host, shop, monkeypatch, later, **options):
     saver.word = "succeeded"
     with pytest.raises(ApprovalError, match="ran, but the ledger could not record"):
         thread.resume({request.id: "approve"})
+    outcomes._kept.clear()  # as if its process had died
     saver.word = None
     later(hours=1)
     return thread, request
+
+
+def hold_the_outcome(shop, monkeypatch, saver):
+    """A thread whose run has ended, while the ledger does not take its effect's outcome."""
+    monkeypatch.setattr("langgraph_approvals._gate.effect._RECORD_WAITS", ())
+    monkeypatch.setattr(_clock, "HEARTBEAT", 0.05)
+    thread = Thread(build("toolnode", [shop.tool()], saver))
+    thread.ask(call("A"))
+    saver.word = "succeeded"
+    with pytest.raises(ApprovalError, match="keeps trying"):
+        thread.answer("approve")
+    return thread
+
+
+def test_an_outcome_is_recorded_after_its_run_has_ended(shop, monkeypatch, until):
+    saver = LedgerOutage()
+    thread = hold_the_outcome(shop, monkeypatch, saver)
+    saver.word = None
+    until(lambda: thread.history()[0].status == "succeeded", 20)
+    assert [message.content for message in tool_messages(thread.invoke(None))] == ["refunded A"]
+    assert shop.effects == ["A"]
+
+
+def test_an_outcome_is_recorded_after_its_event_loop_has_closed(shop, monkeypatch, until):
+    monkeypatch.setattr("langgraph_approvals._gate.effect._RECORD_WAITS", ())
+    saver = LedgerOutage()
+    thread = Thread(build("toolnode", [shop.tool(when=lambda: False)], saver))
+    saver.word = "succeeded"
+    with pytest.raises(ApprovalError, match="keeps trying"):
+        asyncio.run(thread.graph.ainvoke(asking(call("A")), thread.config))
+    saver.word = None
+    assert until(lambda: thread.history()[0].status == "succeeded", 20)
+
+
+def test_a_claim_shows_life_while_its_outcome_is_held(shop, monkeypatch, until):
+    monkeypatch.setattr(outcomes, "_REFUSALS", 10**6)
+    saver, beats = LedgerOutage(), []
+    thread = hold_the_outcome(shop, monkeypatch, saver)
+    put = saver.put_writes
+    saver.put_writes = lambda *args: (put(*args), beats.append(args[1][0][0]))
+    assert until(lambda: beats.count("__resume__") > 1, 20)
+    saver.word = None
+    until(lambda: thread.history()[0].status == "succeeded", 20)
+
+
+def test_an_outcome_that_the_ledger_never_takes_goes_to_a_person(shop, monkeypatch, until, later):
+    saver = LedgerOutage()
+    before = set(heartbeat._pulse.claims)
+    thread = hold_the_outcome(shop, monkeypatch, saver)
+    until(lambda: set(heartbeat._pulse.claims) <= before, 20)
+    later(hours=1)
+    assert [request.mode for request in pending(thread.invoke(None))] == ["outcome"]
+    saver.word = None
+    until(lambda: [each.status for each in thread.history()] == ["succeeded", "cancelled"], 20)
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,13 @@ def test_the_interrupt_is_plain_json_with_the_keys_of_langchains_pages(start, sh
         "expires_at": None,
         "problem": None,
         "action_requests": [
-            {"name": "refund", "args": args, "arguments": args, "description": "Refund 10.00 on A"}
+            {
+                "name": "refund",
+                "args": args,
+                "arguments": args,
+                "description": "Refund 10.00 on A\n\nDetails, from the application:\n\n"
+                "    paid: 12",
+            }
         ],
         "review_configs": [{"action_name": "refund", "allowed_decisions": allowed}],
     }

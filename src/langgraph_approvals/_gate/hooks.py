@@ -5,12 +5,13 @@ import inspect
 import re
 import string
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from pathlib import PurePath
 
 from .._flow import Flow, user_code
 from .._model.errors import ApprovalError, Refused
 from .._model.text import MASK
+from .._model.values import digest
 
 
 def nearest(name: str, known: Collection[str]) -> str:
@@ -29,13 +30,12 @@ def no_such_argument(tool: str, option: str, name: str, known: Collection[str]) 
 class Hook:
     """A callable that takes any subset of the tool's arguments."""
 
-    def __init__(
-        self, tool: str, option: str, function: Callable[..., Any], known: Collection[str]
-    ) -> None:
+    def __init__(self, tool: str, option: str, function: object, known: Collection[str]) -> None:
         if not callable(function):
             raise TypeError(f"`{option}` of {tool} must be a callable, not {function!r}.")
         self._label = f"`{option}` of {tool}"
-        self._function = function
+        self.function: Callable[..., object] = function
+        self._known = known
         self._takes_all = False
         self._parameters: list[inspect.Parameter] = []
         bound = function.keywords if isinstance(function, partial) else {}
@@ -49,7 +49,23 @@ class Hook:
             else:
                 raise no_such_argument(tool, option, name, known)
 
-    def __call__(self, values: Mapping[str, Any]) -> Flow[Any]:
+    @property
+    def names(self) -> set[str]:
+        """The arguments that it takes."""
+        return set(self._known) if self._takes_all else {each.name for each in self._parameters}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for this callable in another process, whatever its module is called there."""
+        function = self.function
+        while isinstance(function, partial):
+            function = function.func
+        function = inspect.unwrap(function)
+        file = getattr(getattr(function, "__code__", None), "co_filename", "")
+        name = getattr(function, "__qualname__", type(function).__qualname__)
+        return digest(PurePath(file).name, name)[:16]
+
+    def __call__(self, values: Mapping[str, object]) -> Flow[object]:
         """Raises Refused as it is, and anything else as an ApprovalError."""
         positional = []
         named = dict(values) if self._takes_all else {}
@@ -59,7 +75,7 @@ class Hook:
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 positional.append(named.pop(parameter.name))
         try:
-            return (yield from user_code(self._function, *positional, **named))
+            return (yield from user_code(self.function, *positional, **named))
         except Refused:
             raise
         except Exception as error:
@@ -112,7 +128,7 @@ class Template:
         for name in self.names - set(known):
             raise no_such_argument(tool, option, name, known)
 
-    def render(self, values: Mapping[str, Any], masked: Collection[str] = ()) -> str:
+    def render(self, values: Mapping[str, object], masked: Collection[str] = ()) -> str:
         fields = {name: _Mask() if name in masked else values.get(name) for name in self.names}
         try:
             return self._text.format_map(fields)

@@ -3,16 +3,16 @@
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
-from .._model.decisions import DECISION_TYPES, DecisionType
+from .._model.event_types import Requested
 from .._model.policy import Policy
 from .._model.request import ApprovalRequest
 from .._model.schema import Schema, decision_schema, edit_schema
-from .._model.state import Event, Mode
+from .._model.statuses import DECISION_TYPES, DecisionType, Mode
 from .._model.values import portable
 from .._tools.signature import Signature
 from .hooks import Hook, Template, nearest, no_such_argument
@@ -49,6 +49,9 @@ class ApprovalOptions(TypedDict, total=False):
             and the request stands.
         idempotent: Entered again after a failure or a crash, the effect runs again without
             asking, under the same `idempotency_key`.
+        reconcile: Asks the other system whether a failed or unknown effect happened. `True` or
+            `False` settles it, and anything else leaves it to a person. Return `False` only if
+            it did not happen and no longer can. `current_approval()` works inside it.
         key: A business key: a format string such as `"return:{order_id}"`, or a callable. While
             one call holds it, another is refused. Needs an inbox.
         policy: Who may decide: a `Policy`, or a callable that returns one. Needs an inbox.
@@ -57,15 +60,16 @@ class ApprovalOptions(TypedDict, total=False):
     validate: Gives[bool | None] | Sequence[Gives[bool | None]] | None
     when: Gives[bool] | None
     description: str | Gives[str] | None
-    details: Gives[Mapping[str, Any]] | None
+    details: Gives[Mapping[str, object]] | None
     pin: Collection[str] | None
     allowed_decisions: Collection[DecisionType] | None
     editable: Collection[str] | None
-    response_schema: type[Any] | None
+    response_schema: type[object] | None
     expires_after: timedelta | None
     redact: Collection[str] | None
     on_request: Callable[[ApprovalRequest], object] | None
     idempotent: bool
+    reconcile: Gives[bool | None] | None
     key: str | Gives[str] | None
     policy: Policy | Gives[Policy | None] | None
 
@@ -83,22 +87,23 @@ class Gate:
         self, name: str, signature: Signature, options: ApprovalOptions, mode: Mode = "review"
     ) -> None:
         check_option_names(options)
-        self._name = name
+        self.name = name
         self.signature = signature
         self.mode: Mode = mode
-        rules: Any = options.get("validate") or ()
+        rules: object = options.get("validate") or ()
         self.validate = [
             Hook(name, "validate", rule, signature.names)
             for rule in (rules if isinstance(rules, list | tuple) else [rules])
         ]
         self.when = self._hook("when", options.get("when"))
         self.details = self._hook("details", options.get("details"))
+        self.reconcile = self._hook("reconcile", options.get("reconcile"))
         self.description = self._text("description", options.get("description"))
         self.key = self._text("key", options.get("key"))
         policy = options.get("policy")
         if not (policy is None or isinstance(policy, Policy) or callable(policy)):
             raise TypeError(
-                f"`policy` of {self._name} must be a Policy, such as Policy(quorum=2), or a "
+                f"`policy` of {self.name} must be a Policy, such as Policy(quorum=2), or a "
                 f"callable that returns one, not {policy!r}."
             )
         self.policy = policy if isinstance(policy, Policy) else self._hook("policy", policy)
@@ -111,39 +116,41 @@ class Gate:
         self.on_request = options.get("on_request")
         self.idempotent = options.get("idempotent", False)
         self.data, self.data_schema = self._response(options.get("response_schema"))
-        self._schemas: dict[tuple[Any, ...], Schema] = {}
+        self._schemas: dict[tuple[str, ...], Schema] = {}
         self._check_values()
         self._check_names()
 
-    def _hook(self, option: str, value: Any) -> Hook | None:
-        return None if value is None else Hook(self._name, option, value, self.signature.names)
+    def _hook(self, option: str, value: object) -> Hook | None:
+        return None if value is None else Hook(self.name, option, value, self.signature.names)
 
-    def _text(self, option: str, value: Any) -> Hook | Template | None:
+    def _text(self, option: str, value: object) -> Hook | Template | None:
         if isinstance(value, str):
-            return Template(self._name, option, value, self.signature.names)
+            return Template(self.name, option, value, self.signature.names)
         return self._hook(option, value)
 
-    def _allowed(self, given: Collection[str] | None) -> list[str]:
+    def _allowed(self, given: Collection[str] | None) -> list[DecisionType]:
         chosen = DECISION_TYPES if given is None else _names("allowed_decisions", given)
         for kind in set(chosen) - set(DECISION_TYPES):
             raise ValueError(f"There is no decision {kind!r}. {nearest(kind, DECISION_TYPES)}")
         if not chosen:
-            raise ValueError(f"`allowed_decisions` of {self._name} is empty. Allow at least one.")
+            raise ValueError(f"`allowed_decisions` of {self.name} is empty. Allow at least one.")
         return [kind for kind in DECISION_TYPES if kind in chosen]
 
-    def _response(self, kind: type[Any] | None) -> tuple[TypeAdapter[Any] | None, Schema | None]:
+    def _response(
+        self, kind: type[object] | None
+    ) -> tuple[TypeAdapter[object] | None, Schema | None]:
         if kind is None:
             return None, None
         if not isinstance(kind, type):
             raise TypeError(
-                f"`response_schema` of {self._name} must be a Pydantic model, a TypedDict or a "
+                f"`response_schema` of {self.name} must be a Pydantic model, a TypedDict or a "
                 f"dataclass, not {kind!r}."
             )
         adapter = TypeAdapter(kind)
         return adapter, portable(adapter.json_schema())
 
     def _check_values(self) -> None:
-        name, after = self._name, self.expires_after
+        name, after = self.name, self.expires_after
         if after is not None and not isinstance(after, timedelta):
             raise TypeError(f"`expires_after` of {name} must be a timedelta, not {after!r}.")
         if after is not None and after <= timedelta(0):
@@ -156,7 +163,7 @@ class Gate:
             raise TypeError(f"`pin` of {name} names details, so it needs `details` too.")
 
     def _check_names(self) -> None:
-        name, signature = self._name, self.signature
+        name, signature = self.name, self.signature
         own = signature.names - signature.injected - {signature.config_name}
         for each in self._editable or ():
             if each not in own:
@@ -203,11 +210,12 @@ class Gate:
         if "edit" not in self.allowed:
             return None
         whole = self.signature.schema()
-        editable = self.editable(list(whole.get("properties", ())))
+        fields = whole.get("properties")
+        editable = self.editable(list(fields) if isinstance(fields, Mapping) else [])
         schema: Schema = portable(edit_schema(whole, editable, self.hidden()))
         return schema
 
-    def decision_schema(self, asked: Event) -> Schema:
+    def decision_schema(self, asked: Requested) -> Schema:
         """Built once for each tool, unless a deploy has changed the schemas during the wait."""
         if asked.get("args_schema") is not self.args_schema or (
             asked.get("data_schema") is not self.data_schema

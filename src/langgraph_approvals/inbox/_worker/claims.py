@@ -1,9 +1,15 @@
 """Effects that have started, as a worker sees them from outside their run."""
 
+from collections.abc import Awaitable, Callable, Sequence
+
 from ... import _clock
+from ..._flow import adrive
+from ..._gate.reconcile import can_be_asked, verdict_on
 from ..._ledger.heartbeat import silence
+from ..._model import events
+from ..._model.event_types import Event
 from ..._model.request import outcome_request
-from ..._model.state import CallState, Event, event
+from ..._model.state import CallState, fold
 from .._store.projections import is_abandoned, is_claimed, timer
 from .._store.reading import StoredCall
 
@@ -31,4 +37,19 @@ def ask_what_happened(call: CallState) -> list[Event]:
     question = outcome_request(effect, _clock.new_id(), now, None)
     if effect.status == "unknown":
         return [question]
-    return [event("unknown", effect.id, now, claim=effect.started["claim"]), question]
+    return [events.unknown(effect.id, now, claim=effect.started["claim"]), question]
+
+
+def reconciled(
+    call: StoredCall,
+    closing: Sequence[Event],
+    graph: object,
+    wait_for: Callable[[Awaitable[list[Event]]], list[Event]],
+) -> list[Event]:
+    """The events that close a call, with the word of its `reconcile` in place of a question."""
+    if call.state.effect is None or call.pruned:
+        return list(closing)
+    facts = [each for each in closing if each["type"] != "requested"]
+    closed = fold([*call.state.events, *facts])
+    verdict = wait_for(adrive(verdict_on(closed, call.id, graph))) if can_be_asked(closed) else []
+    return [*facts, *verdict] if verdict else list(closing)

@@ -1,0 +1,100 @@
+"""Finding a tool's gate from its graph, without running the graph.
+
+A graph has no list of its tools: a node may call one itself, and a tool may run a sub-agent. So
+this follows what the nodes refer to, much as LangGraph finds subgraphs.
+"""
+
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from types import CodeType, FunctionType, MethodType, ModuleType
+
+from langchain_core.tools import BaseTool
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.pregel import Pregel
+from langgraph.store.base import BaseStore
+
+from .options import Gate
+
+_MAX_OBJECTS = 200_000
+_MAX_ITEMS = 5_000  # a longer collection is the application's data
+_PLAIN = (str, bytes, int, float, type, ModuleType, BaseCheckpointSaver, BaseStore)
+_LIBRARIES = {"langchain", "langchain_core", "langgraph", "langgraph_approvals", "pydantic"}
+
+
+def find_gate(graph: object, name: str, fingerprint: str) -> Gate | None:
+    """The gate of that name with that `reconcile`. None unless there is exactly one such."""
+    found = list(_reachable(graph))
+    tools = [each for each in found if issubclass(type(each), BaseTool) and _name(each) == name]
+    for each in list(found):
+        if any(kind.__name__ == "ApprovalMiddleware" for kind in type(each).__mro__):
+            for tool in tools:
+                with suppress(KeyError, TypeError, ValueError):  # it gates another tool
+                    found += _reachable(vars(each)["_gates"][name](tool))
+    fitting = [
+        (gate, gate.reconcile.function)
+        for gate in found
+        if type(gate) is Gate
+        and gate.name == name
+        and gate.reconcile
+        and gate.reconcile.fingerprint == fingerprint
+    ]
+    return fitting[0][0] if fitting and all(f == fitting[0][1] for _, f in fitting) else None
+
+
+def _name(tool: object) -> object:
+    return getattr(tool, "name", None)
+
+
+def _reachable(start: object) -> Iterator[object]:
+    seen, queue = {id(start): start}, deque([start])
+    while queue and len(seen) < _MAX_OBJECTS:
+        yield (found := queue.popleft())
+        with suppress(Exception):  # other people's objects, which may be changing meanwhile
+            for each in _referred_to(found):
+                if id(each) not in seen and not issubclass(type(each), _PLAIN):
+                    seen[id(each)] = each
+                    queue.append(each)
+
+
+def _referred_to(value: object) -> Iterable[object]:
+    kind = type(value)
+    # An inbox leads to every graph that is attached to it.
+    if kind is Gate or kind.__module__.startswith("langgraph_approvals.inbox"):
+        return ()
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        items = value.values() if isinstance(value, dict) else value
+        return list(items) if len(value) <= _MAX_ITEMS else ()
+    if isinstance(value, Pregel):
+        return [value.nodes]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, MethodType):
+        return [value.__self__, value.__func__]
+    if isinstance(value, FunctionType):
+        return _used_by(value)
+    slots = [getattr(value, name, None) for name in getattr(kind, "__slots__", ())]
+    return [getattr(kind, "__gate__", None), *slots, *getattr(value, "__dict__", {}).values()]
+
+
+def _used_by(function: FunctionType) -> list[object]:
+    used: list[object] = [function.__defaults__, function.__kwdefaults__, vars(function)]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # not filled yet
+            used.append(cell.cell_contents)
+    package = str(function.__globals__.get("__name__")).partition(".")[0]
+    if package not in _LIBRARIES and package not in sys.stdlib_module_names:
+        names = set(_names(function.__code__))
+        used += map(function.__globals__.get, names)
+        modules = [each for each in used if type(each) is ModuleType]
+        used += [vars(module).get(name) for module in modules for name in names]
+    return used
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
