@@ -19,8 +19,6 @@ from gate import Postgres, medians, table, verdict
 from inbox_app import end, until
 from inbox_seed import opened, seed
 
-from langgraph_approvals.inbox import _reviewers
-
 CLIENTS = 50
 
 
@@ -45,7 +43,7 @@ def client(app, url, **options):
 def queue_page(app, waiting):
     seed(app, waiting=waiting)
     browser = client(app, serve(app))
-    token = _reviewers.add(app.inbox._store, "ana", ["finance"])
+    token = app.inbox.add_reviewer("ana", roles=["finance"])
     assert browser.post("/sign-in", data={"token": token}).status_code == 303
 
     def load():
@@ -75,7 +73,7 @@ def deciding(postgres, scale):
         orders = {app.ask(f"order-{number}"): f"order-{number}" for number in range(count)}
         url, worker, start = serve(app), app.spawn_worker(), threading.Barrier(CLIENTS)
         until(lambda: app.is_ready(worker))
-        tokens = [_reviewers.add(app.inbox._store, f"reviewer-{n}") for n in range(CLIENTS)]
+        tokens = [app.inbox.add_reviewer(f"reviewer-{n}") for n in range(CLIENTS)]
         clients = [client(app, url, headers={"Authorization": f"Bearer {t}"}) for t in tokens]
 
         def work(seat):

@@ -117,22 +117,23 @@ def test_an_edit_that_could_be_misread_is_refused(inbox, order, approvals):
     id, _ = order
     for name in ("count", "weight", "price", "to.floor"):
         for text in ("1,5", "1,000", "1.000,50", "1 000", "1'000", "1_000", "1.000.000", "\u0661"):
-            approvals("edit", id, f"{name}={text}", *ANA, fails="not a plain one")
+            approvals("edit", id, f"{name}={text}", *ANA, fails="not a plain number")
         for form in ("=1.000", "=-12.345", ":=1.000", ':="1.000"'):
-            approvals("edit", id, name + form, *ANA, fails="two readings")
+            approvals("edit", id, name + form, *ANA, fails="two ways")
     for entries, words in [
-        (['to:={"city": "Lima", "floor": "1.000"}'], "two readings"),
-        (["weight=nan"], "not a plain one"),
-        (["weight=$5"], "not a plain one"),
-        (["weight="], "not a plain one"),
-        (["weight:=NaN"], "not a number"),
-        (["weight:=1e999"], "rounded"),
-        (["weight=0.12345678901234567890"], "rounded"),
-        (["count=2.5"], "count: 2.5 is not of type 'integer'"),
+        (['to:={"city": "Lima", "floor": "1.000"}'], "two ways"),
+        (["weight=nan"], "not a plain number"),
+        (["weight=$5"], "not a plain number"),
+        (["weight="], "not a plain number"),
+        (["weight:=NaN"], "not a plain number"),
+        (["weight:=1e999"], "cannot be stored exactly"),
+        (["weight=0.12345678901234567890"], "cannot be stored exactly"),
+        (["count=2.5"], "count: Type a whole number"),
+        (["count:=2.5"], "count: 2.5 is not of type 'integer'"),
         (["gift=maybe"], "true or false"),
         (["speed=warp"], "not one of"),
-        (["tags=a,b"], "must be JSON"),
-        (["tags:=" + "[" * 100_000], "must be JSON"),
+        (["tags=a,b"], "not valid JSON"),
+        (["tags:=" + "[" * 100_000], "nested too deeply"),
         (["cuont=2"], "Choose from"),
         (["to.cty=Quito"], "Choose from"),
         (["card=1"], "cannot be edited"),
@@ -178,7 +179,7 @@ def test_review_goes_through_the_queue(inbox, ask, shop, approvals):
     ids = ask(shop.tool(), *map(call, "ABCDEFG"))
     answers = ["", "yes", "A", "e", "", "1.000", "7", "y", "r", "late", "p", "done", "s"]
     ran = approvals("review", typed="\n".join(["ana", *answers, "e", "", "8", "", "q", "a"]))
-    assert "two readings" in ran.out
+    assert "two ways" in ran.out
     assert "You decided 4 requests. 3 still waiting." in ran.out
     inbox.resume_ready()
     assert [inbox.get(id).status for id in ids] == [

@@ -105,7 +105,7 @@ def work(inbox):
 
     def work():
         resumed = inbox.resume_ready()
-        inbox._courier.close()
+        inbox._dispatcher.close()
         return resumed
 
     return work

@@ -207,7 +207,7 @@ def test_the_application_can_name_the_reviewer(inbox, inbox_url, settings, ask, 
     async def lookup(member):
         return Reviewer("cy", ["finance"]) if member == "UCY" else None
 
-    inbox._courier.receivers[:] = [Slack(**{**settings, "reviewers": lookup})]
+    inbox._dispatcher.receivers[:] = [Slack(**{**settings, "reviewers": lookup})]
     ask(policy=Policy(["finance"]))
     press(buttons(slack.only)[APPROVE], "UCY")
     assert (shop.effects, "Approved by cy" in words(slack.only)) == (["A"], True)
@@ -384,7 +384,7 @@ def test_bad_answers_fail_without_the_token(inbox, inbox_url, ask, endpoint, end
         assert why in caplog.text
         assert "hush" not in caplog.text
     assert (elsewhere.posts, dead_letters.backlogs(inbox._store)[0].waiting) == ([], 7)
-    assert "hush" not in repr(inbox._courier.receivers)
+    assert "hush" not in repr(inbox._dispatcher.receivers)
 
 
 def test_a_trickle_times_out(inbox_url, ask, endpoint, monkeypatch, caplog):

@@ -8,7 +8,7 @@ from starlette.routing import Mount
 from starlette.testclient import TestClient
 from support.harness import Shop, Thread, build, call
 
-from langgraph_approvals.inbox import Inbox, _reviewers
+from langgraph_approvals.inbox import Inbox
 from langgraph_approvals.server import create_app
 
 PREFIX = "/ops/approvals"
@@ -42,7 +42,7 @@ class Office:
         return ask
 
     def token(self, name, *roles):
-        return _reviewers.add(self.inbox._store, name, roles)
+        return self.inbox.add_reviewer(name, roles=roles)
 
     def client(self, name=None, *roles):
         client = Client(self.app, base_url=f"http://127.0.0.1{PREFIX}")

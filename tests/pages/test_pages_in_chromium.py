@@ -12,7 +12,6 @@ from pydantic import Field, create_model
 
 from langgraph_approvals import Policy, requires_approval
 from langgraph_approvals._model.values import dumps
-from langgraph_approvals.inbox import _reviewers
 
 PATIENCE = 60_000
 MARKUP = """"'></textarea></title><img src=x onerror=alert(1)><script>alert(1)</script>{{7*7}}"""
@@ -60,7 +59,7 @@ def visitor(browser, office, url):
         page.on("console", check_console)
         page.on("pageerror", faults.append)
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.goto(_reviewers.sign_in_link(url, _reviewers.new_link(office.inbox._store, name)))
+        page.goto(office.inbox.sign_in_link(name, page_url=url))
         assert "token" not in page.url
         go(page, "Enter")
         return page

@@ -13,7 +13,8 @@ EXPORTS = {
         Edit EditedAction NotApproved Policy Refused Reject Respond acancel_pending ahistory
         arequest_approval cancel_pending current_approval history pending request_approval
         requires_approval run_once visible""",
-    ".inbox": """AlreadyDecided AuditFinding AuditReport Figures Inbox InboxUnavailable NotAllowed
+    ".inbox": """Attention DeadLetter ReceiverBacklog Reviewer Stop
+        AlreadyDecided AuditFinding AuditReport Figures Inbox InboxUnavailable NotAllowed
         RequestExpired RequestNotFound Resumed Slack Stats ThreadBusy Webhook Worker""",
     ".middleware": "ApprovalMiddleware",
     ".otel": "instrument uninstrument",
@@ -21,7 +22,8 @@ EXPORTS = {
     ".testing": "ScriptedModel ScriptedReviewer tool_call",
 }
 INBOX_IO = """close decide events export_audit get pause pending prune resume_ready retry settle
-    stats unpause verify_audit"""
+    stats unpause verify_audit history attention stops reviewers add_reviewer revoke_reviewer
+    sign_in_link receivers forget_receiver dead_letters retry_dead_letters drop_dead_letters"""
 
 
 @pytest.mark.parametrize("name", EXPORTS)

@@ -6,7 +6,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from starlette.testclient import TestClient
 from support.harness import Shop, Thread, build, call
 
-from langgraph_approvals.inbox import Inbox, _reviewers
+from langgraph_approvals.inbox import Inbox
 from langgraph_approvals.server import create_app
 
 
@@ -53,7 +53,7 @@ def client(inbox):
     app = create_app(inbox)
 
     def client(name="ana", *roles):
-        token = _reviewers.add(inbox._store, name, roles)
+        token = inbox.add_reviewer(name, roles=roles)
         return TestClient(app, headers={"Authorization": f"Bearer {token}"})
 
     return client

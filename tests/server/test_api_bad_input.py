@@ -7,7 +7,7 @@ from support.harness import edit
 
 from langgraph_approvals import requires_approval
 from langgraph_approvals.server import create_app
-from langgraph_approvals.server._guard import MAX_BODY_BYTES
+from langgraph_approvals.server._middleware import MAX_BODY_BYTES
 
 both = pytest.mark.parametrize("inbox_url", ["sqlite", "postgres"], indirect=True)
 JSON = {"Content-Type": "application/json"}

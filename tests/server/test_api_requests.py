@@ -8,7 +8,7 @@ from support.harness import at_once, edit
 
 from langgraph_approvals import Policy, _clock
 from langgraph_approvals.inbox import Inbox, Worker
-from langgraph_approvals.server._api import metrics, shapes
+from langgraph_approvals.server._api import metrics, models
 
 both = pytest.mark.parametrize("inbox_url", ["sqlite", "postgres"], indirect=True)
 LIST = "/api/v1/requests"
@@ -38,13 +38,13 @@ def test_an_approval_reaches_the_effect_once(ask, ana, inbox, shop):
     request_id = ask(details=lambda: {"total": 30})
     [item] = ana.get(LIST).json()["items"]
     assert (item["args"], item["details"]) == ({"order_id": "A", "amount": 10}, {"total": 30})
-    assert item.keys() == shapes.RequestSummary.model_fields.keys()
+    assert item.keys() == models.RequestSummary.model_fields.keys()
     for _ in range(2):
         assert decide(ana, request_id).json()["decided_by"] == "ana"
         inbox.resume_ready()
     assert shop.effects == ["A"]
     shown = ana.get(f"{LIST}/{request_id}").json()
-    assert shown.keys() == shapes.RequestDetail.model_fields.keys()
+    assert shown.keys() == models.RequestDetail.model_fields.keys()
     assert [event["type"] for event in shown["events"]] == [
         "requested", "decided", "checked", "started", "succeeded",
     ]  # fmt: skip
@@ -136,7 +136,7 @@ def test_each_of_several_decisions_stands_alone(ask, client, inbox, shop, proble
         (bad, 422), (taken, 409), ("x", 404), (barred, 403), (good, 200),
     ]  # fmt: skip
     assert results[1]["problem"]["decided_by"] == "bob"
-    too_many = [{"id": bad, "decision": "approve"}] * (shapes.MAX_BULK + 1)
+    too_many = [{"id": bad, "decision": "approve"}] * (models.MAX_BULK + 1)
     problem(ana.post("/api/v1/decisions", json={"decisions": too_many}), 422)
     inbox.resume_ready()
     assert shop.effects == ["A"]

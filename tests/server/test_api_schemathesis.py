@@ -8,7 +8,6 @@ from schemathesis import GenerationMode, checks
 from starlette.testclient import TestClient
 
 from langgraph_approvals import Policy
-from langgraph_approvals.inbox import _reviewers
 from langgraph_approvals.server import create_app
 
 
@@ -25,7 +24,7 @@ def test_generated_requests_get_documented_answers(ask, inbox, shop, examples):
     rules = {"policy": Policy(["cfo"], quorum=2), "expires_after": timedelta(days=1)}
     ids = [failed, ask(**rules), *(ask() for _ in range(4))]
     app = create_app(inbox)
-    headers = {"Authorization": f"Bearer {_reviewers.add(inbox._store, 'ana')}"}
+    headers = {"Authorization": f"Bearer {inbox.add_reviewer('ana')}"}
     schema = schemathesis.openapi.from_dict(
         TestClient(app, headers=headers).get("/openapi.json").json()
     )

@@ -24,8 +24,8 @@ DECISION = """\
 
 | `type` | Other fields |
 |---|---|
-| `approve` | `data`, if the tool has a `response_schema`. |
-| `edit` | `edited_action`, with the tool's `name` and the new `args`. `data` as above. |
+| `approve` | `data`, if the tool has a `response_schema`. `message`, optional. The model is told. |
+| `edit` | `edited_action`, with the tool's `name` and the new `args`. The rest as for `approve`. |
 | `reject` | `message`, optional. The model is told. |
 | `respond` | `message`, which the model gets as the tool's result. |
 

@@ -13,7 +13,7 @@ from starlette.routing import Mount
 from starlette.testclient import TestClient
 from support.harness import at_once
 
-from langgraph_approvals.inbox import Inbox, _reviewers
+from langgraph_approvals.inbox import Inbox
 from langgraph_approvals.inbox._store import queries, tables
 from langgraph_approvals.server import Reviewer, _auth, _pages, create_app
 from langgraph_approvals.server._api.routes import document
@@ -58,9 +58,13 @@ def signed_in(inbox, secret):
     return browser
 
 
+def link_secret(inbox, name):
+    return inbox.sign_in_link(name, page_url="http://127.0.0.1").partition("#token=")[2]
+
+
 @pytest.fixture
 def token(inbox):
-    return _reviewers.add(inbox._store, "ana", ["finance"])
+    return inbox.add_reviewer("ana", roles=["finance"])
 
 
 @pytest.mark.parametrize(
@@ -130,8 +134,8 @@ def test_no_get_changes_anything(ask, ana, inbox):
 
 @both
 def test_no_secret_is_stored(inbox, token):
-    link = _reviewers.new_link(inbox._store, "ana")
-    _, session = _reviewers.start_session(inbox._store, token)
+    link = link_secret(inbox, "ana")
+    _, session = inbox._access.start_session(token)
     with inbox._store.database.connect() as connection:
         everything = [connection.execute(select(t)).all() for t in tables.metadata.sorted_tables]
     stored = repr([[tuple(row) for row in rows] for rows in everything])
@@ -141,13 +145,13 @@ def test_no_secret_is_stored(inbox, token):
 
 @both
 def test_a_link_works_once(inbox, token):
-    link = _reviewers.new_link(inbox._store, "ANA")
-    results = at_once(*[lambda: _reviewers.start_session(inbox._store, link)] * 8)
+    link = link_secret(inbox, "ANA")
+    results = at_once(*[lambda: inbox._access.start_session(link)] * 8)
     assert [result[0] for result in results if result] == [Reviewer("ana", ["finance"])]
 
 
 def test_links_and_sessions_expire(inbox, token, later, problem):
-    link, browser = _reviewers.new_link(inbox._store, "ana"), signed_in(inbox, token)
+    link, browser = link_secret(inbox, "ana"), signed_in(inbox, token)
     later(minutes=16)
     problem(signed_in(inbox, link).get(FORM), 401)
     assert browser.get(FORM).json()["name"] == "ana"
@@ -156,7 +160,7 @@ def test_links_and_sessions_expire(inbox, token, later, problem):
 
 
 def test_one_kind_of_secret_does_not_pass_for_another(inbox, token, problem):
-    link, browser = _reviewers.new_link(inbox._store, "ana"), signed_in(inbox, token)
+    link, browser = link_secret(inbox, "ana"), signed_in(inbox, token)
     [(cookie, session)] = browser.cookies.items()
     problem(browser.get("/api/v1/me"), 401)
     other = TestClient(with_forms(inbox))
@@ -168,10 +172,10 @@ def test_one_kind_of_secret_does_not_pass_for_another(inbox, token, problem):
 
 @both
 def test_revoking_ends_everything_for_good(inbox, token, problem):
-    link, browser = _reviewers.new_link(inbox._store, "ana"), signed_in(inbox, token)
+    link, browser = link_secret(inbox, "ana"), signed_in(inbox, token)
     assert browser.get(FORM).status_code == 200
-    _reviewers.revoke(inbox._store, "Ana")
-    _reviewers.add(inbox._store, "ana")
+    inbox.revoke_reviewer("Ana")
+    inbox.add_reviewer("ana")
     problem(browser.get(FORM), 401)
     problem(browser.get("/api/v1/me", headers={"Authorization": f"Bearer {token}"}), 401)
     problem(signed_in(inbox, link).get(FORM), 401)
@@ -192,7 +196,7 @@ def test_a_form_needs_this_reviewers_csrf_token(inbox, inbox_url, token, problem
             return TestClient(with_forms(inbox, authenticate=by_cookie), cookies={"user": name})
         return signed_in(inbox, secret)
 
-    ana, bob = browser("ana", token), browser("bob", _reviewers.add(inbox._store, "bob"))
+    ana, bob = browser("ana", token), browser("bob", inbox.add_reviewer("bob"))
     csrf = ana.get(FORM).json()["csrf"]
     for wrong in ("", "é", "x.y", "9" + csrf, bob.get(FORM).json()["csrf"]):
         problem(ana.post(FORM, data={"csrf": wrong}), 403, "forged")

@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from langgraph_approvals._cli.app import run
-from langgraph_approvals.inbox import Inbox, _reviewers
+from langgraph_approvals.inbox import Inbox
 
 APPLICATION = """
 import time
@@ -84,9 +84,9 @@ def test_reviewers_are_added_listed_and_revoked(cli):
     assert "bob" not in cli("reviewers", "list")
     assert "no reviewer named" in cli("reviewers", "revoke", "bob", status=1)
     with Inbox() as inbox:
-        assert _reviewers.by_token(inbox._store, added["token"]).name == "Ana"
-        assert _reviewers.by_token(inbox._store, plain) is None
-        assert _reviewers.start_session(inbox._store, link.partition("=")[2])[0].name == "Ana"
+        assert inbox._access.by_token(added["token"]).name == "Ana"
+        assert inbox._access.by_token(plain) is None
+        assert inbox._access.start_session(link.partition("=")[2])[0].name == "Ana"
 
 
 def test_serve_alone_says_what_is_missing(start, cli):
@@ -170,7 +170,7 @@ def test_the_demo_is_real_and_leaves_nothing_behind(start, tmp_path, until):
             ends(request)
         assert you.get("/attention").json()["items"] == []
     with Inbox(f"sqlite:///{shown['db']}") as inbox:
-        assert _reviewers.start_session(inbox._store, shown["link"].partition("#token=")[2])
+        assert inbox._access.start_session(shown["link"].partition("#token=")[2])
     demo.terminate()
     assert demo.wait(90) == 0
     assert not Path(shown["db"]).parent.exists()

@@ -8,8 +8,9 @@ from pydantic import BaseModel
 from starlette.testclient import TestClient
 
 from langgraph_approvals import Policy, _clock, requires_approval
-from langgraph_approvals.inbox import Worker, _reviewers, _stats
-from langgraph_approvals.server import _recent, create_app
+from langgraph_approvals.inbox import Worker, _stats
+from langgraph_approvals.inbox._service import reports, scan_cache
+from langgraph_approvals.server import create_app
 
 API = "/api/v1/requests"
 
@@ -166,9 +167,9 @@ def test_a_large_inbox_is_counted_once_in_a_while(ask, reviewer, inbox, later, m
         return len(counted)
 
     assert scans() == 3
-    monkeypatch.setattr(_recent, "FEW_EVENTS", 1)
+    monkeypatch.setattr(reports, "FEW_EVENTS", 1)
     assert (scans(), scans()) == (1, 0)
-    later(seconds=_recent.LIFE.total_seconds() + 1)
+    later(seconds=scan_cache.LIFE.total_seconds() + 1)
     assert scans() == 1
-    _reviewers.revoke(inbox._store, "ana")
+    inbox.revoke_reviewer("ana")
     assert ana.get(path).status_code == 401

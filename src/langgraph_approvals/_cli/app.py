@@ -3,63 +3,60 @@
 import io
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
-from typing import Any
 
 import click
 
-from .output import EXPECTED, explain
 from .session import Session
 
-# Each is a click command or group in a module of this package, loaded when it is used. `--help`
-# loads them all, so a module imports a further extra only inside its functions. Every command is
-# given `--db` and `--json`, and finds them on the `Session` (`@click.pass_obj`).
+# Each is a click command or group in a module of this package, with its line in `--help`. It is
+# loaded only when it is used, since the modules load LangGraph. Every command is given `--db` and
+# `--json`, and finds them on the `Session` (`@click.pass_obj`).
 COMMANDS = {
-    "list": "looking:list_requests",
-    "show": "looking:show",
-    "attention": "looking:attention",
-    "review": "review:review",
-    "approve": "deciding:approve",
-    "reject": "deciding:reject",
-    "edit": "deciding:edit",
-    "respond": "deciding:respond",
-    "settle": "deciding:settle",
-    "retry": "operating:retry",
-    "pause": "operating:pause",
-    "unpause": "operating:unpause",
-    "worker": "worker:worker",
-    "serve": "serve:serve",
-    "reviewers": "reviewers:reviewers",
-    "demo": "demo:demo",
-    "notifications": "notifications:notifications",
-    "stats": "stats:stats",
-    "audit": "audit:audit",
-    "prune": "audit:prune",
+    "list": ("requests:list_requests", "List the requests that wait, oldest first."),
+    "show": ("requests:show", "Show one request in full, with its events."),
+    "attention": ("requests:attention", "List unknown and failed effects, and stuck requests."),
+    "review": ("review:review", "Go through the requests that you may decide, one by one."),
+    "approve": ("decisions:approve", "Let a call run as it is."),
+    "reject": ("decisions:reject", "Keep a call from running."),
+    "edit": ("decisions:edit", "Let a call run with some arguments changed."),
+    "respond": ("decisions:respond", "Answer in the tool's place."),
+    "settle": ("decisions:settle", "Say whether an unknown or failed effect happened."),
+    "retry": ("operations:retry", "Have a worker try a stuck request's thread again."),
+    "pause": ("operations:pause", "Emergency stop: start no effect of TOOL, or of any tool."),
+    "unpause": ("operations:unpause", "Lift the stop that pause set with the same TOOL."),
+    "worker": ("worker:worker", "Resume threads as their requests are decided."),
+    "serve": ("serve:serve", "Serve the review pages and the HTTP API."),
+    "reviewers": ("reviewers:reviewers", "Say who may use the server's pages and API."),
+    "demo": ("demo:demo", "Try the review pages on a throwaway inbox."),
+    "notifications": (
+        "notifications:notifications",
+        "List, retry and drop the notifications that failed.",
+    ),
+    "stats": ("stats:stats", "Show approval rate, time to decision, backlog and outcomes."),
+    "audit": ("audit:audit", "Verify or export the record of events."),
+    "prune": ("audit:prune", "Drop the contents of finished requests, for good."),
 }
 
 
-def _remember(context: click.Context, option: click.Parameter, value: Any) -> None:
+def _remember(context: click.Context, _option: click.Parameter, value: str | bool | None) -> None:
     session = context.ensure_object(Session)
-    if option.name == "db" and value is not None:
+    if isinstance(value, str):
         session.db = value
     elif value:
         session.json = True
 
 
 def _with_common_options(command: click.Command) -> click.Command:
-    common: dict[str, dict[str, Any]] = {
-        "--db": {
-            "metavar": "URL",
-            "help": "The inbox: a URL, or a SQLite file. Default: APPROVALS_DB, or approvals.db.",
-        },
-        "--json": {"is_flag": True, "help": "Print JSON, for scripts."},
-    }
-    taken = {name for param in command.params for name in param.opts}
-    command.params += [
-        click.Option([name], expose_value=False, callback=_remember, **settings)
-        for name, settings in common.items()
-        if name not in taken
+    remembered = partial(click.Option, expose_value=False, callback=_remember)
+    where = "The inbox: a URL, or a SQLite file. Default: APPROVALS_DB, or approvals.db."
+    common = [
+        remembered(["--db"], metavar="URL", help=where),
+        remembered(["--json"], is_flag=True, help="Print JSON, for scripts."),
     ]
+    taken = {name for param in command.params for name in param.opts}
+    command.params += [option for option in common if taken.isdisjoint(option.opts)]
     for inner in getattr(command, "commands", {}).values():
         _with_common_options(inner)
     return command
@@ -69,10 +66,14 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, words) for name, (_, words) in COMMANDS.items()])
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module, _, name = COMMANDS[cmd_name].partition(":")
+        module, _, name = COMMANDS[cmd_name][0].partition(":")
         return _with_common_options(getattr(import_module(f".{module}", __package__), name))
 
 
@@ -102,7 +103,11 @@ def run(args: Sequence[str] | None = None) -> int:
     except click.Abort:
         click.echo("Interrupted.", err=True)
         return 130
-    except EXPECTED as error:
+    except Exception as error:
+        from .output import EXPECTED, explain
+
+        if not isinstance(error, EXPECTED):
+            raise
         click.echo(f"Error: {explain(error)}", err=True)
         return error.exit_code if isinstance(error, click.ClickException) else 1
     finally:

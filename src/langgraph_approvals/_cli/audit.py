@@ -11,7 +11,7 @@ from typing import TextIO
 
 import click
 
-from ..inbox import _audit, _export, _prune
+from ..inbox._service.reports import FORMATS, MAX_FINDINGS
 from . import options
 from .output import counted, print_json, progress_bar, say
 from .session import Session
@@ -31,7 +31,7 @@ def verify(session: Session, anchor: str | None) -> None:
     The exit status is 1 if there are any. Signed events need APPROVALS_AUDIT_KEY.
     """
     with progress_bar("Verifying") as bar:
-        report = _audit.verify(session.inbox._store, anchor, bar)
+        report = session.service().reports.verify_audit(anchor, bar)
     if session.json:
         print_json({"ok": report.ok, **asdict(report)})
     elif report.ok:
@@ -43,7 +43,7 @@ def verify(session: Session, anchor: str | None) -> None:
         for finding in report.findings:
             say(finding.message, "red")
     if not report.ok:
-        more = " or more" if len(report.findings) == _audit.MAX_FINDINGS else ""
+        more = " or more" if len(report.findings) == MAX_FINDINGS else ""
         raise click.ClickException(
             f"The record is not intact: {counted(len(report.findings), 'finding')}{more}. Compare "
             "it with a backup or an earlier export."
@@ -54,7 +54,7 @@ def verify(session: Session, anchor: str | None) -> None:
 @click.option(
     "--format",
     "form",
-    type=click.Choice(_export.FORMATS, case_sensitive=False),
+    type=click.Choice(FORMATS, case_sensitive=False),
     help="Default: csv if the file's name ends that way, or else jsonl.",
 )
 @click.option("--output", "-o", metavar="FILE", help="A new file, in place of standard output.")
@@ -72,10 +72,10 @@ def export(
     form = form or ("csv" if path and path.suffix.lower() == ".csv" else "jsonl")
     if session.json and form == "csv" and not path:
         raise click.UsageError("CSV is not JSON. Leave out --json, or add --output.")
-    database = session.inbox._store.database
+    reports = session.service().reports
     has_room = bool(path) or not sys.stdout.isatty()
     with _opened(path, form) as file, progress_bar("Exporting", wanted=has_room) as bar:
-        count = _export.export(database, file, format=form, since=since, until=until, progress=bar)
+        count = reports.export_audit(file, form, since, until, bar)
     if path and session.json:
         print_json({"events": count, "file": str(path)})
     elif path:
@@ -121,7 +121,7 @@ def prune(session: Session, older_than: timedelta, dry_run: bool, by: str | None
     verifies, business keys stay held, and a replay still runs nothing.
     """
     with progress_bar("Pruning") as bar:
-        count = _prune.prune(session.inbox._store, older_than, by=by, dry_run=dry_run, progress=bar)
+        count = session.service(by).operations.prune(older_than, dry_run, bar)
     if session.json:
         print_json({"requests": count, "dry_run": dry_run})
     else:

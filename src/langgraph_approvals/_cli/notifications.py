@@ -1,17 +1,12 @@
 """`approvals notifications`: what has not reached its receiver."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
-
 import click
 
 from .. import _clock
-from ..inbox._notify import letters
 from . import options
+from .options import F
 from .output import console, counted, moment, print_json, say, span, table
 from .session import Session
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _by = options.by(required=False)
 _receiver = click.option("--receiver", metavar="NAME", help="Only this receiver's.")
@@ -31,11 +26,10 @@ def notifications() -> None:
 @_receiver
 @click.option("--limit", type=click.IntRange(1, 100_000), default=100, show_default=True)
 @click.pass_obj
-def list_letters(session: Session, receiver: str | None, limit: int) -> None:
+def list_notifications(session: Session, receiver: str | None, limit: int) -> None:
     """Show each receiver's backlog, and the dead letters."""
-    store = session.inbox._store
-    backlogs = [each for each in letters.backlogs(store) if receiver in (None, each.receiver)]
-    dead = letters.dead_letters(store, receiver=receiver, limit=limit)
+    backlogs = [each for each in session.inbox.receivers() if receiver in (None, each.receiver)]
+    dead = session.inbox.dead_letters(receiver=receiver, limit=limit)
     if session.json:
         return print_json({"receivers": backlogs, "dead_letters": dead})
     if not backlogs:
@@ -72,17 +66,25 @@ def list_letters(session: Session, receiver: str | None, limit: int) -> None:
 @notifications.command()
 @_choosing
 @click.pass_obj
-def retry(session: Session, /, **chosen: Any) -> None:
+def retry(
+    session: Session, ids: tuple[str, ...], every: bool, receiver: str | None, by: str | None
+) -> None:
     """Have a worker send dead letters again."""
-    _act(session, letters.retry, "retried", "will be sent again", **chosen)
+    chosen = _chosen(ids, every)
+    count = session.inbox.retry_dead_letters(chosen, receiver=receiver, by=by)
+    _report(session, ids, count, "retried", "will be sent again")
 
 
 @notifications.command()
 @_choosing
 @click.pass_obj
-def drop(session: Session, /, **chosen: Any) -> None:
+def drop(
+    session: Session, ids: tuple[str, ...], every: bool, receiver: str | None, by: str | None
+) -> None:
     """Delete dead letters, which are then never sent."""
-    _act(session, letters.drop, "dropped", "dropped", **chosen)
+    chosen = _chosen(ids, every)
+    count = session.inbox.drop_dead_letters(chosen, receiver=receiver, by=by)
+    _report(session, ids, count, "dropped", "dropped")
 
 
 @notifications.command()
@@ -91,25 +93,19 @@ def drop(session: Session, /, **chosen: Any) -> None:
 @click.pass_obj
 def forget(session: Session, receiver: str, by: str | None) -> None:
     """Stop writing notifications for a receiver that you have removed."""
-    count = letters.forget(session.inbox._store, receiver, by=by)
+    count = session.inbox.forget_receiver(receiver, by=by)
     if session.json:
         return print_json({"receiver": receiver, "dropped": count})
     say(f"Forgot {receiver}, and dropped {counted(count, 'notification')}.")
 
 
-def _act(
-    session: Session,
-    action: Callable[..., int],
-    key: str,
-    words: str,
-    *,
-    ids: tuple[str, ...],
-    every: bool,
-    **more: str | None,
-) -> None:
+def _chosen(ids: tuple[str, ...], every: bool) -> tuple[str, ...] | None:
     if bool(ids) == every:
         raise click.UsageError("Give the ids of dead letters, or --all.")
-    count = action(session.inbox._store, ids or None, **more)
+    return ids or None
+
+
+def _report(session: Session, ids: tuple[str, ...], count: int, key: str, words: str) -> None:
     if session.json:
         print_json({key: count})
     else:

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from typing import Any
 
 import click
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.progress import Progress as Bars
@@ -17,10 +17,11 @@ from rich.table import Table
 from rich.text import Text
 
 from .._model.errors import ApprovalError
-from .._model.policy import Policy, policy_to_json
+from .._model.request import ApprovalRequest
+from .._model.shapes import command_line_json
 from .._model.text import visible
 from .._model.values import portable
-from ..inbox._streaming import Progress
+from ..inbox._service.reports import Progress
 
 EXPECTED = (click.ClickException, ApprovalError, ValueError, ImportError, OSError)
 """The errors that a command may raise to end with one line."""
@@ -70,14 +71,14 @@ def table(
     return made
 
 
-def print_json(value: Any) -> None:
+def print_json(value: object) -> None:
     """Print strict JSON. Dataclasses and times are converted."""
     click.echo(json.dumps(portable(_plain(value)), indent=2, allow_nan=False))
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Policy):
-        return policy_to_json(value)
+def _plain(value: object) -> object:
+    if isinstance(value, ApprovalRequest):
+        return command_line_json(value)
     if dataclasses.is_dataclass(value):
         return {each.name: _plain(getattr(value, each.name)) for each in dataclasses.fields(value)}
     if isinstance(value, dict):
@@ -102,12 +103,12 @@ def explain(error: BaseException) -> str:
     return one_line(text)
 
 
-def _problem(details: Any) -> str:
+def _problem(details: ErrorDetails) -> str:
     path = [str(part) for part in details["loc"]]
     if path[:2] == ["edited_action", "args"]:
         path = path[2:]
     message = details["msg"].rstrip(".")
-    return f"{'.'.join(path)}: {message}" if path and path != ["type"] else str(message)
+    return f"{'.'.join(path)}: {message}" if path and path != ["type"] else message
 
 
 def span(length: timedelta | float | None) -> str:

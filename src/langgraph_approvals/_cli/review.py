@@ -2,21 +2,21 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import click
 
-from .._model.edits import changes
+from .. import _clock
+from .._model.changes import changes
 from .._model.errors import AlreadyDecided, RequestExpired
-from .._model.request import ApprovalRequest
+from .._model.permissions import permissions
+from .._model.request import ApprovalRequest, state_of
 from .._model.text import clipped, shown
-from .._model.voting import person
-from . import cards, options
-from .deciding import decide, edit_decision
-from .operating import warn_of_stops
+from . import options, request_text
+from .decisions import decide, edit_decision
+from .form import Form
+from .operations import warn_of_stops
 from .output import EXPECTED, cell, counted, draw, explain, one_line, print_json, say
 from .session import Session
-from .typed import Form
 
 _KEYS = {"approve": "a", "edit": "e", "reject": "r", "respond": "p", "skip": "s", "quit": "q"}
 
@@ -32,13 +32,13 @@ def review(
     """Go through the requests that you may decide, one by one."""
     warn_of_stops(session)
     decided: list[ApprovalRequest] = []
-    talk = _Talk(stderr=session.json)
+    prompts = _Prompts(stderr=session.json)
     try:
         while not by:
-            by = talk.ask("Your name").strip()
+            by = prompts.ask("Your name").strip()
         for request in _queue(session, by, roles, graph, tool):
-            draw("", cell("-" * 60, "dim"), cards.card(request), "", stderr=talk.stderr)
-            if after := _review(session, talk, request, by, roles):
+            draw("", cell("-" * 60, "dim"), request_text.card(request), "", stderr=prompts.stderr)
+            if after := _review(session, prompts, request, by, roles):
                 decided.append(after)
     except EOFError:
         pass
@@ -61,11 +61,11 @@ def _queue(
     while page := session.inbox.pending(graph=graph, tool=tool, role=roles, limit=1, after=after):
         [request] = page
         after = request.id
-        if person(by) not in map(person, request.votes):
+        if not permissions(state_of(request), _clock.now(), by).has_voted:
             yield request
 
 
-class _Talk:
+class _Prompts:
     def __init__(self, *, stderr: bool) -> None:
         self.stderr = stderr
 
@@ -102,44 +102,44 @@ class _Talk:
 
 
 def _review(
-    session: Session, talk: _Talk, request: ApprovalRequest, by: str, roles: Sequence[str]
+    session: Session, prompts: _Prompts, request: ApprovalRequest, by: str, roles: Sequence[str]
 ) -> ApprovalRequest | None:
-    while (choice := talk.choose([*request.allowed_decisions, "skip", "quit"])) != "skip":
+    while (choice := prompts.choose([*request.allowed_decisions, "skip", "quit"])) != "skip":
         if choice == "quit":
             raise EOFError
         try:
-            if decision := _compose(talk, request, choice):
+            if decision := _compose(prompts, request, choice):
                 after, words = decide(session, request, decision, by, roles)
-                talk.say(words, "green")
+                prompts.say(words, "green")
                 return after
         except EXPECTED as error:
-            talk.say(explain(error), "red")
+            prompts.say(explain(error), "red")
             if isinstance(error, AlreadyDecided | RequestExpired):
                 break
     return None
 
 
-def _compose(talk: _Talk, request: ApprovalRequest, kind: str) -> dict[str, Any] | None:
+def _compose(prompts: _Prompts, request: ApprovalRequest, kind: str) -> dict[str, object] | None:
     """The decision, or None if the reviewer backs out."""
     if kind == "reject":
-        return {"type": kind, "message": talk.ask("Why? (optional)").strip() or None}
+        return {"type": kind, "message": prompts.ask("Why? (optional)").strip() or None}
     if kind == "respond":
-        message = talk.ask("Your answer, in the tool's place (Enter goes back)").strip()
+        message = prompts.ask("Your answer, in the tool's place (Enter goes back)").strip()
         return {"type": kind, "message": message} if message else None
-    decision: dict[str, Any] = {"type": kind}
+    decision: dict[str, object] = {"type": kind}
     if kind == "edit":
         args = Form.for_args(request)
-        talk.say("Enter keeps a value.", "dim")
+        prompts.say("Enter keeps a value.", "dim")
         for name in request.editable:
             old = clipped(shown(request.args[name]), 60) if name in request.args else "not set"
-            talk.fill(args, name, f"  {name} [{old}]")
+            prompts.fill(args, name, f"  {name} [{old}]")
         decision = edit_decision(request, args)
         changed = ", ".join(changes(request.args, args.values))
-        if talk.ask(f"Approve with {changed}? [y/N]").strip().lower() not in ("y", "yes"):
+        if prompts.ask(f"Approve with {changed}? [y/N]").strip().lower() not in ("y", "yes"):
             return None
     data = Form.for_data(request)
-    for name in data.names:
-        required = data.requires(name)
+    for name in data.schema.names:
+        required = data.schema.requires(name)
         question = f"  {name} ({data.hint(name)}{'' if required else ', optional'})"
-        talk.fill(data, name, question, required=required)
+        prompts.fill(data, name, question, required=required)
     return {**decision, "data": data.values} if data.values else decision

@@ -1,13 +1,13 @@
 """`reviewers`: who may sign in to the server."""
 
 from datetime import timedelta
-from urllib.parse import urlsplit
 
 import click
 
 from .. import _clock
 from .._model.errors import ApprovalError
-from ..inbox import Inbox, InboxUnavailable, _reviewers
+from ..inbox import Inbox, InboxUnavailable
+from ..inbox._service.reviewers import LINK_LIFE, MAX_LINK_LIFE
 from .output import console, moment, print_json, say, table
 from .session import Session
 
@@ -25,7 +25,7 @@ def reviewers() -> None:
 @click.pass_obj
 def add(session: Session, name: str, roles: tuple[str, ...]) -> None:
     """Add a reviewer, and print their token. Only its hash is stored."""
-    token = _reviewers.add(open_or_make(session)._store, name, roles)
+    token = open_or_make(session).add_reviewer(name, roles=roles)
     held = sorted(set(roles))
     # Not an error, since a directory's group names have commas.
     if any("," in role for role in held):
@@ -48,11 +48,15 @@ def add(session: Session, name: str, roles: tuple[str, ...]) -> None:
 @click.pass_obj
 def list_reviewers(session: Session) -> None:
     """List the reviewers and their roles."""
-    found = _reviewers.listed(session.inbox._store)
+    found = session.inbox.reviewers()
     if session.json:
-        print_json([{"name": who.name, "roles": who.roles, "added_at": at} for who, at in found])
+        print_json(found)
     elif found:
-        rows = [(who.name, ", ".join(who.roles) or "-", moment(at)) for who, at in found]
+        rows = [
+            (who.name, ", ".join(who.roles) or "-", moment(who.added_at))
+            for who in found
+            if who.added_at
+        ]
         console().print(table(("Name", "Roles", "Added"), rows))
     else:
         say("There is no reviewer. `approvals reviewers add NAME` adds one.")
@@ -63,7 +67,7 @@ def list_reviewers(session: Session) -> None:
 @click.pass_obj
 def revoke(session: Session, name: str) -> None:
     """End a reviewer's token, links and sessions. Their votes and decisions stand."""
-    gone = _reviewers.revoke(session.inbox._store, name)
+    gone = session.inbox.revoke_reviewer(name)
     if session.json:
         print_json({"name": gone.name, "revoked": True})
     else:
@@ -81,19 +85,20 @@ def revoke(session: Session, name: str) -> None:
 )
 @click.option(
     "--minutes",
-    type=click.IntRange(1, 7 * 24 * 60),
-    default=_reviewers.LINK_LIFE // timedelta(minutes=1),
+    type=click.IntRange(1, MAX_LINK_LIFE // timedelta(minutes=1)),
+    default=LINK_LIFE // timedelta(minutes=1),
     show_default=True,
     help="How long the link works.",
 )
 @click.pass_obj
 def link(session: Session, name: str, url: str, minutes: int) -> None:
     """Print a link that signs a reviewer in, once."""
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.netloc or set(url) & set("?#"):
-        raise click.UsageError("--url must look like https://example.com/approvals.")
     life = timedelta(minutes=minutes)
-    made = _reviewers.sign_in_link(url, _reviewers.new_link(session.inbox._store, name, life))
+    inbox = session.inbox
+    try:
+        made = inbox.sign_in_link(name, page_url=url, expires_after=life)
+    except ValueError:
+        raise click.UsageError("--url must look like https://example.com/approvals.") from None
     if session.json:
         print_json({"link": made, "expires_at": _clock.now() + life})
     else:
@@ -108,5 +113,5 @@ def open_or_make(session: Session) -> Inbox:
         raise
     except ApprovalError:
         session._inbox = Inbox(session.url)  # for any cause but a missing inbox, it raises again
-    say(f"Made a new, empty inbox at {session.inbox._store.database}.", stderr=True)
+    say(f"Made a new, empty inbox at {session.inbox._access.location}.", stderr=True)
     return session.inbox

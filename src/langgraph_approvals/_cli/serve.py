@@ -7,14 +7,13 @@ import shlex
 import signal
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
-from typing import Any
 
 import click
 
-from ..inbox import Inbox, Worker, _reviewers
+from ..inbox import Inbox, Worker
 from .output import print_json, say
 from .reviewers import DEFAULT_PORT, open_or_make
 from .session import Session
@@ -62,12 +61,11 @@ def serve(
     with ExitStack() as stack:
         listener = stack.enter_context(listen(host, port))
         inbox = stack.enter_context(load_inbox(target)) if target else open_or_make(session)
-        database = inbox._store.database
         session.require_same(inbox, target)
         url, works = address(listener) + prefix, bool(target and worker)
         if session.json:
             print_json({"url": url, "worker": works})
-        lines = [f"Serving the inbox at {database} on {url}/"]
+        lines = [f"Serving the inbox at {inbox._access.location} on {url}/"]
         lines += _advice(session, inbox, listener, target, works)
         for line in lines:
             say(line, stderr=session.json)
@@ -93,14 +91,13 @@ def _advice(
         )
     if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
         yield "Other machines can reach this address, and it has no TLS. Put a proxy in front."
-    if not _reviewers.listed(inbox._store):
+    if not inbox.reviewers():
         yield "There is no reviewer yet, so nobody can sign in. In another terminal, run:"
-        database = inbox._store.database
         named = target or session.db or os.environ.get("APPROVALS_DB")
         yield "  approvals reviewers add NAME" + (
-            f" --db {shlex.quote(str(database))}" if named else ""
+            f" --db {shlex.quote(inbox._access.location)}" if named else ""
         )
-        if named and (database.url.password or database.url.query):
+        if named and inbox._access.is_location_partial:
             yield "That URL leaves out the password and any options: put them back."
 
 
@@ -150,7 +147,7 @@ def run(
 
     from ..server import create_app
 
-    app: Any = create_app(inbox)
+    app = create_app(inbox)
     config = uvicorn.Config(
         Router([Mount(prefix, app)]) if prefix else app,
         log_level="info" if access_log else "warning",
@@ -175,7 +172,7 @@ def run(
 
 
 @contextmanager
-def _working(inbox: Inbox, on_end: Any) -> Iterator[None]:
+def _working(inbox: Inbox, on_end: Callable[[], None]) -> Iterator[None]:
     worker, failed = Worker(inbox), threading.Event()
 
     def work() -> None:

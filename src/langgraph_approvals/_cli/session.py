@@ -1,14 +1,18 @@
 """What every command is given."""
 
+from __future__ import annotations
+
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import click
 
-from .._model.request import ApprovalRequest
-from ..inbox import Inbox
-from ..inbox._store import queries
-from ..inbox._store.database import DEFAULT_URL
+if TYPE_CHECKING:  # these load LangGraph, which `--help` does without
+    from .._model.request import ApprovalRequest
+    from ..inbox import Inbox
+    from ..inbox._service import Service
 
 
 @dataclass
@@ -26,6 +30,8 @@ class Session:
 
     @property
     def url(self) -> str:
+        from ..inbox._inbox import DEFAULT_URL
+
         if self.db is not None and not self.db.strip():
             raise click.UsageError("--db is empty. Give a URL, or a SQLite file.")
         given = (self.db or os.environ.get("APPROVALS_DB") or DEFAULT_URL).strip()
@@ -36,22 +42,26 @@ class Session:
     @property
     def inbox(self) -> Inbox:
         """Opened at first use. Where there is none, that is an error: none is made."""
+        from ..inbox import Inbox
+
         if self._inbox is None:
             self._inbox = Inbox._existing(self.url)
         return self._inbox
 
+    def service(self, by: str | None = None, roles: Collection[str] = ()) -> Service:
+        return self.inbox._service(by, roles)
+
     def require_same(self, inbox: Inbox, target: str | None) -> None:
         """Refuse a `--db` that is not the inbox of the application which `target` names."""
-        if self.db is not None and self.inbox._store.identity != inbox._store.identity:
+        if self.db is not None and self.inbox._access.identity != inbox._access.identity:
             raise click.ClickException(
-                f"{target} is the inbox at {inbox._store.database}, and --db names another. Leave "
+                f"{target} is the inbox at {inbox._access.location}, and --db names another. Leave "
                 "out --db."
             )
 
     def find(self, prefix: str) -> ApprovalRequest:
         """The one request whose id starts this way."""
-        with self.inbox._store.database.connect() as connection:
-            return queries.get(connection, queries.full_id(connection, prefix))
+        return self.service().requests.find(prefix)
 
     def close(self) -> None:
         if self._inbox is not None:

@@ -5,7 +5,8 @@ from datetime import datetime
 import click
 from rich.text import Text
 
-from ..inbox import Figures, _stats
+from ..inbox import Figures
+from ..inbox._service.reports import PERIODS, Period
 from . import options
 from .output import cell, counted, draw, moment, print_json, progress_bar, say, span, table
 from .session import Session
@@ -20,7 +21,7 @@ _OUTCOMES = (
 @options.stretch
 @click.option(
     "--period",
-    type=click.Choice(list(_stats.PERIODS), case_sensitive=False),
+    type=click.Choice(list(PERIODS), case_sensitive=False),
     help="A row for each of these, in UTC, in place of one for each tool.",
 )
 @options.narrowing
@@ -29,15 +30,15 @@ def stats(
     session: Session,
     since: datetime | None,
     until: datetime | None,
-    period: _stats.Period | None,
+    period: Period | None,
     graph: str | None,
     tool: str | None,
 ) -> None:
     """Show approval rate, time to decision, backlog and outcomes."""
-    database = session.inbox._store.database
+    reports = session.service().reports
     with progress_bar("Reading events") as bar:
-        found = _stats.stats(
-            database, since=since, until=until, period=period, graph=graph, tool=tool, progress=bar
+        found = reports.stats(
+            since=since, until=until, period=period, graph=graph, tool=tool, progress=bar
         )
     if session.json:
         return print_json(found.to_dict())

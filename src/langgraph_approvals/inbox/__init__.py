@@ -17,22 +17,29 @@ from ._inbox import Inbox
 from ._notify.slack import Slack
 from ._notify.webhook import Webhook
 from ._public_worker import Worker
+from ._service import Attention, Reviewer, Stop
+from ._store.dead_letters import DeadLetter, ReceiverBacklog
 from ._worker.errors import ThreadBusy
 from ._worker.graphs import Resumed
 
 __all__ = [
     "AlreadyDecided",
+    "Attention",
     "AuditFinding",
     "AuditReport",
+    "DeadLetter",
     "Figures",
     "Inbox",
     "InboxUnavailable",
     "NotAllowed",
+    "ReceiverBacklog",
     "RequestExpired",
     "RequestNotFound",
     "Resumed",
+    "Reviewer",
     "Slack",
     "Stats",
+    "Stop",
     "ThreadBusy",
     "Webhook",
     "Worker",

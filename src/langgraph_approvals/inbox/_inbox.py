@@ -1,23 +1,25 @@
 """The `Inbox` class. The work is done in the modules that it hands over to."""
 
-import asyncio
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime, timedelta
-from functools import partial
 from typing import TYPE_CHECKING, Literal, Self, TextIO, TypeVar
 
 from .. import _clock
 from .._model.request import ApprovalEvent, ApprovalRequest
+from .._model.statuses import Status
 from .._threads import Graph
-from . import _audit, _deciding, _export, _prune, _stats
+from ._async_twin import async_twin
 from ._audit import AuditReport
 from ._figures import Stats
-from ._notify.courier import Courier, checked
+from ._notify.dispatcher import Dispatcher, checked
 from ._notify.slack import Slack
 from ._notify.webhook import Webhook
-from ._store import queries
-from ._store.database import DEFAULT_URL, Database
+from ._service import Access, Attention, Filter, Reviewer, Service, Stop, Trusted
+from ._service.reviewers import LINK_LIFE
+from ._store.database import DEFAULT_URL as DEFAULT_URL
+from ._store.database import Database
+from ._store.dead_letters import DeadLetter, ReceiverBacklog
 from ._store.writing import Store
 from ._worker.attach import attach
 from ._worker.graphs import Resumed
@@ -34,7 +36,8 @@ class Inbox:
     """A database of requests, which any process can read and decide.
 
     Whoever can open the database is trusted: `by` and `roles` are the caller's own word. Every
-    method raises `InboxUnavailable` while the database cannot be used.
+    method raises `InboxUnavailable` while the database cannot be used. Each but `attach` has an
+    async twin, with an `a` in front of its name: `apending`, `adecide`, `ahistory`.
 
     Args:
         url: `sqlite:///path` or `postgresql://...`. An empty database is set up.
@@ -56,7 +59,7 @@ class Inbox:
     ) -> None:
         receivers = checked(notify)
         self._open(url, audit_key, create=True)
-        self._courier.add(receivers)
+        self._dispatcher.add(receivers)
 
     @classmethod
     def _existing(cls, url: str = DEFAULT_URL, *, audit_key: str | bytes | None = None) -> Self:
@@ -71,12 +74,16 @@ class Inbox:
         key = audit_key or os.environ.get("APPROVALS_AUDIT_KEY") or None
         key = key.encode(errors="surrogateescape") if isinstance(key, str) else key
         self._store = Store(Database(url, create=create), key)
-        self._courier = Courier(self._store)
-        self._workers = WorkerResources(self._store, self._courier)
+        self._access = Access(self._store)
+        self._dispatcher = self._courier = Dispatcher(self._store)
+        self._workers = WorkerResources(self._store, self._dispatcher)
         self._graphs = self._workers.graphs
 
+    def _service(self, by: str | None = None, roles: Collection[str] = ()) -> Service:
+        return self._access.service(Trusted(by, roles))
+
     def __repr__(self) -> str:
-        return f"<Inbox at {self._store.database}>"
+        return f"<Inbox at {self._access.location}>"
 
     def __enter__(self) -> Self:
         return self
@@ -92,7 +99,7 @@ class Inbox:
 
     def close(self) -> None:
         """Close the connections. Stop this inbox's workers first."""
-        self._courier.close()
+        self._dispatcher.close()
         self._workers.close()
         self._store.database.close()
 
@@ -150,6 +157,7 @@ class Inbox:
         tool: str | None = None,
         thread_id: str | None = None,
         role: str | Collection[str] | None = None,
+        search: str | None = None,
         limit: int = 100,
         after: str | None = None,
     ) -> list[ApprovalRequest]:
@@ -161,17 +169,61 @@ class Inbox:
             thread_id: Only this thread's.
             role: Only what a reviewer with this role, or these, may decide now. That includes
                 the requests that anybody may decide.
+            search: Words that must all occur, in any case, in the id, tool, thread, requester,
+                description, arguments or details.
             limit: The most that a page holds, up to 10,000.
             after: The last id of the page before.
         """
-        only = queries.Filter(graph=graph, tool=tool, thread_id=thread_id)
-        with self._store.database.connect() as connection:
-            return queries.queue(connection, only, roles=role, limit=limit, after=after)
+        only = Filter(graph=graph, tool=tool, thread_id=thread_id, search=search)
+        return self._service().requests.queue(only, roles=role, limit=limit, after=after)
+
+    def history(
+        self,
+        *,
+        status: Status | Collection[Status] | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        graph: str | None = None,
+        tool: str | None = None,
+        thread_id: str | None = None,
+        search: str | None = None,
+        limit: int = 100,
+        after: str | None = None,
+    ) -> list[ApprovalRequest]:
+        """A page of all requests, whatever became of them, newest first.
+
+        `graph`, `tool`, `thread_id`, `search`, `limit` and `after` are as for `pending`.
+
+        Args:
+            status: Only those with this status, or any of these.
+            since: Only those made at this time or later. It needs a time zone.
+            until: Only those made before this time.
+        """
+        only = Filter(graph=graph, tool=tool, thread_id=thread_id, search=search)
+        return self._service().requests.history(
+            only, statuses=status, since=since, until=until, limit=limit, after=after
+        )
+
+    def attention(
+        self,
+        *,
+        graph: str | None = None,
+        tool: str | None = None,
+        thread_id: str | None = None,
+        search: str | None = None,
+        limit: int = 100,
+        after: str | None = None,
+    ) -> list[Attention]:
+        """A page of the effects in doubt and the stuck requests, oldest first.
+
+        The arguments are as for `pending`. `after` is the last `request.id` of the page before.
+        """
+        only = Filter(graph=graph, tool=tool, thread_id=thread_id, search=search)
+        return self._service().requests.attention(only, limit=limit, after=after)
 
     def get(self, id: str) -> ApprovalRequest:
         """A request as it stands, with its events. Raises `RequestNotFound`."""
-        with self._store.database.connect() as connection:
-            return queries.get(connection, id)
+        return self._service().requests.get(id)
 
     def events(self, id: str) -> list[ApprovalEvent]:
         """A request's record, oldest first. Raises `RequestNotFound`."""
@@ -200,7 +252,7 @@ class Inbox:
             AlreadyDecided: Another decision was first. The error says whose.
             RequestExpired: The deadline has passed.
         """
-        return _deciding.decide(self._store, id, decision, by, roles)
+        return self._service(by, roles).decisions.decide(id, decision)
 
     def settle(
         self,
@@ -227,11 +279,11 @@ class Inbox:
             AlreadyDecided: Somebody has said the opposite.
             ApprovalError: The effect has not started, is still running, or has succeeded.
         """
-        return _deciding.settle(self._store, id, happened, by, roles, note)
+        return self._service(by, roles).decisions.settle(id, happened, note)
 
     def retry(self, id: str, *, by: str | None = None) -> ApprovalRequest:
         """Have a worker try a stuck request's thread again. Raises `ApprovalError` if not stuck."""
-        return _deciding.retry(self._store, id, by)
+        return self._service(by).decisions.retry(id)
 
     def pause(self, tool: str | None = None, *, by: str | None = None) -> bool:
         """The emergency stop: from now on no effect of this tool, or of any tool, starts.
@@ -241,7 +293,7 @@ class Inbox:
         Returns:
             False if this stop was set already.
         """
-        return _deciding.pause(self._store, tool, by)
+        return self._service(by).operations.pause(tool)
 
     def unpause(self, tool: str | None = None, *, by: str | None = None) -> bool:
         """Lift the stop that `pause` set with the same `tool`. Workers resume what it held back.
@@ -249,7 +301,71 @@ class Inbox:
         Returns:
             False if there was no such stop.
         """
-        return _deciding.unpause(self._store, tool, by)
+        return self._service(by).operations.unpause(tool)
+
+    def stops(self) -> list[Stop]:
+        """The emergency stops that are set."""
+        return self._service().operations.stops()
+
+    def reviewers(self) -> list[Reviewer]:
+        """Those who may sign in to the server, by name."""
+        return self._service().reviewers.all()
+
+    def add_reviewer(self, name: str, *, roles: Collection[str] = (), by: str | None = None) -> str:
+        """Let somebody sign in. Raises `ApprovalError` if the name is taken.
+
+        Returns:
+            Their token, for the pages and the API. Only its hash is stored.
+        """
+        return self._service(by).reviewers.add(name, roles)
+
+    def revoke_reviewer(self, name: str, *, by: str | None = None) -> Reviewer:
+        """End a reviewer's token, links and sessions. Their votes and decisions stand."""
+        return self._service(by).reviewers.revoke(name)
+
+    def sign_in_link(
+        self, name: str, *, page_url: str, expires_after: timedelta = LINK_LIFE
+    ) -> str:
+        """A link that signs a reviewer in to the pages, once.
+
+        Args:
+            name: The reviewer.
+            page_url: Where browsers reach the pages, with any prefix.
+            expires_after: How long the link works: 15 minutes by default, and at most 7 days.
+        """
+        return self._service().reviewers.sign_in_link(name, page_url, expires_after)
+
+    def receivers(self) -> list[ReceiverBacklog]:
+        """Each receiver of notifications, with what it has yet to get."""
+        return self._service().operations.receivers()
+
+    def forget_receiver(self, name: str, *, by: str | None = None) -> int:
+        """Stop writing notifications for a receiver. Returns how many it will now never get."""
+        return self._service(by).operations.forget_receiver(name)
+
+    def dead_letters(self, *, receiver: str | None = None, limit: int = 100) -> list[DeadLetter]:
+        """The notifications that are no longer tried, oldest first."""
+        return self._service().operations.dead_letters(receiver, limit)
+
+    def retry_dead_letters(
+        self,
+        ids: Collection[str] | None = None,
+        *,
+        receiver: str | None = None,
+        by: str | None = None,
+    ) -> int:
+        """Have a worker send these dead letters again, or all of them. Returns how many."""
+        return self._service(by).operations.retry_dead_letters(ids, receiver)
+
+    def drop_dead_letters(
+        self,
+        ids: Collection[str] | None = None,
+        *,
+        receiver: str | None = None,
+        by: str | None = None,
+    ) -> int:
+        """Delete these dead letters, or all of them. Returns how many."""
+        return self._service(by).operations.drop_dead_letters(ids, receiver)
 
     def resume_ready(self, *, concurrency: int = 1) -> int:
         """One pass of a worker: resume the threads that have a decision, or an expired request.
@@ -280,10 +396,8 @@ class Inbox:
             graph: Only this graph's.
             tool: Only this tool's.
         """
-        database = self._store.database
-        return _stats.stats(
-            database, since=since, until=until, period=period, graph=graph, tool=tool
-        )
+        reports = self._service().reports
+        return reports.stats(since=since, until=until, period=period, graph=graph, tool=tool)
 
     def verify_audit(self, *, anchor: str | None = None) -> AuditReport:
         """Check that no event was changed, removed or reordered.
@@ -295,7 +409,7 @@ class Inbox:
         Raises:
             ApprovalError: The events are signed, and this inbox does not have their key.
         """
-        return _audit.verify(self._store, anchor)
+        return self._service().reports.verify_audit(anchor)
 
     def export_audit(
         self,
@@ -310,7 +424,7 @@ class Inbox:
         Returns:
             The number of events.
         """
-        return _export.export(self._store.database, file, format=format, since=since, until=until)
+        return self._service().reports.export_audit(file, format, since, until)
 
     def prune(self, *, older_than: timedelta, by: str | None = None, dry_run: bool = False) -> int:
         """Drop for good the arguments, results and messages of finished requests.
@@ -326,103 +440,34 @@ class Inbox:
         Returns:
             The number of requests.
         """
-        return _prune.prune(self._store, older_than, by=by, dry_run=dry_run)
-
-    async def aclose(self) -> None:
-        """`close` for async code."""
-        await asyncio.to_thread(self.close)
-
-    async def apending(
-        self,
-        *,
-        graph: str | None = None,
-        tool: str | None = None,
-        thread_id: str | None = None,
-        role: str | Collection[str] | None = None,
-        limit: int = 100,
-        after: str | None = None,
-    ) -> list[ApprovalRequest]:
-        """`pending` for async code."""
-        page = partial(self.pending, graph=graph, tool=tool, thread_id=thread_id, role=role)
-        return await asyncio.to_thread(page, limit=limit, after=after)
-
-    async def aget(self, id: str) -> ApprovalRequest:
-        """`get` for async code."""
-        return await asyncio.to_thread(self.get, id)
-
-    async def aevents(self, id: str) -> list[ApprovalEvent]:
-        """`events` for async code."""
-        return await asyncio.to_thread(self.events, id)
-
-    async def adecide(
-        self, id: str, decision: object, *, by: str | None = None, roles: Collection[str] = ()
-    ) -> ApprovalRequest:
-        """`decide` for async code."""
-        return await asyncio.to_thread(self.decide, id, decision, by=by, roles=roles)
-
-    async def asettle(
-        self,
-        id: str,
-        *,
-        happened: bool,
-        by: str,
-        roles: Collection[str] = (),
-        note: str | None = None,
-    ) -> ApprovalRequest:
-        """`settle` for async code."""
-        return await asyncio.to_thread(
-            self.settle, id, happened=happened, by=by, roles=roles, note=note
-        )
-
-    async def aretry(self, id: str, *, by: str | None = None) -> ApprovalRequest:
-        """`retry` for async code."""
-        return await asyncio.to_thread(self.retry, id, by=by)
-
-    async def apause(self, tool: str | None = None, *, by: str | None = None) -> bool:
-        """`pause` for async code."""
-        return await asyncio.to_thread(self.pause, tool, by=by)
-
-    async def aunpause(self, tool: str | None = None, *, by: str | None = None) -> bool:
-        """`unpause` for async code."""
-        return await asyncio.to_thread(self.unpause, tool, by=by)
-
-    async def astats(
-        self,
-        *,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        period: Literal["hour", "day", "week"] | None = None,
-        graph: str | None = None,
-        tool: str | None = None,
-    ) -> Stats:
-        """`stats` for async code."""
-        return await asyncio.to_thread(
-            self.stats, since=since, until=until, period=period, graph=graph, tool=tool
-        )
-
-    async def averify_audit(self, *, anchor: str | None = None) -> AuditReport:
-        """`verify_audit` for async code."""
-        return await asyncio.to_thread(self.verify_audit, anchor=anchor)
-
-    async def aexport_audit(
-        self,
-        file: TextIO,
-        *,
-        format: Literal["jsonl", "csv"] = "jsonl",
-        since: datetime | None = None,
-        until: datetime | None = None,
-    ) -> int:
-        """`export_audit` for async code."""
-        return await asyncio.to_thread(
-            self.export_audit, file, format=format, since=since, until=until
-        )
-
-    async def aprune(
-        self, *, older_than: timedelta, by: str | None = None, dry_run: bool = False
-    ) -> int:
-        """`prune` for async code."""
-        return await asyncio.to_thread(self.prune, older_than=older_than, by=by, dry_run=dry_run)
+        return self._service(by).operations.prune(older_than, dry_run)
 
     async def aresume_ready(self, *, concurrency: int = 1) -> int:
         """`resume_ready` for async code. Async graphs run on this event loop."""
         return await WorkLoop(self._workers, concurrency=concurrency).awork(_clock.now())
+
+    aclose = async_twin(close)
+    apending = async_twin(pending)
+    ahistory = async_twin(history)
+    aattention = async_twin(attention)
+    aget = async_twin(get)
+    aevents = async_twin(events)
+    adecide = async_twin(decide)
+    asettle = async_twin(settle)
+    aretry = async_twin(retry)
+    apause = async_twin(pause)
+    aunpause = async_twin(unpause)
+    astops = async_twin(stops)
+    areviewers = async_twin(reviewers)
+    aadd_reviewer = async_twin(add_reviewer)
+    arevoke_reviewer = async_twin(revoke_reviewer)
+    asign_in_link = async_twin(sign_in_link)
+    areceivers = async_twin(receivers)
+    aforget_receiver = async_twin(forget_receiver)
+    adead_letters = async_twin(dead_letters)
+    aretry_dead_letters = async_twin(retry_dead_letters)
+    adrop_dead_letters = async_twin(drop_dead_letters)
+    astats = async_twin(stats)
+    averify_audit = async_twin(verify_audit)
+    aexport_audit = async_twin(export_audit)
+    aprune = async_twin(prune)

@@ -14,7 +14,7 @@ if _missing := [
         f"{', '.join(_missing)})."
     )
 
-from ..inbox._reviewers import Reviewer
+from ..inbox import Reviewer
 from ._app import create_app
 
 __all__ = ["Reviewer", "create_app"]

@@ -4,9 +4,9 @@ from fastapi import FastAPI
 
 from ..inbox import Inbox
 from . import _api, _slack
-from ._guard import Guard
+from ._middleware import SafetyMiddleware, respond
 from ._pages import add_pages
-from ._problems import EXPECTED, respond
+from ._problems import EXPECTED
 from ._site import Authenticate, Site
 
 
@@ -28,7 +28,7 @@ def create_app(inbox: Inbox, *, authenticate: Authenticate | None = None) -> Fas
     # FastAPI's own pages about the API load scripts from a CDN, and ask for no credentials.
     app = FastAPI(openapi_url=None, docs_url=None, redoc_url=None, redirect_slashes=False)
     app.state.site = Site(inbox, authenticate)
-    app.add_middleware(Guard)
+    app.add_middleware(SafetyMiddleware)
     app.include_router(_api.router)
     app.include_router(_slack.router)
     add_pages(app)

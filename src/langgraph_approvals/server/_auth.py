@@ -22,9 +22,9 @@ from starlette.responses import Response
 
 from .. import _clock
 from .._model.values import dumps
-from ..inbox import _reviewers
-from ..inbox._reviewers import SESSION_LIFE, Reviewer
-from ._guard import MAX_BODY_BYTES
+from ..inbox import Reviewer
+from ..inbox._service.reviewers import SESSION_LIFE
+from ._middleware import MAX_BODY_BYTES
 from ._problems import Problem
 from ._site import Authenticate, prefix, site_of
 
@@ -38,7 +38,7 @@ async def api_reviewer(request: Request) -> Reviewer:
     if site.authenticate is not None:
         reviewer = await _ask_application(site.authenticate, request)
     elif token:
-        reviewer = await run_in_threadpool(_reviewers.by_token, site.inbox._store, token)
+        reviewer = await run_in_threadpool(site.access.by_token, token)
     if reviewer is None:
         how = "Send a reviewer's token as `Authorization: Bearer <token>`."
         if site.authenticate is not None:
@@ -75,7 +75,7 @@ async def _signed_in(request: Request) -> Reviewer | None:
     if site.authenticate is not None:
         reviewer = await _ask_application(site.authenticate, request)
     elif session := request.cookies.get(site.cookie_name, ""):
-        reviewer = await run_in_threadpool(_reviewers.by_session, site.inbox._store, session)
+        reviewer = await run_in_threadpool(site.access.by_session, session)
     if reviewer is not None:
         request.scope["approvals.signed_in"] = (reviewer, session)
     return reviewer
@@ -105,11 +105,11 @@ def sign_in(request: Request, response: Response, secret: str) -> Reviewer | Non
     if site.authenticate is not None:
         raise Problem(404, "The application has its own sign-in.")
     check_origin(request)
-    started = _reviewers.start_session(site.inbox._store, secret.strip())
+    started = site.access.start_session(secret.strip())
     if started is None:
         return None
     if earlier := request.cookies.get(site.cookie_name):
-        _reviewers.end_session(site.inbox._store, earlier)
+        site.access.end_session(earlier)
     life = int(SESSION_LIFE.total_seconds())
     response.set_cookie(site.cookie_name, started[1], max_age=life, **_cookie(request))
     return started[0]
@@ -119,7 +119,7 @@ def sign_out(request: Request, response: Response) -> None:
     """End the session. It blocks: call it from a `def` POST route that takes a `PageReviewer`."""
     site = site_of(request)
     if session := request.cookies.get(site.cookie_name):
-        _reviewers.end_session(site.inbox._store, session)
+        site.access.end_session(session)
     response.delete_cookie(site.cookie_name, **_cookie(request))
 
 

@@ -9,17 +9,16 @@ from http import HTTPStatus
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from .._model.decisions import DECISION_TYPES
 from .._model.errors import AlreadyDecided, ApprovalError, NotAllowed, RequestExpired
+from .._model.statuses import DECISION_TYPES
 from .._model.text import clipped, shown, visible
 from .._model.values import portable
 from ..inbox._errors import InboxUnavailable, RequestNotFound, WrongAuditKey
-from ._site import own_path, site_of
 
 log = logging.getLogger("langgraph_approvals.server")
 
@@ -44,7 +43,6 @@ _FROM_ROUTER = {
     404: "There is nothing at this address.",
     405: "This address does not take this method.",
 }
-_FOR_MACHINES = ("/api/", "/metrics", "/healthz", "/openapi.json", "/slack/")
 _MAX_ERRORS = 50
 
 
@@ -53,9 +51,18 @@ class StrictJSON(Response):
 
     media_type = "application/json"
 
-    def render(self, content: Any) -> bytes:
+    def render(self, content: object) -> bytes:
         # ASCII only, so that a terminal that is shown the response gets no control character.
-        return json.dumps(portable(content), allow_nan=False, separators=(",", ":")).encode()
+        plain = portable(_without_models(content))
+        return json.dumps(plain, allow_nan=False, separators=(",", ":")).encode()
+
+
+def _without_models(value: object) -> object:
+    # Not `model_dump`, which refuses lone surrogates and writes NaN as null.
+    if isinstance(value, BaseModel):
+        given = value.model_fields_set
+        return {name: _without_models(item) for name, item in vars(value).items() if name in given}
+    return [_without_models(item) for item in value] if isinstance(value, list) else value
 
 
 class Problem(HTTPException):
@@ -149,11 +156,3 @@ def invalid_fields(errors: Iterable[tuple[Iterable[str | int], str]]) -> Problem
 def _within(loc: tuple[str | int, ...]) -> tuple[str | int, ...]:
     # Pydantic puts the tag of a union in front, which is no field of the body.
     return loc[1:] if loc and loc[0] in DECISION_TYPES else loc
-
-
-async def respond(request: Request, error: Exception) -> Response:
-    """The app's one error handler."""
-    problem, page = problem_for(error), site_of(request).error_page
-    if page is None or own_path(request).startswith(_FOR_MACHINES):
-        return StrictJSON(problem.as_json(), problem.status_code, problem.headers, PROBLEM_JSON)
-    return page(request, problem)

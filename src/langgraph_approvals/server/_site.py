@@ -2,18 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ..inbox import Inbox, _reviewers
-from ..inbox._reviewers import Reviewer
-from ._recent import Recent
-
-if TYPE_CHECKING:
-    from ._problems import Problem
+from ..inbox import Inbox, Reviewer
+from ._problems import Problem
 
 Authenticate: TypeAlias = Callable[[Request], Awaitable[Reviewer | None] | Reviewer | None]
 
@@ -31,16 +27,16 @@ class Site:
 
     inbox: Inbox
     authenticate: Authenticate | None
-    error_page: "Callable[[Request, Problem], Response] | None" = None
+    error_page: Callable[[Request, Problem], Response] | None = None
 
     def __post_init__(self) -> None:
-        self.csrf_key = _reviewers.csrf_key(self.inbox._store)
-        self.recent = Recent(self.inbox._store.database)
+        self.access = self.inbox._access
+        self.csrf_key = self.access.csrf_key()
 
     @property
     def cookie_name(self) -> str:
         # Browsers share cookies between the ports of a host, which may serve several inboxes.
-        return f"approvals_{self.inbox._store.identity[:8]}"
+        return f"approvals_{self.access.identity[:8]}"
 
 
 def site_of(request: Request) -> Site:

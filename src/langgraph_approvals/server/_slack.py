@@ -23,7 +23,7 @@ async def slack_actions(request: Request) -> Response:
     signature = request.headers.get("x-slack-signature", "")
     signers = [
         each
-        for each in inbox._courier.receivers
+        for each in inbox._dispatcher.receivers
         if isinstance(each, Slack) and each._has_signed(body, timestamp, signature)
     ]
     if not signers:

@@ -15,13 +15,14 @@ from ... import _clock
 from ..._model.errors import ApprovalError
 from ..._model.policy import role_names
 from ..._model.request import ApprovalRequest
-from ..._model.state import STATUSES
+from ..._model.statuses import STATUSES
 from .._errors import not_found
 from . import reading
 from .columns import fingerprint
 from .tables import ANYBODY, deciders, head, requests, stops
 
 MAX_PAGE = 10_000
+_MAX_NAMES = 50
 r = requests.c
 _LISTED = (r.id, r.call_id, r.stuck, r.seq, r.urgency)
 
@@ -34,6 +35,10 @@ class Filter:
     tool: str | None = None
     thread_id: str | None = None
     search: str | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.search is None or isinstance(self.search, str)):
+            raise TypeError("search takes its words as one string.")
 
     def conditions(self) -> list[ColumnElement[bool]]:
         thread = None if self.thread_id is None else fingerprint(str(self.thread_id))
@@ -52,11 +57,29 @@ EVERYTHING = Filter()
 class Attention:
     """A request that needs a person: `settle` ends the first two kinds, and `retry` the third.
 
-    An effect that was cancelled after it started is of the kind `unknown`.
+    Attributes:
+        kind: `unknown`, `failed` or `stuck`. An effect that was cancelled after it started is
+            of the kind `unknown`.
+        request: The request. If it is stuck, its `problem` says why.
     """
 
     kind: Literal["unknown", "failed", "stuck"]
     request: ApprovalRequest
+
+
+@dataclass(frozen=True)
+class Stop:
+    """An emergency stop.
+
+    Attributes:
+        tool: The tool that it holds back, or `None` for every tool.
+        at: When it was set.
+        by: Who set it, if they said.
+    """
+
+    tool: str | None
+    at: datetime
+    by: str | None
 
 
 def get(connection: Connection, request_id: str) -> ApprovalRequest:
@@ -122,6 +145,7 @@ def history(
     *,
     statuses: Collection[str] | None = None,
     since: datetime | None = None,
+    until: datetime | None = None,
     limit: int = 100,
     after: str | None = None,
 ) -> list[ApprovalRequest]:
@@ -130,6 +154,8 @@ def history(
     page = select(*_LISTED).where(*only.conditions()).order_by(r.seq.desc()).limit(limit)
     if since is not None:
         page = page.where(r.created_at >= since)
+    if until is not None:
+        page = page.where(r.created_at < until)
     if after is not None:
         page = page.where(r.seq < _position(connection, after).seq)
     if statuses is None and (only.graph, only.tool, only.thread_id) == (None, None, None):
@@ -161,6 +187,34 @@ def needs_attention(
         rows[row.id], kinds[row.id] = row, "failed" if row.status == "failed" else "unknown"
     listed = _public(connection, sorted(rows.values(), key=lambda row: row.seq)[:limit])
     return [Attention(kinds[request.id], request) for request in listed]
+
+
+def by_ids(connection: Connection, ids: Sequence[str]) -> list[ApprovalRequest]:
+    """The requests that exist among these, in the order given."""
+    ids = [each for each in dict.fromkeys(ids) if reading.REQUEST_ID.fullmatch(each)]
+    rows = connection.execute(select(*_LISTED).where(r.id.in_(ids))).all()
+    return _public(connection, sorted(rows, key=lambda row: ids.index(row.id)))
+
+
+def why_stuck(connection: Connection, request_id: str) -> str | None:
+    why: str | None = connection.scalar(select(r.stuck).where(r.id == request_id))
+    return why
+
+
+def names(connection: Connection, of: Literal["tool", "graph"]) -> list[str]:
+    """The first tools or graphs by name, found by hopping along an index."""
+    found: list[str] = []
+    while len(found) < _MAX_NAMES:
+        hop = select(r[of]).order_by(r[of]).limit(1)
+        name = connection.scalar(hop.where(r[of] > found[-1]) if found else hop)
+        if name is None:
+            break
+        found.append(name)
+    return found
+
+
+def stops_set(connection: Connection) -> list[Stop]:
+    return [Stop(row.tool or None, row.at, row.by) for row in active_stops(connection)]
 
 
 def full_id(connection: Connection, prefix: str) -> str:

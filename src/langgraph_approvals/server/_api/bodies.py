@@ -2,28 +2,28 @@
 
 import json
 import math
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, NoReturn
 
 from fastapi import Depends
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
+from ..._model.limits import MAX_DIGITS
 from ..._model.text import clipped, shown
-from ..._model.values import MAX_DIGITS
 from .._auth import ApiReviewer, require_json
 from .._problems import invalid_fields
 
 
-async def _body(request: Request, _: ApiReviewer) -> Any:
+async def _body(request: Request, _: ApiReviewer) -> object:
     # FastAPI's own reading comes before the credentials, and takes NaN and repeated keys.
     require_json(request)
     return await run_in_threadpool(parse, await request.body())
 
 
-JsonBody = Annotated[Any, Depends(_body)]
+JsonBody = Annotated[object, Depends(_body)]
 
 
-def parse(raw: bytes) -> Any:
+def parse(raw: bytes) -> object:
     try:
         return json.loads(
             raw.decode("utf-8-sig"),
@@ -41,8 +41,8 @@ def parse(raw: bytes) -> Any:
     raise invalid_fields([((), f"The body cannot be read as JSON: {why}")])
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    made: dict[str, Any] = {}
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    made: dict[str, object] = {}
     for key, value in pairs:
         if key in made:
             raise ValueError(f"the key {shown(clipped(key, 80))} occurs twice")

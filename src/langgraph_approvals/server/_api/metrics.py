@@ -1,18 +1,13 @@
 """Prometheus metrics. All come from the database, so every process gives the same."""
 
-from collections.abc import Iterator
-from datetime import timedelta
+from collections.abc import Iterator, Sequence
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
-from sqlalchemy import func, select, text
 
-from ... import _clock
 from ..._model.text import visible
-from ...inbox import Inbox
-from ...inbox._store import queries
-from ...inbox._store.tables import requests, wakes
+from ...inbox._service import Service
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -40,49 +35,34 @@ _FROM_FIGURES = {
 }
 
 
-def exposition(inbox: Inbox) -> bytes:
+def exposition(service: Service) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_Inbox(inbox))
+    registry.register(_Inbox(service))
     return generate_latest(registry)
 
 
 class _Inbox(Collector):
-    def __init__(self, inbox: Inbox) -> None:
-        self.inbox = inbox
+    def __init__(self, service: Service) -> None:
+        self.service = service
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         families = {
             name: GaugeMetricFamily(f"approvals_{name}", words, labels=labels)
             for name, (labels, words) in GAUGES.items()
         }
-        for name, labels, value in _samples(self.inbox):
+        for name, labels, value in _samples(self.service):
             families[name].add_metric([visible(label) for label in labels], value)
         yield from families.values()
 
 
-def _samples(inbox: Inbox) -> list[tuple[str, list[str], float]]:
-    r, now = requests.c, _clock.now()
-    found: list[tuple[str, list[str], float]] = []
-    with inbox._store.database.snapshot() as connection:
-        kinds = (r.graph, r.tool, r.status)
-        for *labels, count in connection.execute(select(*kinds, func.count()).group_by(*kinds)):
-            found.append(("requests", labels, count))
-        counted = select(func.count()).select_from(requests)
-        for kind, conditions in {
-            "unknown": (text("unsettled"), r.status != "failed"),
-            "failed": (text("unsettled"), r.status == "failed"),
-            "stuck": (r.stuck.is_not(None),),
-        }.items():
-            count = connection.execute(counted.where(*conditions)).scalar_one()
-            found.append(("needs_attention", [kind], count))
-        free = func.coalesce(wakes.c.leased_until, wakes.c.due_at) <= now
-        due = connection.scalar(select(func.min(wakes.c.due_at)).where(free))
-        found.append(("worker_lag_seconds", [], max((now - (due or now)).total_seconds(), 0)))
-        found.append(("stops", [], len(queries.active_stops(connection))))
-    day = inbox.stats(since=now - timedelta(days=1))
-    found.append(("day_unapproved_effects", [], day.total.unapproved_effects))
+def _samples(service: Service) -> Iterator[tuple[str, Sequence[str], float]]:
+    now, day = service.reports.metrics()
+    yield from (("requests", labels, count) for labels, count in now.requests.items())
+    yield from (("needs_attention", [kind], count) for kind, count in now.attention.items())
+    yield "worker_lag_seconds", [], now.worker_lag_seconds
+    yield "stops", [], now.stops
+    yield "day_unapproved_effects", [], day.total.unapproved_effects
     for tool, figures in day.tools.items():
         for name, field in _FROM_FIGURES.items():
             if (value := getattr(figures, field)) is not None:
-                found.append((name, [tool], value))
-    return found
+                yield name, [tool], value

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from starlette.routing import BaseRoute
 
 from .._problems import PROBLEM_JSON
-from . import shapes
+from . import models
 
 _REF = "#/components/schemas/{model}"
 ERRORS = {
@@ -45,7 +45,7 @@ def document(routes: Sequence[BaseRoute]) -> dict[str, Any]:
         routes=routes,
     )
     schemas = made["components"]["schemas"]
-    for name, kind in shapes.BODIES.items():
+    for name, kind in models.BODIES.items():
         schema = TypeAdapter(kind).json_schema(ref_template=_REF)
         schemas.update(schema.pop("$defs", {}))
         schemas[name] = schema

@@ -1,145 +1,141 @@
 """The API's routes. Their docstrings are in the OpenAPI document."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Query
-from sqlalchemy import Connection
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from ...inbox import Inbox, RequestNotFound, _acting
-from ...inbox._store import queries
+from ..._model.request import ApprovalRequest
+from ...inbox import RequestNotFound
+from ...inbox._service import Filter, Service
 from .._auth import ApiReviewer
 from .._problems import StrictJSON, invalid_fields
 from .._site import prefix, site_of
-from . import deciding, metrics, openapi, shapes
+from . import bulk, metrics, models, openapi
 from .bodies import JsonBody
 from .openapi import described
 
-T = TypeVar("T")
 router = APIRouter(generate_unique_id_function=lambda route: route.name)
 
 
-async def _inbox(request: Request) -> Inbox:
-    return site_of(request).inbox
+async def _service(request: Request, reviewer: ApiReviewer) -> Service:
+    return site_of(request).access.service(reviewer)
 
 
-TheInbox = Annotated[Inbox, Depends(_inbox)]
+ApiService = Annotated[Service, Depends(_service)]
 Id = Annotated[str, Path(description="The request's id.")]
 
 
-@router.get("/api/v1/requests", **described(shapes.RequestPage, 401, 422))
+@router.get("/api/v1/requests", **described(models.RequestPage, 401, 422))
 def list_requests(
-    inbox: TheInbox, reviewer: ApiReviewer, query: Annotated[shapes.RequestListing, Query()]
+    service: ApiService, reviewer: ApiReviewer, query: Annotated[models.RequestListing, Query()]
 ) -> Response:
     """By default, the requests that wait for a decision."""
     waiting = set(query.status) == {"pending"}
     if not waiting and (misplaced := [name for name in ("mine", "order") if getattr(query, name)]):
         raise invalid_fields(((name,), "This goes only with status=pending") for name in misplaced)
-    with _listing(inbox, query) as (connection, only, page):
+    with _listing(query) as (only, limit, after):
         if waiting:
             roles, urgent = reviewer.roles if query.mine else None, query.order == "urgent"
-            found = queries.queue(connection, only, roles=roles, urgent_first=urgent, **page)
+            found = service.requests.queue(
+                only, roles=roles, urgent_first=urgent, limit=limit, after=after
+            )
         else:
             statuses = None if "any" in query.status else query.status
-            found = queries.history(connection, only, statuses=statuses, **page)
-    return _page(found, query.limit, shapes.summary, lambda request: request.id)
+            found = service.requests.history(only, statuses=statuses, limit=limit, after=after)
+    items = [models.summary(each) for each in found[: query.limit]]
+    return StrictJSON(models.RequestPage(items=items, next_cursor=_next(found, query.limit)))
 
 
-@router.get("/api/v1/requests/{id}", **described(shapes.RequestDetail, 401, 404))
-def get_request(inbox: TheInbox, _: ApiReviewer, id: Id) -> Response:
+@router.get("/api/v1/requests/{id}", **described(models.RequestDetail, 401, 404))
+def get_request(service: ApiService, id: Id) -> Response:
     """One request, with its events and the schema of the decisions that it takes."""
-    return StrictJSON(shapes.detail(inbox.get(id)))
+    return StrictJSON(models.detail(service.requests.get(id)))
 
 
 @router.post(
     "/api/v1/requests/{id}/decision",
-    **described(shapes.RequestDetail, 401, 404, 409, 410, body="Decision"),
+    **described(models.RequestDetail, 401, 404, 409, 410, body="Decision"),
 )
-def decide(inbox: TheInbox, reviewer: ApiReviewer, id: Id, body: JsonBody) -> Response:
+def decide(service: ApiService, id: Id, body: JsonBody) -> Response:
     """Record a decision, which a worker then takes to the thread.
 
     The request stays `pending` while its quorum is not met. Your own decision sent again changes
     nothing, and gets a 200.
     """
-    return StrictJSON(shapes.detail(deciding.decide(inbox, reviewer, id, body)))
+    return StrictJSON(models.detail(service.decisions.decide(id, body)))
 
 
-@router.post("/api/v1/decisions", **described(shapes.BulkResults, 401, body="Bulk"))
-def decide_many(inbox: TheInbox, reviewer: ApiReviewer, body: JsonBody) -> Response:
+@router.post("/api/v1/decisions", **described(models.BulkResults, 401, body="Bulk"))
+def decide_many(service: ApiService, body: JsonBody) -> Response:
     """Record several decisions. Each stands or fails alone, so read every result."""
-    items = shapes.Bulk.model_validate(body).decisions
-    return StrictJSON({"results": list(deciding.decide_each(inbox, reviewer, items))})
+    items = models.Bulk.model_validate(body).decisions
+    return StrictJSON(models.BulkResults(results=[*bulk.decide_each(service, items)]))
 
 
-@router.get("/api/v1/attention", **described(shapes.AttentionPage, 401, 422))
-def list_attention(
-    inbox: TheInbox, _: ApiReviewer, query: Annotated[shapes.Listing, Query()]
-) -> Response:
+@router.get("/api/v1/attention", **described(models.AttentionPage, 401, 422))
+def list_attention(service: ApiService, query: Annotated[models.Listing, Query()]) -> Response:
     """Unknown and failed effects that nobody has settled, and stuck requests."""
-    with _listing(inbox, query) as (connection, only, page):
-        found = queries.needs_attention(connection, only, **page)
-    return _page(
-        found,
-        query.limit,
-        lambda each: {"kind": each.kind, "request": shapes.summary(each.request)},
-        lambda each: each.request.id,
-    )
+    with _listing(query) as (only, limit, after):
+        found = service.requests.attention(only, limit=limit, after=after)
+    items = [
+        models.Attention(kind=each.kind, request=models.summary(each.request))
+        for each in found[: query.limit]
+    ]
+    cursor = _next([each.request for each in found], query.limit)
+    return StrictJSON(models.AttentionPage(items=items, next_cursor=cursor))
 
 
 @router.post(
     "/api/v1/requests/{id}/settle",
-    **described(shapes.RequestDetail, 401, 404, 409, 410, body="Settlement"),
+    **described(models.RequestDetail, 401, 404, 409, 410, body="Settlement"),
 )
-def settle(inbox: TheInbox, reviewer: ApiReviewer, id: Id, body: JsonBody) -> Response:
+def settle(service: ApiService, id: Id, body: JsonBody) -> Response:
     """Say whether a failed or unknown effect happened. It is not run again either way."""
-    word = shapes.Settlement.model_validate(body)
-    settled = _acting.settle(inbox._store, reviewer, id, word.happened, word.note)
-    return StrictJSON(shapes.detail(settled))
+    word = models.Settlement.model_validate(body)
+    settled = service.decisions.settle(id, word.happened, word.note)
+    return StrictJSON(models.detail(settled))
 
 
 @router.post(
-    "/api/v1/requests/{id}/retry", **described(shapes.RequestDetail, 401, 403, 404, 409, 415)
+    "/api/v1/requests/{id}/retry", **described(models.RequestDetail, 401, 403, 404, 409, 415)
 )
-def retry(inbox: TheInbox, reviewer: ApiReviewer, id: Id) -> Response:
+def retry(service: ApiService, id: Id) -> Response:
     """Have a worker try a stuck request's thread again. It takes a role that may decide it."""
-    return StrictJSON(shapes.detail(_acting.retry(inbox._store, reviewer, id)))
+    return StrictJSON(models.detail(service.decisions.retry(id)))
 
 
-@router.get("/api/v1/stats", **described(shapes.Stats, 401, 422))
-def get_stats(
-    inbox: TheInbox, _: ApiReviewer, query: Annotated[shapes.StatsQuery, Query()]
-) -> Response:
+@router.get("/api/v1/stats", **described(models.Stats, 401, 422))
+def get_stats(service: ApiService, query: Annotated[models.StatsQuery, Query()]) -> Response:
     """Approval rate, time to decision, backlog and more. Without `since`, it reads every event."""
     try:
-        return StrictJSON(inbox.stats(**dict(query)).to_dict())
+        return StrictJSON(service.reports.stats(**dict(query)).to_dict())
     except ValueError as error:
         raise invalid_fields([(("since",), str(error))]) from None
 
 
-@router.get("/api/v1/me", **described(shapes.Me, 401))
+@router.get("/api/v1/me", **described(models.Me, 401))
 async def get_me(reviewer: ApiReviewer) -> Response:
     """Whom the credential names."""
-    return StrictJSON({"name": reviewer.name, "roles": reviewer.roles})
+    return StrictJSON(models.Me.model_construct(name=reviewer.name, roles=reviewer.roles))
 
 
 @router.get("/metrics", response_class=PlainTextResponse, **described(None, 401))
-def get_metrics(request: Request, inbox: TheInbox, _: ApiReviewer) -> Response:
+def get_metrics(service: ApiService) -> Response:
     """Gauges in Prometheus's text format. A large inbox's are reused for 30 seconds."""
-    text = site_of(request).recent.get("metrics", lambda: metrics.exposition(inbox))
-    return Response(text, media_type=metrics.MEDIA_TYPE)
+    return Response(metrics.exposition(service), media_type=metrics.MEDIA_TYPE)
 
 
 @router.head("/healthz", include_in_schema=False)
-@router.get("/healthz", **described(shapes.Health))
-def get_health(inbox: TheInbox) -> Response:
+@router.get("/healthz", **described(models.Health))
+def get_health(request: Request) -> Response:
     """Whether the server reaches its database. It needs no credential."""
-    with inbox._store.database.connect() as connection:
-        queries.cursor(connection)
-    return StrictJSON({"status": "ok"})
+    site_of(request).access.check_health()
+    return StrictJSON(models.Health(status="ok"))
 
 
 @router.get("/openapi.json", include_in_schema=False)
@@ -153,22 +149,14 @@ def document() -> dict[str, Any]:
 
 
 @contextmanager
-def _listing(
-    inbox: Inbox, query: shapes.Listing
-) -> Iterator[tuple[Connection, queries.Filter, dict[str, Any]]]:
-    only = queries.Filter(
-        graph=query.graph, tool=query.tool, thread_id=query.thread_id, search=query.q
-    )
+def _listing(query: models.Listing) -> Iterator[tuple[Filter, int, str | None]]:
+    only = Filter(graph=query.graph, tool=query.tool, thread_id=query.thread_id, search=query.q)
     try:
-        with inbox._store.database.connect() as connection:
-            # One more than is shown, to know whether another page follows.
-            yield connection, only, {"limit": query.limit + 1, "after": query.cursor}
+        # One more than is shown, to know whether another page follows.
+        yield only, query.limit + 1, query.cursor
     except RequestNotFound:
         raise invalid_fields([(("cursor",), "This is not a `next_cursor` of this inbox")]) from None
 
 
-def _page(
-    found: Sequence[T], limit: int, show: Callable[[T], Any], cursor: Callable[[T], str]
-) -> Response:
-    after = cursor(found[limit - 1]) if len(found) > limit else None
-    return StrictJSON({"items": [show(each) for each in found[:limit]], "next_cursor": after})
+def _next(found: Sequence[ApprovalRequest], limit: int) -> str | None:
+    return found[limit - 1].id if len(found) > limit else None

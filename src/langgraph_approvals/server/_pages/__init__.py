@@ -2,10 +2,10 @@
 
 from fastapi import FastAPI
 
-from . import bulk, dashboard, deciding, entrance, lists
+from . import bulk, dashboard, lists, public, request
 
 
 def add_pages(app: FastAPI) -> None:
-    for module in (entrance, lists, deciding, bulk, dashboard):
+    for module in (public, lists, request, bulk, dashboard):
         app.include_router(module.router, include_in_schema=False)
-    app.state.site.error_page = entrance.error_page
+    app.state.site.error_page = public.error_page

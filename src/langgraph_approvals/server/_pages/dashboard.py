@@ -4,13 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Literal
 
 from fastapi import APIRouter
 from starlette.responses import Response
 
 from ... import _clock
-from .._site import site_of
 from .markup import span
 from .page import Visit
 
@@ -29,7 +28,7 @@ class Chart:
     title: str
     about: str
     summary: str
-    bars: list[dict[str, Any]]
+    bars: list[dict[str, object]]
     ticks: list[tuple[float, str]]
 
 
@@ -68,7 +67,7 @@ def _chart(
     known = [value for value in values if value is not None]
     top, slot = ceiling(max(known, default=0)), (_RIGHT - _LEFT) / len(values)
     every = math.ceil(len(values) / 4)
-    bars = []
+    bars: list[dict[str, object]] = []
     for at, (label, value) in enumerate(zip(labels, values, strict=True)):
         height = 0 if value is None else max(value / top * (_BOTTOM - _TOP), 1)
         bars.append(
@@ -99,12 +98,9 @@ def dashboard(page: Visit) -> Response:
         since, pattern = hour - timedelta(hours=count - 1), "%H:%M"
     else:
         since, pattern = hour.replace(hour=0) - timedelta(days=count - 1), "%d %b"
-    tool = page.only.tool
-    stats = site_of(page.request).recent.get(
-        (chosen, tool), lambda: page.inbox.stats(since=since, period=period, tool=tool)
-    )
+    stats = page.service.reports.recent_stats(since, period, page.only.tool)
     labels = [f"{part.since:{pattern}}" for part in stats.periods]
-    plans: list[tuple[str, str, str, Any, Callable[[float], float]]] = [
+    plans: list[tuple[str, str, str, Callable[[float | None], str], Callable[[float], float]]] = [
         ("Approval rate", "Share of decisions", "approval_rate", percent, lambda _: 1),
         ("Time to decision", "Median", "median_decision_seconds", span, _round_time),
         ("Backlog", f"Waiting at the end of each {period}", "backlog", _count, _round_count),

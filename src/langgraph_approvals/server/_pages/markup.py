@@ -8,8 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from ... import _clock
+from ..._model.input import json_text
 from ..._model.text import MASK, clipped, shown, visible
-from .reading import json_text
 
 _NOT_PLAIN = re.compile(r"[^\x20-\x7e\n\t]")
 _NESTING = 3

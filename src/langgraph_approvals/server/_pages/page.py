@@ -1,14 +1,12 @@
 """What every page has: its reviewer, its links, and the frame around it."""
 
 import hashlib
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import urlencode
 
 from fastapi import Depends
-from sqlalchemy import Connection
 from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
@@ -16,13 +14,12 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from ... import _clock
 from ..._model.request import ApprovalRequest
 from ..._model.values import digest
-from ...inbox._notify import letters
-from ...inbox._store import queries
+from ...inbox._service import Filter
+from ...inbox._service.reports import MAX_COUNT
 from .._auth import PageReviewer, csrf_token, known_reviewer, posted_form
 from .._site import prefix, site_of
-from . import lookups
 from .markup import templates
-from .story import Story
+from .wording import ShownRequest
 
 PAGE_SIZE = 50
 _TYPES = {"pages.css": "text/css", "pages.js": "text/javascript", "icon.svg": "image/svg+xml"}
@@ -39,7 +36,7 @@ def link(request: Request, path: str, **query: object) -> str:
     return prefix(request) + path + (f"?{urlencode(given, errors='replace')}" if given else "")
 
 
-def html(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
+def html(request: Request, template: str, status: int = 200, /, **values: object) -> Response:
     """Render a template, with no I/O."""
     text = templates.get_template(f"{template}.html").render(
         root=prefix(request),
@@ -59,13 +56,10 @@ class Page:
     def __init__(self, request: Request, reviewer: PageReviewer) -> None:
         self.request = request
         self.reviewer = reviewer
-        self.inbox = site_of(request).inbox
+        self.service = site_of(request).access.service(reviewer)
         self.query = request.query_params
         # The queue's filters travel along, so that "next" stays within them.
         self.filters = {name: self.query.get(name, "")[:1_000] for name in _KEPT}
-
-    def connect(self) -> AbstractContextManager[Connection]:
-        return self.inbox._store.database.connect()
 
     def link(self, path: str, **query: object) -> str:
         return link(self.request, path, **{**self.filters, **query})
@@ -73,40 +67,38 @@ class Page:
     def redirect(self, path: str, **query: object) -> Response:
         return RedirectResponse(self.link(path, **query), 303)
 
-    def story(self, request: ApprovalRequest) -> Story:
-        return Story(request, self.reviewer.name, self.reviewer.roles)
+    def shown(self, request: ApprovalRequest) -> ShownRequest:
+        return ShownRequest(request, self.reviewer.name, self.reviewer.roles)
 
     @property
-    def only(self) -> queries.Filter:
+    def only(self) -> Filter:
         search, tool, graph = (self.filters[name] or None for name in ("q", "tool", "graph"))
-        return queries.Filter(search=search, tool=tool, graph=graph)
+        return Filter(search=search, tool=tool, graph=graph)
 
-    def queue(self, connection: Connection, limit: int, after: str | None) -> list[Story]:
+    def queue(self, limit: int, after: str | None) -> list[ShownRequest]:
         roles = None if self.filters["show"] == "all" else self.reviewer.roles
-        found = queries.queue(
-            connection, self.only, roles=roles, urgent_first=True, limit=limit, after=after
+        found = self.service.requests.queue(
+            self.only, roles=roles, urgent_first=True, limit=limit, after=after
         )
-        return [self.story(request) for request in found]
+        return [self.shown(request) for request in found]
 
-    def frame(self, connection: Connection) -> dict[str, Any]:
+    def among(self, ids: Sequence[str]) -> list[ShownRequest]:
+        return [self.shown(request) for request in self.service.requests.among(ids)]
+
+    def frame(self) -> dict[str, object]:
         """The counts and emergency stops that every page shows."""
-        counts = {
-            "queue": lookups.count_waiting(connection, self.reviewer.roles),
-            "attention": lookups.count_attention(connection) + len(letters.in_trouble(connection)),
-        }
-        stops, most = queries.active_stops(connection), lookups.MAX_COUNT
+        overview = self.service.reports.overview()
+        counts = {"queue": overview.queue, "attention": overview.attention}
         return {
-            "counts": {name: f"{most}+" if n > most else str(n) for name, n in counts.items()},
-            "stops": stops,
-            "stops_mark": digest([stop.tool for stop in stops]),
+            "counts": {k: f"{MAX_COUNT}+" if n > MAX_COUNT else str(n) for k, n in counts.items()},
+            "stops": overview.stops,
+            "stops_mark": digest([stop.tool or "" for stop in overview.stops]),
         }
 
-    def render(self, template: str, status: int = 200, /, **values: Any) -> Response:
-        with self.connect() as connection:
-            frame = self.frame(connection)
-            # Only an id is in the address, so no link can put words into the notice.
-            done = [*map(self.story, lookups.by_ids(connection, [self.query.get("done", "")]))]
-        shared = {"link": self.link, "filters": self.filters, "done": done, **frame}
+    def render(self, template: str, status: int = 200, /, **values: object) -> Response:
+        # Only an id is in the address, so no link can put words into the notice.
+        done = self.among([self.query.get("done", "")])
+        shared = {"link": self.link, "filters": self.filters, "done": done, **self.frame()}
         return html(self.request, template, status, **shared, **values)
 
 

@@ -1,18 +1,18 @@
 """One request, for a person. Nothing that a decision rests on is cut short."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 
 from .. import _clock
-from .._model.request import ApprovalEvent, ApprovalRequest
+from .._model.permissions import permissions
+from .._model.request import ApprovalEvent, ApprovalRequest, state_of
 from .._model.text import clipped, shown
 from .._model.values import same
+from .form import Form
 from .output import cell, moment, span, table
-from .typed import Form
 
 _STYLES = {
     "pending": "yellow", "succeeded": "green", "approved": "green", "failed": "red",
@@ -31,14 +31,9 @@ def status_style(status: str) -> str:
 
 def needs(request: ApprovalRequest) -> str:
     """Who has yet to decide, or nothing where anybody may, alone."""
-    if not (policy := request.policy):
-        return ""
-    roles = list(policy.roles)
-    after = policy.escalate_after
-    if roles and after and _clock.now() >= request.created_at + after:
-        roles += [role for role in policy.escalate_to if role not in roles]
-    count = f"{len(request.votes)}/{policy.quorum}" if policy.quorum > 1 else ""
-    return " ".join(filter(None, [count, " or ".join(roles)]))
+    may = permissions(state_of(request), _clock.now())
+    count = f"{len(request.votes)}/{may.quorum}" if may.quorum > 1 else ""
+    return " ".join(filter(None, [count, " or ".join(may.needed_roles)]))
 
 
 def card(request: ApprovalRequest) -> RenderableType:
@@ -61,7 +56,7 @@ def card(request: ApprovalRequest) -> RenderableType:
         "replaces": request.replaces,
         "takes": waits and ", ".join(request.allowed_decisions),
         "editable": waits and "edit" in request.allowed_decisions and ", ".join(request.editable),
-        "data": waits and ", ".join(f"{name} ({data.hint(name)})" for name in data.names),
+        "data": waits and ", ".join(f"{name} ({data.hint(name)})" for name in data.schema.names),
     }
     parsed = {
         name: value
@@ -99,7 +94,7 @@ def record(request: ApprovalRequest) -> Table:
 
 
 def _gist(event: ApprovalEvent) -> str:
-    data: dict[str, Any] = {**event.data, **event.data.get("decision", {})}
+    data = {**event.data, **event.data.get("decision", {})}
     words = [data.get("type"), "automatically" if data.get("automatic") else None]
     if "happened" in data:
         words.append("it happened" if data["happened"] else "it did not happen")

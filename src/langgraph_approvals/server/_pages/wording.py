@@ -1,15 +1,15 @@
 """A request in words: where it stands, what one reviewer can do with it, and its timeline."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from functools import cached_property
 
 from ... import _clock
-from ..._model.request import ApprovalEvent, ApprovalRequest
+from ..._model.permissions import Permissions, permissions, person
+from ..._model.request import ApprovalEvent, ApprovalRequest, state_of
+from ..._model.state import RequestState
 from ..._model.values import same
-from ..._model.voting import person
-from ...inbox._acting import standing_decision
 
 STATUS_WORDS = {
     "pending": "Waiting", "approved": "Approved", "running": "Running", "succeeded": "Done",
@@ -38,9 +38,9 @@ _SOON = timedelta(hours=1)
 @dataclass(frozen=True)
 class Change:
     name: str
-    before: list[Any]
+    before: list[object]
     """The value, or nothing where there was none. Likewise `after`."""
-    after: list[Any]
+    after: list[object]
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ class Entry:
     by: str | None
     note: str | None
     changes: list[Change]
-    data: Any
+    data: object
 
 
-def changes(old: dict[str, Any], new: dict[str, Any]) -> list[Change]:
+def changes(old: Mapping[str, object], new: Mapping[str, object]) -> list[Change]:
     return [
         Change(name, [old[name]] if name in old else [], [new[name]] if name in new else [])
         for name in {**old, **new}
@@ -62,12 +62,20 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> list[Change]:
 
 
 @dataclass(frozen=True)
-class Story:
+class ShownRequest:
     """A request as one reviewer sees it."""
 
     request: ApprovalRequest
     name: str
     roles: Collection[str]
+
+    @cached_property
+    def state(self) -> RequestState:
+        return state_of(self.request)
+
+    @cached_property
+    def may(self) -> Permissions:
+        return permissions(self.state, _clock.now(), self.name, self.roles)
 
     def last(self, kind: str) -> ApprovalEvent | None:
         return next((e for e in reversed(self.request.events) if e.type == kind), None)
@@ -77,10 +85,7 @@ class Story:
 
     @property
     def status(self) -> str:
-        """Also `expired` where no worker has recorded that yet."""
-        deadline, status = self.request.expires_at, self.request.status
-        late = status == "pending" and deadline is not None and _clock.now() > deadline
-        return "expired" if late else status
+        return self.may.status
 
     @property
     def status_words(self) -> str:
@@ -100,97 +105,51 @@ class Story:
 
     @property
     def is_unsettled(self) -> bool:
-        cut_short = self.status == "cancelled" and self.last("started") is not None
-        return (cut_short or self.status in ("failed", "unknown")) and not self.last("settled")
+        return self.state.is_in_doubt and not self.state.settled
 
     @property
     def is_soon(self) -> bool:
         deadline = self.request.expires_at
         return deadline is not None and deadline - _clock.now() < _SOON
 
-    @property
-    def quorum(self) -> int:
-        return self.request.policy.quorum if self.request.policy else 1
-
-    @property
-    def escalates_at(self) -> datetime | None:
-        after = self.request.policy and self.request.policy.escalate_after
-        return self.request.created_at + after if after else None
-
-    @property
-    def is_escalated(self) -> bool:
-        due = self.escalates_at
-        return due is not None and (_clock.now() >= due or self.last("escalated") is not None)
-
-    @property
-    def needed_roles(self) -> list[str]:
-        policy = self.request.policy
-        if policy is None or not policy.roles:
-            return []
-        return sorted({*policy.roles, *(policy.escalate_to if self.is_escalated else ())})
-
-    @property
-    def has_role(self) -> bool:
-        return not self.needed_roles or not set(self.needed_roles).isdisjoint(self.roles)
-
-    @property
-    def has_voted(self) -> bool:
-        return any(map(self.is_me, self.request.votes))
-
-    @property
-    def is_own(self) -> bool:
-        return self.is_me(self.request.requested_by)
-
     def can(self, decision: str) -> bool:
-        """Whether to offer a decision. The inbox has the last word."""
-        if not (self.is_open and self.has_role and decision in self.request.allowed_decisions):
-            return False
-        if decision == "edit":
-            return not self.is_own and bool(self.request.editable)
-        return decision != "approve" or not (self.is_own or self.has_voted)
-
-    @property
-    def waits_for_me(self) -> bool:
-        return self.is_open and self.has_role and not self.has_voted and not self.is_own
+        return self.may.may(decision)
 
     @property
     def decided(self) -> ApprovalEvent | None:
-        return standing_decision(self.request)
+        return self.last("decided") if self.state.decided else None
 
     @property
     def summary(self) -> str:
         """Where it stands, in a few words."""
         if self.is_open:
-            count = f"{len(self.request.votes)} of {self.quorum}"
+            count = f"{len(self.request.votes)} of {self.may.quorum}"
             notes = (
                 (self.is_outcome, "Did it happen?"),
-                (self.has_voted, f"You approved, {count}"),
-                (self.is_own, "Your own request"),
-                (not self.has_role, "Needs another role"),
+                (self.may.has_voted, f"You approved, {count}"),
+                (self.may.is_requester, "Your own request"),
+                (not self.may.has_role, "Needs another role"),
                 (self.request.problem, "Asked again"),
-                (self.quorum > 1, f"{count} approvals"),
-                (self.is_escalated, "Escalated"),
+                (self.may.quorum > 1, f"{count} approvals"),
+                (self.may.escalated, "Escalated"),
             )
             return next((words for applies, words in notes if applies), "")
         if (event := self.last("settled") or self.decided) is None:
             return self.status_words
         approved = event.data.get("decision", {}).get("type") == "approve"
-        who = ", ".join(self.request.votes) if approved and self.quorum > 1 else event.by
+        who = ", ".join(self.request.votes) if approved and self.may.quorum > 1 else event.by
         return self.title(event) + (f" by {who}" if who else "")
 
     @property
-    def final_args(self) -> dict[str, Any]:
+    def final_args(self) -> Mapping[str, object]:
         """The arguments that ran, or would run."""
-        checked = self.last("checked")
-        args: dict[str, Any] = (checked.data if checked else {}).get("args", self.request.args)
-        return args
+        return self.state.final["args"]
 
     @property
-    def returned_edit(self) -> dict[str, Any] | None:
+    def returned_edit(self) -> Mapping[str, object] | None:
         """The arguments of an edit that the tool's rules sent back."""
         event = self.last("decided") if self.is_open else None
-        args: dict[str, Any] | None = _edited(event) if event else None
-        return args
+        return _edited(event) if event else None
 
     @property
     def edits(self) -> list[Change]:
@@ -225,5 +184,8 @@ class Story:
         )
 
 
-def _edited(event: ApprovalEvent) -> Any:
-    return event.data.get("decision", {}).get("edited_action", {}).get("args")
+def _edited(event: ApprovalEvent) -> Mapping[str, object] | None:
+    action: Mapping[str, Mapping[str, object]] = event.data.get("decision", {}).get(
+        "edited_action", {}
+    )
+    return action.get("args")

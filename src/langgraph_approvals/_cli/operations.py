@@ -1,34 +1,23 @@
 """`retry`, and the emergency stop."""
 
-from typing import Any
-
 import click
-from sqlalchemy import select
 
-from ..inbox._store import queries
-from ..inbox._store.tables import EVERY_TOOL, requests
-from . import cards, options
+from . import options, request_text
 from .output import moment, print_json, say
 from .session import Session
 
 
-def _stops(session: Session) -> list[Any]:
-    with session.inbox._store.database.connect() as connection:
-        return queries.active_stops(connection)
-
-
 def warn_of_stops(session: Session, tool: str | None = None) -> None:
     """Name the emergency stops that are set, or those that hold back one tool."""
-    for stop in _stops(session):
-        if tool is None or stop.tool in (tool, EVERY_TOOL):
+    for stop in session.inbox.stops():
+        if tool is None or stop.tool in (tool, None):
             who = f" by {stop.by}" if stop.by else ""
             words = f"An emergency stop holds back {stop.tool or 'every tool'}"
             say(f"{words}, set{who} at {moment(stop.at)}.", "yellow", stderr=True)
 
 
 def _print_stops(session: Session, changed: bool) -> None:
-    stops = [{"tool": stop.tool or None, "at": stop.at, "by": stop.by} for stop in _stops(session)]
-    print_json({"changed": changed, "stops": stops})
+    print_json({"changed": changed, "stops": session.inbox.stops()})
 
 
 @click.command()
@@ -47,11 +36,9 @@ def pause(session: Session, tool: str | None, by: str | None) -> None:
     else:
         which = f"of {tool} " if tool else ""
         say(f"{'Paused' if changed else 'Already paused'}. No effect {which}starts until unpause.")
-    with session.inbox._store.database.connect() as connection:
-        seen = select(requests.c.id).where(requests.c.tool == tool).limit(1)
-        if tool and not connection.execute(seen).all():
-            words = f"This inbox has never had a call to {tool}. Check the spelling"
-            say(f"Warning: {words}, or pause every tool.", "yellow", stderr=True)
+    if tool and not session.inbox.history(tool=tool, limit=1):
+        words = f"This inbox has never had a call to {tool}. Check the spelling"
+        say(f"Warning: {words}, or pause every tool.", "yellow", stderr=True)
 
 
 @click.command()
@@ -61,8 +48,8 @@ def pause(session: Session, tool: str | None, by: str | None) -> None:
 def unpause(session: Session, tool: str | None, by: str | None) -> None:
     """Lift the stop that pause set with the same TOOL."""
     changed = session.inbox.unpause(tool, by=by)
-    if not changed and (others := _stops(session)):
-        lifts = ", ".join(f"`approvals unpause {stop.tool}".strip() + "`" for stop in others)
+    if not changed and (others := session.inbox.stops()):
+        lifts = ", ".join(f"`approvals unpause {stop.tool or ''}".strip() + "`" for stop in others)
         raise click.ClickException(
             f"There is no stop on {tool or 'every tool'} as such, so nothing changed. Those that "
             f"are set are lifted by: {lifts}."
@@ -83,4 +70,4 @@ def retry(session: Session, id: str, by: str | None) -> None:
     if session.json:
         print_json(request)
     else:
-        say(f"A worker will try {cards.short(request.id)} again.")
+        say(f"A worker will try {request_text.short(request.id)} again.")

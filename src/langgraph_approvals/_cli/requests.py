@@ -4,11 +4,11 @@ import click
 
 from .. import _clock
 from .._model.request import ApprovalRequest
-from .._model.state import STATUSES
+from .._model.statuses import STATUSES
 from .._model.text import clipped
-from ..inbox._store import queries
-from . import cards, options
-from .operating import warn_of_stops
+from ..inbox._service import Attention, Filter
+from . import options, request_text
+from .operations import warn_of_stops
 from .output import cell, draw, print_json, say, span, table
 from .session import Session
 
@@ -52,22 +52,20 @@ def list_requests(
     """List the requests that wait, oldest first."""
     if roles and set(statuses) - {"pending"}:
         raise click.UsageError("--role goes only with requests that wait. Leave out --status.")
-    only = queries.Filter(graph=graph, tool=tool, thread_id=thread, search=search)
+    only = Filter(graph=graph, tool=tool, thread_id=thread, search=search)
     start = None if after is None else session.find(after).id
-    with session.inbox._store.database.connect() as connection:
-        if statuses and not roles:
-            wanted = None if "all" in statuses else statuses
-            found = queries.history(connection, only, statuses=wanted, limit=limit + 1, after=start)
-        else:
-            found = queries.queue(
-                connection, only, roles=roles or None, limit=limit + 1, after=start
-            )
+    requests = session.service().requests
+    if statuses and not roles:
+        wanted = None if "all" in statuses else statuses
+        found = requests.history(only, statuses=wanted, limit=limit + 1, after=start)
+    else:
+        found = requests.queue(only, roles=roles or None, limit=limit + 1, after=start)
     page = found[:limit]
     if session.json:
         print_json(page)
     elif page:
         _list(page, with_status=bool(statuses))
-    elif statuses or roles or after or only != queries.EVERYTHING:
+    elif statuses or roles or after or only != Filter():
         say("No request matches.")
     else:
         say("No request is waiting.")
@@ -79,11 +77,13 @@ def list_requests(
 def _list(page: list[ApprovalRequest], *, with_status: bool) -> None:
     now = _clock.now()
     columns = {
-        "ID": [cell(cards.short(each.id), "cyan") for each in page],
+        "ID": [cell(request_text.short(each.id), "cyan") for each in page],
         "Age": [cell(span(now - each.created_at)) for each in page],
-        "Status": [cell(each.status, cards.status_style(each.status)) for each in page],
+        "Status": [cell(each.status, request_text.status_style(each.status)) for each in page],
         "Tool": [cell(clipped(each.name, 60)) for each in page],
-        "Needs": [cell(cards.needs(each) if each.status == "pending" else "") for each in page],
+        "Needs": [
+            cell(request_text.needs(each) if each.status == "pending" else "") for each in page
+        ],
         "Request": [cell(clipped(each.description, 200)) for each in page],
     }
     for text, each in zip(columns["Request"], page, strict=True):
@@ -98,7 +98,7 @@ def _list(page: list[ApprovalRequest], *, with_status: bool) -> None:
 
 def _say_if_more(found: list[ApprovalRequest], limit: int) -> None:
     if len(found) > limit:
-        say(f"There are more: add --after {cards.short(found[limit - 1].id)}", stderr=True)
+        say(f"There are more: add --after {request_text.short(found[limit - 1].id)}", stderr=True)
 
 
 @click.command()
@@ -110,7 +110,7 @@ def show(session: Session, id: str) -> None:
     if session.json:
         print_json(request)
     else:
-        draw(cards.card(request), "", cards.record(request))
+        draw(request_text.card(request), "", request_text.record(request))
 
 
 @click.command()
@@ -122,16 +122,15 @@ def attention(
     session: Session, graph: str | None, tool: str | None, limit: int, after: str | None
 ) -> None:
     """List unknown and failed effects, and stuck requests."""
-    only = queries.Filter(graph=graph, tool=tool)
+    only = Filter(graph=graph, tool=tool)
     start = None if after is None else session.find(after).id
-    with session.inbox._store.database.connect() as connection:
-        found = queries.needs_attention(connection, only, limit=limit + 1, after=start)
+    found = session.service().requests.attention(only, limit=limit + 1, after=start)
     page = found[:limit]
     if session.json:
         return print_json(page)
     rows = [
         (
-            cell(cards.short(each.request.id), "cyan"),
+            cell(request_text.short(each.request.id), "cyan"),
             cell(each.kind, "red"),
             clipped(each.request.description, 200),
             clipped(_why(each), 300),
@@ -151,7 +150,7 @@ def attention(
     warn_of_stops(session)
 
 
-def _why(item: queries.Attention) -> str:
+def _why(item: Attention) -> str:
     if item.kind == "unknown" and item.request.status == "cancelled":
         return "It was cancelled part of the way through."
     if item.kind == "unknown":

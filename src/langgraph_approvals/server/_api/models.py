@@ -1,4 +1,4 @@
-"""What the API takes and gives. The models of responses only describe them, for OpenAPI."""
+"""What the API takes and gives. The responses and the OpenAPI document are both made from these."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeAlias
@@ -6,16 +6,14 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, StrictBool
 
 from ..._model.decisions import Decision, Reject
-from ..._model.policy import policy_to_json
-from ..._model.request import ApprovalRequest
-from ..._model.state import STATUSES
-from ...inbox._acting import standing_decision
-from ...inbox._figures import Figures
+from ..._model.request import ApprovalRequest, state_of
+from ..._model.statuses import STATUSES, Status
+from ..._model.view import cut, view_of
+from ...inbox import Figures
 
 MAX_PAGE = 500
 MAX_BULK = 200
 
-Status: Any = Literal[STATUSES]
 StatusOrAny: Any = Literal[(*STATUSES, "any")]
 
 
@@ -83,7 +81,7 @@ class BulkItem(_Input):
 
     id: str = Field(max_length=200, description="The request.")
     # Checked one by one, so that a bad decision fails alone.
-    decision: Annotated[Any, Field(description="A decision, as for a single request.")]
+    decision: Annotated[object, Field(description="A decision, as for a single request.")]
 
 
 class Bulk(_Input):
@@ -109,7 +107,7 @@ class Event(BaseModel):
     type: str = Field(description="Such as `requested`, `decided`, `started` or `succeeded`.")
     at: datetime = Field(description="When.")
     by: str | None = Field(description="The person behind it.")
-    data: dict[str, Any] = Field(description="The fields that belong to this type.")
+    data: dict[str, object] = Field(description="The fields that belong to this type.")
 
 
 class Policy(BaseModel):
@@ -127,33 +125,33 @@ class RequestSummary(BaseModel):
     id: str = Field(description="32 hex digits.")
     name: str = Field(description="The tool.")
     description: str = Field(description="The line that the reviewer reads.")
-    args: dict[str, Any] = Field(description="The model's arguments, with redacted ones masked.")
-    parsed_args: dict[str, Any] | None = Field(
+    args: dict[str, object] = Field(description="The model's arguments, with redacted ones masked.")
+    parsed_args: dict[str, object] | None = Field(
         description="The arguments as the effect gets them, if the tool's validators change any."
     )
-    details: dict[str, Any] = Field(description="Facts from the application's own data.")
+    details: dict[str, object] = Field(description="Facts from the application's own data.")
     status: Status = Field(description="Where it stands.")
     mode: str = Field(description="`review`, `automatic`, `once`, `node` or `outcome`.")
     graph: str | None = Field(description="The name under which the graph is attached.")
     thread_id: str = Field(description="The thread that waits.")
     tool_call_id: str | None = Field(description="The model's id for the call.")
-    created_at: datetime = Field(description="When it was made.")
-    expires_at: datetime | None = Field(description="The deadline for a decision.")
     allowed_decisions: list[str] = Field(description="The types of decision that it takes.")
     editable: list[str] = Field(description="The arguments that an edit may change.")
-    policy: Policy | None = Field(description="Who may decide.")
     requested_by: str | None = Field(description="Who asked. That person cannot approve.")
     votes: list[str] = Field(description="Who has approved so far.")
-    decision: str | None = Field(description="The type of the decision that settled it.")
-    decided_by: str | None = Field(description="Who made that decision.")
     problem: str | None = Field(description="Why it is asked again, or is held up.")
     replaces: str | None = Field(description="The request whose place it took.")
+    created_at: datetime = Field(description="When it was made.")
+    expires_at: datetime | None = Field(description="The deadline for a decision.")
+    policy: Policy | None = Field(description="Who may decide.")
+    decision: str | None = Field(description="The type of the decision that settled it.")
+    decided_by: str | None = Field(description="Who made that decision.")
 
 
 class RequestDetail(RequestSummary):
     """A request with its record."""
 
-    decision_schema: dict[str, Any] = Field(description="The JSON Schema of its decisions.")
+    decision_schema: dict[str, object] = Field(description="The JSON Schema of its decisions.")
     events: list[Event] = Field(description="The record, oldest first.")
 
 
@@ -240,28 +238,21 @@ class Health(BaseModel):
 
 
 BODIES: dict[str, Any] = {"Decision": Decision, "Bulk": Bulk, "Settlement": Settlement}
-_COPIED = (
-    "id", "name", "description", "args", "parsed_args", "details", "status", "mode", "graph",
-    "thread_id", "tool_call_id", "allowed_decisions", "editable", "requested_by", "votes",
-    "problem", "replaces",
-)  # fmt: skip
 
 
-def summary(request: ApprovalRequest) -> dict[str, Any]:
-    decided = standing_decision(request)
-    return {
-        **{name: getattr(request, name) for name in _COPIED},
-        "created_at": request.created_at.isoformat(),
-        "expires_at": request.expires_at and request.expires_at.isoformat(),
-        "policy": request.policy and policy_to_json(request.policy),
-        "decision": decided and decided.data["decision"]["type"],
-        "decided_by": decided and decided.by,
-    }
+def summary(request: ApprovalRequest) -> RequestSummary:
+    """The model's fields, cut from the request's view. The view is JSON already."""
+    view = view_of(state_of(request), request.graph)
+    fields = cut(view, *RequestSummary.model_fields)
+    fields["decision"] = view["decision"] and view["decision"]["type"]
+    return RequestSummary.model_construct(None, **fields)
 
 
-def detail(request: ApprovalRequest) -> dict[str, Any]:
+def detail(request: ApprovalRequest) -> RequestDetail:
     events = [
-        {"type": event.type, "at": event.at.isoformat(), "by": event.by, "data": event.data}
-        for event in request.events
+        Event.model_construct(type=each.type, at=each.at.isoformat(), by=each.by, data=each.data)
+        for each in request.events
     ]
-    return {**summary(request), "decision_schema": request.response_schema, "events": events}
+    return RequestDetail.model_construct(
+        **vars(summary(request)), decision_schema=request.response_schema, events=events
+    )

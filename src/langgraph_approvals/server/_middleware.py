@@ -2,12 +2,16 @@
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ._problems import Problem, respond
+from ._problems import PROBLEM_JSON, Problem, StrictJSON, problem_for
+from ._site import own_path, site_of
 
 # Arguments may be 1 MB, and escaping them for JSON or a form can triple that.
 MAX_BODY_BYTES = 4_000_000
+
+_FOR_MACHINES = ("/api/", "/metrics", "/healthz", "/openapi.json", "/slack/")
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -24,8 +28,8 @@ HEADERS = {
 }
 
 
-class Guard:
-    """ASGI middleware. A route may set one of the headers itself, as for a file to be cached."""
+class SafetyMiddleware:
+    """A route may set one of the headers itself, as for a file to be cached."""
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
@@ -61,6 +65,14 @@ class Guard:
             if started:
                 raise
             await (await respond(request, error))(scope, receive, with_headers)
+
+
+async def respond(request: Request, error: Exception) -> Response:
+    """The app's one error handler."""
+    problem, page = problem_for(error), site_of(request).error_page
+    if page is None or own_path(request).startswith(_FOR_MACHINES):
+        return StrictJSON(problem.as_json(), problem.status_code, problem.headers, PROBLEM_JSON)
+    return page(request, problem)
 
 
 def _too_large() -> Problem:

@@ -1,18 +1,18 @@
 """`approve`, `reject`, `edit`, `respond` and `settle`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import click
 
-from .._model.edits import changes
-from .._model.request import ApprovalRequest
-from .._model.voting import person
-from . import cards, options
-from .operating import warn_of_stops
+from .. import _clock
+from .._model.changes import changes
+from .._model.permissions import permissions
+from .._model.request import ApprovalRequest, state_of
+from . import options, request_text
+from .form import Form
+from .operations import warn_of_stops
 from .output import counted, print_json, say
 from .session import Session
-from .typed import Form
 
 _PAST = {"approve": "Approved", "edit": "Edited", "reject": "Rejected", "respond": "Answered"}
 _DATA = click.option(
@@ -20,6 +20,9 @@ _DATA = click.option(
     metavar="NAME=VALUE",
     multiple=True,
     help="What the request asks you to add. Repeat it, or give one JSON object.",
+)
+_MESSAGE = click.option(
+    "--message", "-m", metavar="TEXT", help="What the model is told with the result."
 )
 
 
@@ -32,23 +35,25 @@ def _deciding(function: Callable[..., None]) -> Callable[..., None]:
 def decide(
     session: Session,
     request: ApprovalRequest,
-    decision: dict[str, Any],
+    decision: dict[str, object],
     by: str,
     roles: Sequence[str],
 ) -> tuple[ApprovalRequest, str]:
     """Record a decision. Returns the request as it now stands, and what to tell the reviewer."""
     after = session.inbox.decide(request.id, decision, by=by, roles=roles)
-    name = cards.short(request.id)
-    if after.status == "pending" and after.policy and decision["type"] == "approve":
+    name, kind = request_text.short(request.id), str(decision["type"])
+    if after.status == "pending" and after.policy and kind == "approve":
         missing = counted(after.policy.quorum - len(after.votes), "more approval")
-        again = person(by) in map(person, request.votes)
+        again = permissions(state_of(request), _clock.now(), by).has_voted
         what = "You had approved" if again else "Recorded your approval of"
         return after, f"{what} {name}. It needs {missing}."
-    past = _PAST[decision["type"]]
+    past = _PAST[kind]
     if request.status != "pending":
         return after, f"{name} was already {past.lower()}, and is {after.status}. Nothing changed."
-    if decision["type"] == "edit":
-        changed = ", ".join(changes(request.args, decision["edited_action"]["args"]))
+    if kind == "edit":
+        recorded = [e for e in after.events if e.type == "decided"][-1].data["decision"]
+        args = {**request.args, **recorded["edited_action"]["args"]}
+        changed = ", ".join(changes(request.args, args))
         return after, f"Edited {name}: {changed}. The rules have yet to pass it."
     return after, f"{past} {name}: {request.description}"
 
@@ -56,7 +61,7 @@ def decide(
 def _finish(
     session: Session,
     request: ApprovalRequest,
-    decision: dict[str, Any],
+    decision: dict[str, object],
     by: str,
     roles: Sequence[str],
 ) -> None:
@@ -69,17 +74,20 @@ def _finish(
         warn_of_stops(session, after.name)
 
 
-def _data(request: ApprovalRequest, entries: Sequence[str]) -> dict[str, Any]:
+def _additions(
+    request: ApprovalRequest, entries: Sequence[str], message: str | None
+) -> dict[str, object]:
     form = Form.for_data(request)
     form.fill(entries)
-    missing = [name for name in form.names if form.requires(name) and name not in form.values]
+    missing = [n for n in form.schema.names if form.schema.requires(n) and n not in form.values]
     if missing and request.status == "pending":
         flags = " ".join(f"--data {name}=..." for name in missing)
         raise ValueError(f"This request asks you for more. Add {flags}")
-    return {"data": form.values} if entries else {}
+    data: dict[str, object] = {"data": form.values} if entries else {}
+    return {**data, "message": message} if message and message.strip() else data
 
 
-def edit_decision(request: ApprovalRequest, form: Form) -> dict[str, Any]:
+def edit_decision(request: ApprovalRequest, form: Form) -> dict[str, object]:
     if not changes(request.args, form.values):
         raise ValueError("That changes nothing. To run the call as it is, approve it.")
     return {"type": "edit", "edited_action": {"name": request.name, "args": form.values}}
@@ -88,10 +96,18 @@ def edit_decision(request: ApprovalRequest, form: Form) -> dict[str, Any]:
 @click.command()
 @_deciding
 @_DATA
-def approve(session: Session, id: str, by: str, roles: Sequence[str], data: Sequence[str]) -> None:
+@_MESSAGE
+def approve(
+    session: Session,
+    id: str,
+    by: str,
+    roles: Sequence[str],
+    data: Sequence[str],
+    message: str | None,
+) -> None:
     """Let a call run as it is."""
     request = session.find(id)
-    _finish(session, request, {"type": "approve", **_data(request, data)}, by, roles)
+    _finish(session, request, {"type": "approve", **_additions(request, data, message)}, by, roles)
 
 
 @click.command()
@@ -107,6 +123,7 @@ def reject(session: Session, id: str, by: str, roles: Sequence[str], message: st
 @click.argument("entries", metavar="NAME=VALUE...", nargs=-1)
 @click.option("--args", "whole", metavar="JSON", help="The changes as one JSON object.")
 @_DATA
+@_MESSAGE
 def edit(
     session: Session,
     id: str,
@@ -115,6 +132,7 @@ def edit(
     entries: Sequence[str],
     whole: str | None,
     data: Sequence[str],
+    message: str | None,
 ) -> None:
     """Let a call run with some arguments changed.
 
@@ -132,7 +150,13 @@ def edit(
     request = session.find(id)
     form = Form.for_args(request)
     form.fill([*([whole] if whole else []), *entries])
-    _finish(session, request, {**edit_decision(request, form), **_data(request, data)}, by, roles)
+    _finish(
+        session,
+        request,
+        {**edit_decision(request, form), **_additions(request, data, message)},
+        by,
+        roles,
+    )
 
 
 @click.command()
@@ -170,4 +194,5 @@ def settle(
     if session.json:
         print_json(after)
     else:
-        say(f"Settled {cards.short(after.id)}: it {'happened' if happened else 'did not happen'}.")
+        word = "happened" if happened else "did not happen"
+        say(f"Settled {request_text.short(after.id)}: it {word}.")

@@ -1,0 +1,11 @@
+"""All that the Python API, the command line, the server and Slack can do with an inbox.
+
+`Access` says who somebody is, and gives a `Service` for that caller. There is no other way to a
+call, so each one knows who asks.
+"""
+
+from .._store.queries import Attention, Filter, Stop
+from .access import Access, Service
+from .caller import Caller, Reviewer, Trusted
+
+__all__ = ["Access", "Attention", "Caller", "Filter", "Reviewer", "Service", "Stop", "Trusted"]

@@ -1,0 +1,71 @@
+"""The way in: what needs no caller, because it comes before anybody is known."""
+
+from .._store import credentials, queries
+from .._store.writing import Store
+from .caller import Caller, Reviewer
+from .decisions import Decisions
+from .operations import Operations
+from .reports import Reports
+from .requests import Requests
+from .reviewers import SESSION_LIFE, Reviewers, reviewer_of
+from .scan_cache import ScanCache
+
+
+class Service:
+    """What one caller sees of an inbox, and can do to it."""
+
+    def __init__(self, store: Store, caller: Caller, cache: ScanCache) -> None:
+        self.requests = Requests(store, caller)
+        self.decisions = Decisions(store, caller)
+        self.operations = Operations(store, caller)
+        self.reviewers = Reviewers(store, caller)
+        self.reports = Reports(store, caller, cache)
+
+
+class Access:
+    """One per inbox.
+
+    Attributes:
+        identity: The same in every process that opens this inbox.
+        location: Where the database is, without a password or options.
+        is_location_partial: Whether its URL has either.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._cache = ScanCache()
+        self.identity = store.identity
+        self.location = str(store.database)
+        self.is_location_partial = bool(store.database.url.password or store.database.url.query)
+
+    def service(self, caller: Caller) -> Service:
+        return Service(self._store, caller, self._cache)
+
+    def check_health(self) -> None:
+        """Raises InboxUnavailable."""
+        with self._store.database.connect() as connection:
+            queries.cursor(connection)
+
+    def by_name(self, name: str) -> Reviewer | None:
+        found = credentials.by_name(self._store, name)
+        return reviewer_of(found) if found else None
+
+    def by_token(self, token: str) -> Reviewer | None:
+        found = credentials.by_token(self._store, token)
+        return reviewer_of(found) if found else None
+
+    def by_session(self, session: str) -> Reviewer | None:
+        found = credentials.by_session(self._store, session)
+        return reviewer_of(found) if found else None
+
+    def start_session(self, secret: str) -> tuple[Reviewer, str] | None:
+        """Trade a token, or the secret of a link, for a session. None if it is neither."""
+        started = credentials.start_session(self._store, secret, SESSION_LIFE)
+        return (reviewer_of(started[0]), started[1]) if started else None
+
+    def end_session(self, session: str) -> None:
+        credentials.end_session(self._store, session)
+
+    def csrf_key(self) -> bytes:
+        """The same in every process that serves this inbox."""
+        return credentials.csrf_key(self._store)

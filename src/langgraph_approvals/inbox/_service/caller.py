@@ -1,0 +1,65 @@
+"""Who asks."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TypeAlias
+
+from ..._model.errors import NotAllowed
+from ..._model.limits import MAX_NAME
+from ..._model.permissions import person
+from ..._model.policy import role_names
+from .._store import reading
+from .._store.reading import StoredCall
+from .._store.writing import Store
+
+
+@dataclass(frozen=True)
+class Reviewer:
+    """A person who has shown who they are.
+
+    Attributes:
+        name: What the ledger records. It is compared with `requested_by` and with earlier votes,
+            so give each person one name, and no two people the same.
+        roles: The roles that a `Policy` may ask for.
+        added_at: When `Inbox.add_reviewer` added them, if it did.
+    """
+
+    name: str
+    roles: Collection[str] = ()
+    added_at: datetime | None = field(default=None, kw_only=True, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or len(self.name) > MAX_NAME or not person(self.name):
+            raise ValueError(f"A reviewer's name is text of 1 to {MAX_NAME} characters.")
+        object.__setattr__(self, "roles", role_names(self.roles))
+
+
+@dataclass(frozen=True)
+class Trusted:
+    """Python code or the command line. It can open the database, so its own word counts."""
+
+    name: str | None = None
+    roles: Collection[str] = ()
+
+
+Caller: TypeAlias = Reviewer | Trusted
+
+
+@dataclass(frozen=True)
+class Calls:
+    """A group of the service's calls, made for one caller."""
+
+    _store: Store
+    _caller: Caller
+
+    def _call_of(self, request_id: str) -> StoredCall:
+        with self._store.database.connect() as connection:
+            return reading.call_of(connection, request_id)
+
+    def _require_trusted(self) -> None:
+        if not isinstance(self._caller, Trusted):
+            raise NotAllowed(
+                "A signed-in reviewer cannot do this, so nothing was changed. Use the `approvals` "
+                "command, or the Inbox in Python."
+            )

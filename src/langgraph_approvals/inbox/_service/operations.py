@@ -1,0 +1,64 @@
+"""Running an inbox: the emergency stop, notifications that failed, and pruning."""
+
+from collections.abc import Collection
+from datetime import timedelta
+
+from .. import _deciding, _prune
+from .._store import dead_letters, queries
+from .._store.dead_letters import DeadLetter, ReceiverBacklog
+from .._store.queries import Stop
+from .._streaming import Progress
+from .caller import Calls
+
+
+class Operations(Calls):
+    def pause(self, tool: str | None) -> bool:
+        self._require_trusted()
+        return _deciding.pause(self._store, tool, self._caller.name)
+
+    def unpause(self, tool: str | None) -> bool:
+        self._require_trusted()
+        return _deciding.unpause(self._store, tool, self._caller.name)
+
+    def stops(self) -> list[Stop]:
+        with self._store.database.connect() as connection:
+            return queries.stops_set(connection)
+
+    def receivers(self) -> list[ReceiverBacklog]:
+        return dead_letters.backlogs(self._store)
+
+    def receivers_in_trouble(self) -> list[ReceiverBacklog]:
+        """Those with dead letters, or with notifications that are well past due."""
+        with self._store.database.connect() as connection:
+            names = dead_letters.in_trouble(connection)
+        return [each for each in self.receivers() if each.receiver in names] if names else []
+
+    def dead_letters(self, receiver: str | None, limit: int) -> list[DeadLetter]:
+        if type(limit) is not int or limit < 1:
+            raise ValueError("limit must be a whole number of at least 1.")
+        return dead_letters.dead_letters(self._store, receiver=receiver, limit=limit)
+
+    def retry_dead_letters(self, ids: Collection[str] | None, receiver: str | None) -> int:
+        return dead_letters.retry(
+            self._store, _listed(ids), receiver=receiver, by=self._caller.name
+        )
+
+    def drop_dead_letters(self, ids: Collection[str] | None, receiver: str | None) -> int:
+        self._require_trusted()
+        return dead_letters.drop(self._store, _listed(ids), receiver=receiver, by=self._caller.name)
+
+    def forget_receiver(self, name: str) -> int:
+        self._require_trusted()
+        return dead_letters.forget(self._store, name, by=self._caller.name)
+
+    def prune(self, older_than: timedelta, dry_run: bool, progress: Progress | None = None) -> int:
+        self._require_trusted()
+        by = self._caller.name
+        return _prune.prune(self._store, older_than, by=by, dry_run=dry_run, progress=progress)
+
+
+def _listed(ids: Collection[str] | None) -> list[str] | None:
+    listed = None if ids is None else [ids] if isinstance(ids, str) else list(ids)
+    if not all(isinstance(each, str) for each in listed or ()):
+        raise TypeError("Name each dead letter by its id, which is a string: letter.id.")
+    return listed

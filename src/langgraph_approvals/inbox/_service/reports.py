@@ -1,0 +1,107 @@
+"""Counts, statistics and the audit record."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import TextIO, TypeVar
+
+from ... import _clock
+from .. import _audit, _export, _stats
+from .._audit import MAX_FINDINGS as MAX_FINDINGS
+from .._audit import AuditReport
+from .._export import FORMATS as FORMATS
+from .._figures import Stats
+from .._stats import PERIODS as PERIODS
+from .._stats import Period as Period
+from .._store import counts, dead_letters, queries
+from .._store.counts import MAX_COUNT as MAX_COUNT
+from .._store.counts import Gauges
+from .._store.queries import Stop
+from .._streaming import Progress as Progress
+from .caller import Calls
+from .scan_cache import ScanCache
+
+T = TypeVar("T")
+
+FEW_EVENTS = 5_000
+
+
+@dataclass(frozen=True)
+class Overview:
+    """How much waits for the caller. A count over `MAX_COUNT` stands for any that is higher."""
+
+    queue: int
+    attention: int
+    stops: list[Stop]
+
+
+@dataclass(frozen=True)
+class Reports(Calls):
+    _cache: ScanCache
+
+    def overview(self) -> Overview:
+        with self._store.database.connect() as connection:
+            return Overview(
+                counts.waiting(connection, self._caller.roles),
+                counts.attention(connection) + len(dead_letters.in_trouble(connection)),
+                queries.stops_set(connection),
+            )
+
+    def stats(
+        self,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        period: Period | None = None,
+        graph: str | None = None,
+        tool: str | None = None,
+        progress: Progress | None = None,
+    ) -> Stats:
+        database = self._store.database
+        return _stats.stats(
+            database,
+            since=since,
+            until=until,
+            period=period,
+            graph=graph,
+            tool=tool,
+            progress=progress,
+        )
+
+    def recent_stats(self, since: datetime, period: Period, tool: str | None) -> Stats:
+        """A large inbox's may be 30 seconds old."""
+        return self._recent(
+            (since, period, tool), lambda: self.stats(since=since, period=period, tool=tool)
+        )
+
+    def metrics(self) -> tuple[Gauges, Stats]:
+        """The inbox now, and its last 24 hours. A large inbox's may be 30 seconds old."""
+
+        def scan() -> tuple[Gauges, Stats]:
+            with self._store.database.snapshot() as connection:
+                gauges = counts.gauges(connection)
+            return gauges, self.stats(since=_clock.now() - timedelta(days=1))
+
+        return self._recent("metrics", scan)
+
+    def verify_audit(self, anchor: str | None, progress: Progress | None = None) -> AuditReport:
+        self._require_trusted()
+        return _audit.verify(self._store, anchor, progress)
+
+    def export_audit(
+        self,
+        file: TextIO,
+        format: str,
+        since: datetime | None,
+        until: datetime | None,
+        progress: Progress | None = None,
+    ) -> int:
+        self._require_trusted()
+        return _export.export(
+            self._store.database, file, format=format, since=since, until=until, progress=progress
+        )
+
+    def _recent(self, key: Hashable, scan: Callable[[], T]) -> T:
+        with self._store.database.connect() as connection:
+            is_quick = counts.events_at_most(connection) <= FEW_EVENTS
+        return scan() if is_quick else self._cache.get(key, scan)

@@ -1,0 +1,112 @@
+"""Reading requests, one at a time or in lists."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from ..._model.request import ApprovalRequest
+from ..._model.state import RequestState
+from ..._model.statuses import STATUSES
+from ..._model.text import clipped, shown
+from .._store import queries
+from .._store.queries import Attention, Filter
+from .._streaming import checked_span
+from .caller import Calls
+
+
+@dataclass(frozen=True)
+class Detail:
+    """A request, with all that a page about it needs.
+
+    Attributes:
+        stuck: Why no worker can take it to its thread, if that is so.
+        newer: The id of its call's newest request, if that is another.
+        pruned: Whether its contents were dropped.
+    """
+
+    request: ApprovalRequest
+    state: RequestState
+    stuck: str | None
+    newer: str | None
+    pruned: bool
+
+
+class Requests(Calls):
+    """In each list, `after` is the last id of the page before."""
+
+    def get(self, request_id: str) -> ApprovalRequest:
+        with self._store.database.connect() as connection:
+            return queries.get(connection, request_id)
+
+    def find(self, prefix: str) -> ApprovalRequest:
+        """The one request whose id starts this way."""
+        with self._store.database.connect() as connection:
+            return queries.get(connection, queries.full_id(connection, prefix))
+
+    def among(self, ids: Sequence[str]) -> list[ApprovalRequest]:
+        """Those that exist, in the order given."""
+        if not any(ids):
+            return []
+        with self._store.database.connect() as connection:
+            return queries.by_ids(connection, ids)
+
+    def detail(self, request_id: str) -> Detail:
+        call = self._call_of(request_id)
+        with self._store.database.connect() as connection:
+            stuck = queries.why_stuck(connection, request_id)
+        newest = call.state.requests[-1].id
+        newer = None if newest == request_id else newest
+        return Detail(call.public(request_id), call.request(request_id), stuck, newer, call.pruned)
+
+    def queue(
+        self,
+        only: Filter,
+        *,
+        roles: Collection[str] | None = None,
+        urgent_first: bool = False,
+        limit: int,
+        after: str | None = None,
+    ) -> list[ApprovalRequest]:
+        """Those that take a decision now: all, or what a reviewer with `roles` may decide."""
+        with self._store.database.connect() as connection:
+            return queries.queue(
+                connection, only, roles=roles, urgent_first=urgent_first, limit=limit, after=after
+            )
+
+    def history(
+        self,
+        only: Filter,
+        *,
+        statuses: Collection[str] | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int,
+        after: str | None = None,
+    ) -> list[ApprovalRequest]:
+        """Those with any of these statuses, newest first."""
+        wanted = [statuses] if isinstance(statuses, str) else statuses
+        if unknown := [each for each in wanted or () if each not in STATUSES]:
+            raise ValueError(
+                f"{clipped(shown(str(unknown[0])), 60)} is not a status. Choose from: "
+                f"{', '.join(STATUSES)}."
+            )
+        start, end = checked_span(since, until)
+        with self._store.database.connect() as connection:
+            return queries.history(
+                connection, only, statuses=wanted, since=start, until=end, limit=limit, after=after
+            )
+
+    def attention(self, only: Filter, *, limit: int, after: str | None = None) -> list[Attention]:
+        with self._store.database.connect() as connection:
+            return queries.needs_attention(connection, only, limit=limit, after=after)
+
+    def cursor(self) -> int:
+        """A number that differs once anything has changed. Read it before what it stands for."""
+        with self._store.database.connect() as connection:
+            return queries.cursor(connection)
+
+    def names(self, of: Literal["tool", "graph"]) -> list[str]:
+        """The first tools or graphs that have a request, by name."""
+        with self._store.database.connect() as connection:
+            return queries.names(connection, of)

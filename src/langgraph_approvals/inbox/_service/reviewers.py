@@ -1,0 +1,60 @@
+"""Saying who may sign in."""
+
+from collections.abc import Collection
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+from ..._model.errors import ApprovalError
+from ..._model.limits import MAX_NAME
+from ..._model.permissions import person
+from ..._model.text import clipped, shown, visible
+from .._store import credentials
+from .._store.credentials import StoredReviewer
+from .caller import Calls, Reviewer
+
+SIGN_IN_PATH = "/sign-in"
+SESSION_LIFE = timedelta(hours=12)
+LINK_LIFE = timedelta(minutes=15)
+MAX_LINK_LIFE = timedelta(days=7)
+
+
+def reviewer_of(stored: StoredReviewer) -> Reviewer:
+    return Reviewer(stored.name, stored.roles, added_at=stored.added_at)
+
+
+class Reviewers(Calls):
+    def add(self, name: str, roles: Collection[str]) -> str:
+        """Add a reviewer, and return the token, of which only the hash is kept."""
+        self._require_trusted()
+        for word in (name, *([roles] if isinstance(roles, str) else roles)):
+            if not isinstance(word, str):
+                raise TypeError("A reviewer's name and roles are strings.")
+            # Two names that look the same on a page must not be two people.
+            plain = visible(word) == word and word.isprintable() and word == word.strip()
+            if not (plain and 0 < len(word) <= MAX_NAME):
+                raise ApprovalError(
+                    f"{shown(clipped(word, 80))} cannot be a name or a role. Use 1 to {MAX_NAME} "
+                    "visible characters, with no space at either end."
+                )
+        return credentials.add(self._store, name, Reviewer(name, roles).roles, self._caller.name)
+
+    def revoke(self, name: str) -> Reviewer:
+        """End a reviewer's token, links and sessions. Their decisions stand."""
+        self._require_trusted()
+        return reviewer_of(credentials.revoke(self._store, name, self._caller.name))
+
+    def all(self) -> list[Reviewer]:
+        self._require_trusted()
+        found = map(reviewer_of, credentials.listed(self._store))
+        return sorted(found, key=lambda each: person(each.name))
+
+    def sign_in_link(self, name: str, url: str, life: timedelta = LINK_LIFE) -> str:
+        """A link that works once. Browsers send its fragment to no server."""
+        self._require_trusted()
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.netloc or set(url) & set("?#"):
+            raise ValueError("The pages' address must look like https://example.com/approvals.")
+        if not isinstance(life, timedelta) or not timedelta(0) < life <= MAX_LINK_LIFE:
+            raise ValueError("expires_after must be a timedelta above zero, of at most 7 days.")
+        secret = credentials.new_link(self._store, name, life)
+        return f"{url.rstrip('/')}{SIGN_IN_PATH}#token={secret}"

@@ -1,0 +1,78 @@
+"""Counting requests, for the pages' badges and for metrics."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, func, or_, select, text, union
+
+from ... import _clock
+from ..._model.policy import role_names
+from .tables import ANYBODY, deciders, events, requests, stops, wakes
+
+MAX_COUNT = 500
+r, d = requests.c, deciders.c
+
+
+@dataclass(frozen=True)
+class Gauges:
+    """The inbox at one moment. `requests` is by graph, tool and status; `attention` by kind."""
+
+    requests: dict[tuple[str, str, str], int]
+    attention: dict[str, int]
+    worker_lag_seconds: float
+    stops: int
+
+
+def waiting(connection: Connection, roles: Collection[str]) -> int:
+    """How many requests these roles may decide, or something over `MAX_COUNT`."""
+    now = _clock.now()
+    # A subquery for each row, where a join would let the planner read every request.
+    deadline = select(r.expires_at).where(r.id == d.request_id).scalar_subquery()
+    in_time = or_(d.urgency >= now, func.coalesce(deadline >= now, True))
+    stretches = [
+        select(d.request_id)
+        .where(d.role == role, or_(d.since.is_(None), d.since <= now), in_time)
+        .order_by(d.urgency, d.seq)
+        .limit(MAX_COUNT + 1)
+        .subquery()
+        .select()
+        for role in (ANYBODY, *role_names(roles))
+    ]
+    return connection.execute(
+        select(func.count()).select_from(union(*stretches).subquery())
+    ).scalar_one()
+
+
+def attention(connection: Connection) -> int:
+    """How many requests need attention, or something over `MAX_COUNT`."""
+    some = [
+        select(r.seq).where(condition).order_by(r.seq).limit(MAX_COUNT + 1).subquery().select()
+        for condition in (r.stuck.is_not(None), text("unsettled"))
+    ]
+    return connection.execute(
+        select(func.count()).select_from(union(*some).subquery())
+    ).scalar_one()
+
+
+def events_at_most(connection: Connection) -> int:
+    return connection.scalar(select(func.max(events.c.seq))) or 0
+
+
+def gauges(connection: Connection) -> Gauges:
+    now, execute = _clock.now(), connection.execute
+    labels = (r.graph, r.tool, r.status)
+    groups = execute(select(*labels, func.count()).group_by(*labels)).all()
+    counted = select(func.count()).select_from(requests)
+    kinds = {
+        "unknown": (text("unsettled"), r.status != "failed"),
+        "failed": (text("unsettled"), r.status == "failed"),
+        "stuck": (r.stuck.is_not(None),),
+    }
+    free = func.coalesce(wakes.c.leased_until, wakes.c.due_at) <= now
+    due = connection.scalar(select(func.min(wakes.c.due_at)).where(free))
+    return Gauges(
+        {(graph, tool, status): count for graph, tool, status, count in groups},
+        {kind: execute(counted.where(*where)).scalar_one() for kind, where in kinds.items()},
+        max((now - (due or now)).total_seconds(), 0),
+        execute(select(func.count()).select_from(stops)).scalar_one(),
+    )

@@ -1,0 +1,158 @@
+"""Reviewers and their credentials: tokens, sign-in links and sessions."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, delete, insert, select
+
+from ... import _clock
+from ..._model.errors import ApprovalError
+from ..._model.permissions import person
+from ..._model.text import clipped, shown
+from ..._model.values import dumps
+from .columns import fingerprint
+from .reviewer_tables import keys, reviewers, sessions
+from .writing import Store
+
+
+class StoredReviewer(NamedTuple):
+    name: str
+    roles: list[str]
+    added_at: datetime
+    token_hash: str
+
+
+def add(store: Store, name: str, roles: Collection[str], by: str | None) -> str:
+    """Returns the token."""
+    token = _new_secret("apr")
+    with store.writing() as writer:
+        if taken := _one(writer.connection, _called(name)):
+            raise ApprovalError(
+                f"There is already a reviewer named {shown(taken.name)}. For a new token or other "
+                "roles, revoke that reviewer and add them again."
+            )
+        row = {"person": fingerprint(person(name)), "name": name, "roles": dumps(roles)}
+        writer.connection.execute(
+            insert(reviewers).values(**row, token_hash=_hash(token), created_at=_clock.now())
+        )
+        writer.note("reviewer_added", name=name, roles=list(roles), by=by)
+    return token
+
+
+def revoke(store: Store, name: str, by: str | None) -> StoredReviewer:
+    with store.writing() as writer:
+        execute = writer.connection.execute
+        found = _named(writer.connection, name)
+        execute(delete(sessions).where(sessions.c.token_hash == found.token_hash))
+        execute(delete(reviewers).where(_called(name)))
+        writer.note("reviewer_revoked", name=found.name, by=by)
+    return found
+
+
+def listed(store: Store) -> list[StoredReviewer]:
+    with store.database.connect() as connection:
+        return _all(connection)
+
+
+def by_name(store: Store, name: str) -> StoredReviewer | None:
+    return _lookup(store, _called(name))
+
+
+def by_token(store: Store, token: str) -> StoredReviewer | None:
+    return _lookup(store, reviewers.c.token_hash == _hash(token))
+
+
+def by_session(store: Store, session: str) -> StoredReviewer | None:
+    owner = select(sessions.c.token_hash).where(*_live("session", session)).scalar_subquery()
+    return _lookup(store, reviewers.c.token_hash == owner)
+
+
+def new_link(store: Store, name: str, life: timedelta) -> str:
+    """The secret of a sign-in link, which works once."""
+    with store.database.transaction() as connection:
+        return _issue(connection, "link", _named(connection, name).token_hash, life)
+
+
+def start_session(store: Store, secret: str, life: timedelta) -> tuple[StoredReviewer, str] | None:
+    link = _live("link", secret)
+    with store.database.connect() as connection:
+        # Read first, so that a wrong guess takes no write lock.
+        owner = connection.scalar(select(sessions.c.token_hash).where(*link))
+        found = _one(connection, reviewers.c.token_hash == (owner or _hash(secret)))
+    if found is None:
+        return None
+    with store.database.transaction() as connection:
+        if owner and not connection.execute(delete(sessions).where(*link)).rowcount:
+            return None
+        return found, _issue(connection, "session", found.token_hash, life)
+
+
+def end_session(store: Store, session: str) -> None:
+    with store.database.transaction() as connection:
+        connection.execute(delete(sessions).where(sessions.c.hash == _hash(session)))
+
+
+def csrf_key(store: Store) -> bytes:
+    with store.database.connect() as connection:
+        stored = connection.execute(select(keys.c.secret).where(keys.c.purpose == "csrf"))
+        return bytes.fromhex(stored.scalar_one())
+
+
+def _issue(connection: Connection, kind: str, token_hash: str, life: timedelta) -> str:
+    now, secret = _clock.now(), _new_secret(kind)
+    connection.execute(delete(sessions).where(sessions.c.expires_at < now))
+    connection.execute(
+        insert(sessions).values(
+            hash=_hash(secret), kind=kind, token_hash=token_hash, expires_at=now + life
+        )
+    )
+    return secret
+
+
+def _live(kind: str, secret: str) -> tuple[ColumnElement[bool], ...]:
+    s = sessions.c
+    return s.hash == _hash(secret), s.kind == kind, s.expires_at > _clock.now()
+
+
+def _called(name: str) -> ColumnElement[bool]:
+    if not isinstance(name, str):
+        raise TypeError("Give the reviewer's name, which is a string: reviewer.name.")
+    return reviewers.c.person == fingerprint(person(name))
+
+
+def _all(connection: Connection, *conditions: ColumnElement[bool]) -> list[StoredReviewer]:
+    return [
+        StoredReviewer(row.name, json.loads(row.roles), row.created_at, row.token_hash)
+        for row in connection.execute(select(reviewers).where(*conditions)).all()
+    ]
+
+
+def _one(connection: Connection, condition: ColumnElement[bool]) -> StoredReviewer | None:
+    return next(iter(_all(connection, condition)), None)
+
+
+def _lookup(store: Store, condition: ColumnElement[bool]) -> StoredReviewer | None:
+    with store.database.connect() as connection:
+        return _one(connection, condition)
+
+
+def _named(connection: Connection, name: str) -> StoredReviewer:
+    if (found := _one(connection, _called(name))) is None:
+        raise ApprovalError(
+            f"There is no reviewer named {shown(clipped(name, 80))}. `approvals reviewers list` "
+            "shows who there is."
+        )
+    return found
+
+
+def _new_secret(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(32)}"
+
+
+def _hash(secret: str) -> str:
+    # 256 random bits cannot be guessed, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="surrogatepass")).hexdigest()
