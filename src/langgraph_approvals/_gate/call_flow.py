@@ -32,11 +32,12 @@ from .._model.values import digest, jsonable, over_limit
 from .._tools.arguments import Arguments, Binder, Changed
 from .._tools.call import Call, Entrance
 from .._tools.signature import BadArguments, signature_of
-from . import concurrent_runs, replies
+from . import concurrent_runs, failures, outcomes, replies
 from .answers import Answers, parsed_data
-from .effect import FROM_GATE, Attempt, FromEffect, handed_off, new_claim
+from .effect import FROM_GATE, SETTLED, Attempt, FromEffect, handed_off, new_claim
 from .options import ApprovalOptions, Gate
 from .questions import Questions, require_inbox
+from .reconcile import Reconciler
 
 logger = logging.getLogger("langgraph_approvals")
 
@@ -101,6 +102,7 @@ class _CallFlow:
         self.binder = binder
         self.questions = Questions(gate, call, task, binder, secret)
         self.answers = Answers(gate, task, record)
+        self.reconciler = Reconciler(gate, record, binder, call.config)
         self.too_big: str | None = None
         self.key_is_held = False
         self.just_checked: Arguments | None = None
@@ -136,9 +138,14 @@ class _CallFlow:
 
     def advance(self) -> Flow[Any]:
         yield from concurrent_runs.stop_if_duplicate(self.record, self.task.run)
+        yield from failures.record_caught(self.record)
+        yield from outcomes.record_kept(self.record)
         while True:
             try:
                 result = yield from self._step()
+            except FromEffect:
+                failures.note_raised(self.record)
+                raise
             except LostRace:
                 concurrent_runs.stop_if_taken_over(self.record)
             except KeyHeld:
@@ -158,6 +165,12 @@ class _CallFlow:
         if not state.requests:
             return self._check_and_ask()
         request = state.current
+        if self.reconciler.is_due:
+            return self._reconcile(request)
+        if request.status == "failed" and (
+            error := failures.caught_before(self.record, self.task.saver)
+        ):
+            raise FromEffect(error)
         if request.status == "pending":
             return self._decide(request)
         if request.is_open:
@@ -314,12 +327,15 @@ class _CallFlow:
             yield from record.commit()
             raise self._pause(request)
         yield from self.questions.learn_secrets(arguments)
-        claim = new_claim(record, request)
+        claim = new_claim(record, request, self.reconciler.fingerprint)
         yield from self._commit_unless_stopped(request)
         scope = scope or Scope(self.task, record.call, request.paused)
-        attempt = Attempt(self.call, self.task, record, self.questions, request, scope, claim)
+        attempt = Attempt(
+            self.call, self.task, record, self.questions, request, scope, claim, self.reconciler
+        )
         flow = attempt.run(arguments, self.binder.injected, data)
-        return (yield from shielded(flow) if self.call.in_thread else flow)
+        result = yield from shielded(flow) if self.call.in_thread else flow
+        return _GO_ON if result is SETTLED else result
 
     def _commit_unless_stopped(self, request: RequestState) -> Flow[None]:
         record = self.record
@@ -349,6 +365,12 @@ class _CallFlow:
         self.record.stage("unknown", request, claim=request.started["claim"])
         return _GO_ON
 
+    def _reconcile(self, request: RequestState) -> Flow[object]:
+        if request.status == "pending":  # a person's answer to "Did this happen?" comes first
+            yield from self._hear(request)
+        yield from self.reconciler.settle()
+        return _GO_ON
+
     def _recover(self, request: RequestState) -> Flow[Any]:
         if self.gate.idempotent:
             try:
@@ -361,7 +383,6 @@ class _CallFlow:
                 self.record.stage("checked", request, **_kept_edit(request))
                 return (yield from self._run(request, arguments, self._data(request)))
         if request.status == "failed":
-            self.task.expect_retry()
             return (yield from self._reply(request))
         checkpoint = self.task.run.checkpoint_id
         question = outcome_request(request, _clock.new_id(), _clock.now(), checkpoint)
@@ -375,6 +396,8 @@ class _CallFlow:
         yield from self.record.commit()
         if call.effect is None:
             return request
+        if request.status == "failed" or request.is_reconciled:
+            self.task.expect_retry()
         ended = request.ended or {}
         if "result" in ended and not (request.settled and request.status == "failed"):
             result = self.task.saver.unpack(ended["result"])
@@ -385,7 +408,8 @@ class _CallFlow:
             text = replies.explanation(request)
             if request.status == "responded":
                 text = f"{request.name} gave no result. A reviewer answered instead: {text}"
-            raise NotApproved(text, request.status, request.id, replies.reason(request))
+            error = NotApproved(text, request.status, request.id, replies.reason(request))
+            raise failures.also_as_raised(error, self.record, self.task.saver)
         return replies.message(request, call.tool_call_id, for_customer=call.for_customer)
 
     def _why(self, refusal: Exception) -> str:
