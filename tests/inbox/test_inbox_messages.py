@@ -1,0 +1,60 @@
+"""The messages of approvals, under a quorum and after pruning."""
+
+from datetime import timedelta
+
+import pytest
+from support.harness import call, edit, tool_messages
+
+from langgraph_approvals import Approve, Policy
+from langgraph_approvals.inbox import AlreadyDecided
+
+pytestmark = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
+
+
+@pytest.fixture
+def thread(agent, shop):
+    made = agent(shop.tool(policy=Policy(quorum=2)))()
+    made.ask(call("A"))
+    return made
+
+
+def test_the_model_hears_the_editor_and_every_approver(inbox, thread):
+    inbox.decide(inbox.pending()[0].id, {**edit(order_id="B"), "message": "wrong order"}, by="eve")
+    inbox.resume_ready()
+    [request] = inbox.pending()
+    inbox.decide(request.id, Approve(message="checked the bank"), by="ana")
+    inbox.decide(request.id, Approve(message="agreed"), by="ben")
+    inbox.resume_ready()
+
+    [message] = tool_messages(thread.state().values)
+    remarks = [part.split(": ")[1] for part in message.content.split("\n\n")[2:]]
+    assert remarks == ["wrong order", "checked the bank", "agreed"]
+
+
+def test_a_repeat_is_harmless_and_new_words_are_not_dropped_in_silence(inbox, thread, shop):
+    [request] = inbox.pending()
+    for by in ("ana", "ben"):
+        inbox.decide(request.id, Approve(message=f"from {by}"), by=by)
+        count = len(inbox.events(request.id))
+        for again in ("approve", Approve(message="from ana")):
+            inbox.decide(request.id, again, by="ana")
+        with pytest.raises(AlreadyDecided):
+            inbox.decide(request.id, Approve(message="but only half"), by="ana")
+        assert len(inbox.events(request.id)) == count
+    inbox.resume_ready()
+    assert shop.effects == ["A"]
+
+
+def test_pruning_drops_the_messages(inbox, thread, shop):
+    [request], paused = inbox.pending(), thread.state().config
+    for by in ("ana", "ben"):
+        inbox.decide(request.id, Approve(message="a private remark"), by=by)
+    inbox.resume_ready()
+    assert inbox.prune(older_than=timedelta(0)) == 1
+
+    assert "private" not in repr(inbox.events(request.id))
+    assert inbox.verify_audit().ok
+    inbox.decide(request.id, Approve(message="a private remark"), by="ben")
+    [message] = tool_messages(thread.invoke(None, paused))
+    assert message.content == "refund has already run. Its result is not stored."
+    assert shop.effects == ["A"]
