@@ -117,7 +117,7 @@ def own_message(result: object, tool_call_id: str | None) -> ToolMessage | None:
         found.append(own)
         return own
 
-    _map_messages(result, tool_call_id, keep)
+    map_messages(result, tool_call_id, keep)
     return found[0] if found else None
 
 
@@ -134,10 +134,10 @@ def stamped(result: T, tool_call_id: str | None, mark: dict[str, str], note: str
             update["content"] = [*own.content, {"type": "text", "text": note}]
         return own.model_copy(update=update)
 
-    return cast(T, _map_messages(result, tool_call_id, stamp))
+    return cast(T, map_messages(result, tool_call_id, stamp))
 
 
-def _map_messages(
+def map_messages(
     value: object, tool_call_id: str | None, change: Callable[[ToolMessage], ToolMessage]
 ) -> object:
     if tool_call_id is None:
@@ -145,10 +145,13 @@ def _map_messages(
     if isinstance(value, ToolMessage):
         return change(value) if value.tool_call_id == tool_call_id else value
     if type(value) is list:
-        return [_map_messages(item, tool_call_id, change) for item in value]
+        return [map_messages(item, tool_call_id, change) for item in value]
     if isinstance(value, Command):
         update = value.update
         if type(update) is dict:
-            update = {key: _map_messages(v, tool_call_id, change) for key, v in update.items()}
-        return dataclasses.replace(value, update=_map_messages(update, tool_call_id, change))
+            update = {key: map_messages(v, tool_call_id, change) for key, v in update.items()}
+        return dataclasses.replace(value, update=map_messages(update, tool_call_id, change))
     return value
+
+
+_map_messages = map_messages

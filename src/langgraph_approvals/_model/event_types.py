@@ -196,6 +196,16 @@ class Caught(_OfRequest):
     type: Literal["caught"]
 
 
+class Replayed(_OfRequest):
+    """A rerun of the turn has made the call again, in another message. It only annotates."""
+
+    type: Literal["replayed"]
+    tool_call_id: NotRequired[Permanent[str]]
+    position: Permanent[int]
+    message_key: NotRequired[NotData[Permanent[str]]]
+    checkpoint_id: NotData[Permanent[str]]
+
+
 class Unknown(_OfClaim):
     """The claim died, and nobody knows whether the effect happened."""
 
@@ -217,6 +227,7 @@ Ending: TypeAlias = Decided | Refused | Expired | Cancelled | Succeeded | Failed
 Event: TypeAlias = (
     Requested | Refused | Voted | Decided | Reopened | Escalated | Expired | Cancelled | Checked
     | Held | Started | Released | Paused | Succeeded | Failed | Unknown | Settled | Caught
+    | Replayed
 )  # fmt: skip
 """An event of a call. A stream may also hold types that a later release has added."""
 
@@ -261,7 +272,7 @@ NOT_DATA = frozenset({"type", *fields_marked(Mark.NOT_DATA, _ALL)})
 TEXTS = fields_marked(Mark.TEXT, _ALL)
 
 _MOVING = frozenset(get_args(kind.__annotations__["type"])[0] for kind in get_args(Event))
-_MOVING -= {"caught"}
+_MOVING -= {"caught", "replayed"}
 
 
 def moves(event: Event) -> bool:

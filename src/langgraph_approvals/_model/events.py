@@ -137,3 +137,7 @@ def settled(
 ) -> types.Settled:
     fields = {"happened": happened, "by": by, "note": note, "automatic": automatic or None}
     return cast(types.Settled, _event("settled", id, at, fields))
+
+
+def replayed(id: str, at: datetime, /, **fields: Unpack[RequestFields]) -> types.Replayed:
+    return cast(types.Replayed, _event("replayed", id, at, fields))

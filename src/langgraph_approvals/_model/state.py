@@ -246,6 +246,15 @@ class CallState:
                     "was run. Restore it from a backup."
                 )
             request.apply(new)
+            if new["type"] == "replayed":
+                for each in self.requests:
+                    each.asked = {
+                        **each.asked,
+                        "tool_call_id": new.get("tool_call_id"),
+                        "position": new["position"],
+                        "message_key": new.get("message_key"),
+                        "checkpoint_id": new["checkpoint_id"],
+                    }
             self.events.append(new)
         return self
 
