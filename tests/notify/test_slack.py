@@ -19,9 +19,9 @@ from starlette.testclient import TestClient
 from support.harness import call, edit
 
 from langgraph_approvals import Policy
-from langgraph_approvals.inbox import Inbox, Slack, _reviewers
+from langgraph_approvals.inbox import Inbox, Slack
 from langgraph_approvals.inbox._notify import attempts
-from langgraph_approvals.inbox._store import dead_letters, outbox_tables
+from langgraph_approvals.inbox._store import outbox_tables
 from langgraph_approvals.server import Reviewer, create_app
 
 TOKEN, SIGNING, PAGES = "xoxb-hush", "signing-hush", "https://approvals.invalid/ops"
@@ -97,8 +97,8 @@ def receivers(slack, settings):
 
 @pytest.fixture
 def app(inbox):
-    _reviewers.add(inbox._store, "ana", ["finance"])
-    _reviewers.add(inbox._store, "bo")
+    inbox.add_reviewer("ana", roles=["finance"])
+    inbox.add_reviewer("bo")
     return create_app(inbox)
 
 
@@ -197,7 +197,7 @@ def test_reject(inbox_url, ask, press, slack, shop):
 )
 def test_who_may_not_decide_is_told(inbox, inbox_url, ask, press, slack, user, told):
     request = ask(policy=Policy(["finance"]))
-    _reviewers.revoke(inbox._store, "ana")
+    inbox.revoke_reviewer("ana")
     press(buttons(slack.only)[APPROVE], user)
     assert inbox.get(request.id).status == "pending"
     assert [(to, told in text) for to, text in slack.whispers] == [(user, True)]
@@ -383,7 +383,7 @@ def test_bad_answers_fail_without_the_token(inbox, inbox_url, ask, endpoint, end
         ask()
         assert why in caplog.text
         assert "hush" not in caplog.text
-    assert (elsewhere.posts, dead_letters.backlogs(inbox._store)[0].waiting) == ([], 7)
+    assert (elsewhere.posts, inbox.receivers()[0].waiting) == ([], 7)
     assert "hush" not in repr(inbox._dispatcher.receivers)
 
 
@@ -409,7 +409,7 @@ def test_a_proxy_is_taken_from_the_environment(
     with Inbox(inbox_url, notify=[Slack(**settings)]) as proxied:
         proxied.resume_ready()
     assert [post.path for post in proxy.posts] == [f"{endpoint.url}/chat.postMessage"]
-    assert (endpoint.posts, dead_letters.backlogs(inbox._store)[0].waiting) == ([], 0)
+    assert (endpoint.posts, inbox.receivers()[0].waiting) == ([], 0)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from langgraph_approvals import Policy, Reject, _clock, requires_approval
 from langgraph_approvals._cli.app import run
 from langgraph_approvals.inbox import Inbox, Webhook
 from langgraph_approvals.inbox._notify import attempts, dispatcher, receiver
-from langgraph_approvals.inbox._store import dead_letters, outbox
+from langgraph_approvals.inbox._store import outbox
 from langgraph_approvals.server import Reviewer, create_app
 
 SECRET, OTHER = "whsec_" + "c2VjcmV0" * 5, "whsec_" + "b3RoZXIh" * 5
@@ -36,9 +36,7 @@ def ask(thread, order="A", **args):
 
 
 def backlog(inbox):
-    return {
-        each.receiver: (each.waiting, each.dead) for each in dead_letters.backlogs(inbox._store)
-    }
+    return {each.receiver: (each.waiting, each.dead) for each in inbox.receivers()}
 
 
 def test_an_approved_request_is_told_in_order_and_signed(inbox, agent, shop, endpoint, work):

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import click
 
-from ..inbox import Inbox, _reviewers
+from ..inbox import Inbox
 from . import serve
 from .output import print_json, say
 from .session import Session
@@ -43,12 +43,11 @@ def demo(session: Session, port: int) -> None:
     ):
         say("Running a made-up shop's agent through its last two weeks...", stderr=True)
         fill(inbox, lambda effect: say(f"The effect ran: {effect}", stderr=session.json))
-        store, url = inbox._store, serve.address(listener)
-        token = _reviewers.add(store, REVIEWER, ROLES)
-        secret = _reviewers.new_link(store, REVIEWER, timedelta(hours=12))
-        link = _reviewers.sign_in_link(url, secret)
+        database, url = inbox._access.location, serve.address(listener)
+        token = inbox.add_reviewer(REVIEWER, roles=ROLES)
+        link = inbox.sign_in_link(REVIEWER, page_url=url, expires_after=timedelta(hours=12))
         if session.json:
-            print_json({"url": url, "link": link, "token": token, "db": str(store.database)})
+            print_json({"url": url, "link": link, "token": token, "db": database})
         else:
             for line in (
                 f"{len(inbox.pending())} requests are waiting. This link signs you in, once:",
@@ -56,7 +55,7 @@ def demo(session: Session, port: int) -> None:
                 f"  {link}",
                 "",
                 f"To sign in again, or for the API: {token}",
-                f"From another terminal: approvals list --db {store.database}",
+                f"From another terminal: approvals list --db {database}",
                 "Ctrl-C ends the demo and deletes its inbox.",
             ):
                 say(line)

@@ -41,7 +41,7 @@ async def slack_actions(request: Request) -> Response:
     if slack is None:
         raise Problem(404, "The receiver that posted this message is no longer configured.")
     # Slack allows three seconds and the database may take more, so the answer goes first.
-    return Response(background=BackgroundTask(slack._press, inbox._store, *pressed))
+    return Response(background=BackgroundTask(slack._press, inbox._access, *pressed))
 
 
 def _press(body: bytes) -> tuple[str, str, str, str] | None:

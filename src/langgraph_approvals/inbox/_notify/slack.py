@@ -11,9 +11,8 @@ from ... import _clock
 from ..._flow import drive, user_code
 from ..._model.errors import ApprovalError
 from ..._model.state import RequestState
-from .. import _acting, _reviewers
 from .._errors import InboxUnavailable, WrongAuditKey
-from .._reviewers import Reviewer
+from .._service import Access, Reviewer
 from .._store import reading, slack_messages
 from .._store.notification_kinds import CHANGED
 from .._store.outbox import Notification
@@ -121,12 +120,12 @@ class Slack(Receiver):
         except (ValueError, TypeError, OverflowError):
             return False
 
-    def _press(self, store: Store, user: str, action: str, request_id: str) -> None:
+    def _press(self, access: Access, user: str, action: str, request_id: str) -> None:
         """Record a press of a button. If it does not count, tell that member alone."""
         from .slack_client import call
 
         try:
-            refusal = self._decide(store, user, action, request_id)
+            refusal = self._decide(access, user, action, request_id)
         except InboxUnavailable as error:
             logger.warning("%s", error)
             refusal = "The inbox cannot be reached right now. Press the button again later."
@@ -154,23 +153,23 @@ class Slack(Receiver):
         except Undelivered as error:
             logger.warning("Slack member %s was not told that a decision failed: %s", user, error)
 
-    def _decide(self, store: Store, user: str, action: str, request_id: str) -> str | None:
+    def _decide(self, access: Access, user: str, action: str, request_id: str) -> str | None:
         found = drive(user_code(self._find, user))
-        reviewer = _reviewers.by_name(store, found) if isinstance(found, str) else found
+        reviewer = access.by_name(found) if isinstance(found, str) else found
         if not isinstance(reviewer, Reviewer):
             why = "is no longer a reviewer" if isinstance(found, str) else "belongs to no reviewer"
             return (
                 f"Your Slack account ({user}) {why}, so nothing was decided. Ask whoever runs "
                 "the inbox."
             )
-        with store.database.connect() as connection:
-            request = reading.call_of(connection, request_id).request(request_id)
+        service = access.service(reviewer)
+        request = service.requests.detail(request_id).state
         approves = action == blocks.APPROVE
         needs_page = request.status == "pending" and (approves or request.mode == "outcome")
         if needs_page and (why_not := blocks.obstacle(request)):
             return why_not
         decision = "approve" if approves else "reject"
-        _acting.decide(store, reviewer, request_id, decision)
+        service.decisions.decide(request_id, decision)
         return None
 
 
