@@ -9,6 +9,8 @@ from langgraph_approvals._model import shapes
 from langgraph_approvals._model.request import interrupt_value, public_request
 from langgraph_approvals._model.state import fold
 from langgraph_approvals.inbox._store import chain
+from langgraph_approvals.server._api import models
+from langgraph_approvals.server._problems import _without_models
 
 LINES = (Path(__file__).parent / "shapes-0.1.0.jsonl").read_text().splitlines()
 SAMPLES = {sample["name"]: sample for sample in map(json.loads, LINES)}
@@ -31,8 +33,8 @@ def test_a_request_has_the_same_bytes_in_every_shape(name):
     interrupt["action_requests"][0]["description"] = None
     new = {
         "interrupt": interrupt,
-        "api_summary": shapes.api_summary(request),
-        "api_detail": shapes.api_detail(request) | {"decision_schema": None},
+        "api_summary": _without_models(models.summary(request)),
+        "api_detail": _without_models(models.detail(request)) | {"decision_schema": None},
         "command_line": shapes.command_line_json(request) | {"response_schema": None},
         "webhook": shapes.webhook_data(state, "returns"),
     }

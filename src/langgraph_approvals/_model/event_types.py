@@ -224,11 +224,12 @@ class Settled(_OfRequest):
 Ending: TypeAlias = Decided | Refused | Expired | Cancelled | Succeeded | Failed | Unknown
 """An event that can give a request its last status."""
 
-Event: TypeAlias = (
+Move: TypeAlias = (
     Requested | Refused | Voted | Decided | Reopened | Escalated | Expired | Cancelled | Checked
-    | Held | Started | Released | Paused | Succeeded | Failed | Unknown | Settled | Caught
-    | Replayed
+    | Held | Started | Released | Paused | Succeeded | Failed | Unknown | Settled
 )  # fmt: skip
+
+Event: TypeAlias = Move | Caught | Replayed
 """An event of a call. A stream may also hold types that a later release has added."""
 
 
@@ -271,8 +272,7 @@ PERMANENT = frozenset({"type", *fields_marked(Mark.PERMANENT, _ALL)})
 NOT_DATA = frozenset({"type", *fields_marked(Mark.NOT_DATA, _ALL)})
 TEXTS = fields_marked(Mark.TEXT, _ALL)
 
-_MOVING = frozenset(get_args(kind.__annotations__["type"])[0] for kind in get_args(Event))
-_MOVING -= {"caught", "replayed"}
+_MOVING = frozenset(get_args(kind.__annotations__["type"])[0] for kind in get_args(Move))
 
 
 def moves(event: Event) -> bool:

@@ -167,7 +167,8 @@ def public_request(request: RequestState, graph: str | None = None) -> ApprovalR
 def state_of(request: ApprovalRequest) -> RequestState:
     """The state behind a request from the ledger, without the gate's own bookkeeping."""
     stored = [_stored_event(event) for event in request.events]
-    state = RequestState(cast(Requested, stored[0]))
+    # A rerun may have given the call another id, on the record of a sibling request.
+    state = RequestState(cast(Requested, {**stored[0], "tool_call_id": request.tool_call_id}))
     for event in stored:
         state.apply(event)
     state.problem = request.problem  # the inbox may know of one that no event shows
