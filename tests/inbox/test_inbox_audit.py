@@ -17,7 +17,7 @@ from langgraph_approvals._model.state import event
 from langgraph_approvals.inbox import Inbox, _prune
 from langgraph_approvals.inbox._store import chain
 from langgraph_approvals.inbox._store.reading import StoredCall
-from langgraph_approvals.inbox._store.tables import events, head
+from langgraph_approvals.inbox._store.tables import events, head, seal
 
 NOW = timedelta(0)
 
@@ -31,6 +31,7 @@ def finish(inbox, thread, order, decision="approve"):
 
 
 def sql(inbox, *statements):
+    inbox._store.sealer.now()
     with inbox._store.database.transaction() as connection:
         for statement in statements:
             connection.execute(text(statement.replace("EVENTS", "approvals_events")))
@@ -44,7 +45,8 @@ def rewrite(inbox):
         for row in connection.execute(select(events).order_by(events.c.seq)).mappings().all():
             link = chain.link(link, row, None)
             connection.execute(update(events).where(events.c.seq == row["seq"]).values(hash=link))
-        connection.execute(update(head).values(hash=link, key_id=None))
+        connection.execute(update(head).values(key_id=None))
+        connection.execute(update(seal).values(hash=link))
 
 
 def found(report):
@@ -59,6 +61,7 @@ def exported(inbox, **options):
 
 def plant(inbox, count, **args):
     with inbox._store.writing() as writer:
+        writer.lock()
         for _ in range(count):
             id, now = _clock.new_id(), _clock.now()
             asked = event(

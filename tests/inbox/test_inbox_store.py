@@ -20,6 +20,7 @@ ODD = "a\x00b\ud800\x01d800\\%_é"
 
 
 def rows(inbox):
+    inbox._store.sealer.now()
     with inbox._store.database.connect() as connection:
         return connection.execute(select(tables.events).order_by("seq")).mappings().all()
 

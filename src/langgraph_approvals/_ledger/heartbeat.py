@@ -11,7 +11,7 @@ from datetime import datetime
 
 from .. import _clock
 from .._flow import Flow, drive, sleep
-from .._model.state import Event
+from .._model.event_types import Started
 from .record import Record
 
 logger = logging.getLogger("langgraph_approvals")
@@ -88,24 +88,28 @@ def beating(record: Record, nonce: str) -> Iterator[None]:
         _pulse.claims.pop(nonce, None)
 
 
-def silence(started: Event, heartbeat: str | None) -> float:
+def silence(started: Started, heartbeat: str | None) -> float:
     """Seconds since a claim's last sign of life."""
     last = max(datetime.fromisoformat(at) for at in (started["at"], heartbeat) if at)
     return (_clock.now() - last).total_seconds()
 
 
-def is_dead(record: Record, started: Event) -> Flow[bool]:
-    """Watch a claim until it shows life, or has been silent for the whole lease."""
-    seen = (record.version, record.heartbeat)
-    silent = silence(started, record.heartbeat)
-    # Clocks differ between machines, so a claim that looks only just dead is watched too.
-    patience = min(max(_clock.LEASE - silent, 2.5 * _clock.HEARTBEAT), _clock.LEASE)
-    deadline = time.monotonic() + (patience if silent < 10 * _clock.LEASE else 0)
+def is_dead(record: Record, started: Started) -> Flow[bool]:
+    """Watch a claim until it shows life, or has been silent for the whole lease.
+
+    No two machines' clocks are compared. Silence from before the watch counts only where the
+    ledger measured it.
+    """
+    seen, deadline = (record.version, record.heartbeat), None
     while started["claim"] not in _pulse.claims:
-        if time.monotonic() >= deadline:
-            return True
-        yield from sleep(_clock.HEARTBEAT / 10)
         stream = yield from record.ledger.read(record.call)
         if (stream.version, stream.heartbeat) != seen:
             break
+        if deadline is None:
+            # After an outage every claim has been silent, so each gets the time for a heartbeat.
+            left = max(_clock.LEASE - (stream.silence or 0), 2.5 * _clock.HEARTBEAT)
+            deadline = time.monotonic() + min(left, _clock.LEASE)
+        if time.monotonic() >= deadline:
+            return True
+        yield from sleep(_clock.HEARTBEAT / 10)
     return False

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Protocol
 
 from .._flow import Flow
-from .._model.state import Event
+from .._model.event_types import Event
 
 INBOX_KEY = "__approvals_inbox"
 """The entry of `configurable` under which an attached graph carries its `Attachment`."""
@@ -19,7 +20,9 @@ class Stream:
     version: int = 0
     """Grows with every append. Only the ledger that gave it knows what it counts."""
     heartbeat: str | None = None
-    """The latest sign of life of the call's effect: an ISO time."""
+    """Changes with each sign of life of the call's effect."""
+    silence: float | None = None
+    """Seconds since the last append or heartbeat, where the ledger has a clock of its own."""
 
 
 class KeyHeld(Exception):
@@ -32,6 +35,10 @@ class Stopped(Exception):
 
 class Ledger(Protocol):
     """One thread's calls. A call is named by 32 hex digits."""
+
+    def now(self) -> datetime:
+        """The time for new events."""
+        ...
 
     def read(self, call: str) -> Flow[Stream]: ...
 
@@ -60,6 +67,10 @@ class Attachment(Protocol):
 
     def identity(self) -> Flow[str]:
         """A random id that the database got when it was made, and keeps through backups."""
+        ...
+
+    def has_open_calls(self, thread_id: str) -> Flow[bool]:
+        """Whether a call of the thread waits, runs, or died and has not been asked about."""
         ...
 
     def ledger(self, thread_id: str) -> Ledger: ...

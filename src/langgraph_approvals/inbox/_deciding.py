@@ -10,7 +10,6 @@ from jsonschema.exceptions import UnknownType, best_match
 from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
-from sqlalchemy import delete, insert, select, text, update
 
 from .. import _clock
 from .._ledger.protocol import KeyHeld
@@ -23,8 +22,7 @@ from .._model.request import ApprovalRequest
 from .._model.state import CallState, Event, RequestState
 from .._model.text import clipped, visible
 from .._model.values import same
-from ._store import queries, reading
-from ._store.tables import EVERY_TOOL, calls, requests, stops, wakes
+from ._store import reading, stops, stuck
 from ._store.writing import Outdated, Store
 
 _Problem = tuple[tuple[str | int, ...], str]
@@ -146,65 +144,18 @@ def _violations(schema: dict[str, Any], value: Any) -> Iterator[_Problem]:
 
 
 def retry(store: Store, request_id: str, by: str | None) -> ApprovalRequest:
-    r = requests.c
-    with store.writing() as writer:
-        execute = writer.connection.execute
-        request = queries.get(writer.connection, request_id)
-        row = execute(select(r.graph, r.thread_key, r.stuck).where(r.id == request_id)).one()
-        if row.stuck is None:
-            raise ApprovalError(
-                f"Request {request_id} is not stuck, so there is nothing to retry. Its status is "
-                f"{request.status}."
-            )
-        execute(
-            update(requests)
-            .where(r.thread_key == row.thread_key, r.graph == row.graph, r.stuck.is_not(None))
-            .values(stuck=None, changed=writer.change)
-        )
-        writer.wake(row.graph, request.thread_id, _clock.now())
-        execute(
-            update(wakes)
-            .where(wakes.c.graph == row.graph, wakes.c.thread_key == row.thread_key)
-            .values(failures=0, forced=True)
-        )
-        writer.note("retried", request_id=request_id, tool=request.name, by=_name(by))
-        writer.ring = True
-        return queries.get(writer.connection, request_id)
+    return stuck.retry(store, request_id, _name(by))
 
 
 def pause(store: Store, tool: str | None, by: str | None) -> bool:
-    name = _stop_name(tool)
-    with store.writing() as writer:
-        execute = writer.connection.execute
-        if execute(select(stops.c.tool).where(stops.c.tool == name)).all():
-            return False
-        execute(insert(stops).values(tool=name, at=_clock.now(), by=_name(by)))
-        writer.stops += 1
-        writer.note("stop_set", tool=tool, by=by)
-    return True
+    return stops.set_stop(store, _tool(tool), _name(by))
 
 
 def unpause(store: Store, tool: str | None, by: str | None) -> bool:
-    name = _stop_name(tool)
-    with store.writing() as writer:
-        execute = writer.connection.execute
-        if not execute(delete(stops).where(stops.c.tool == name)).rowcount:
-            return False
-        writer.stops -= 1
-        writer.note("stop_lifted", tool=tool, by=_name(by))
-        remaining = [row.tool for row in queries.active_stops(writer.connection)]
-        if EVERY_TOOL not in remaining:
-            freed = (text("held"), calls.c.tool.not_in(remaining))
-            execute(update(calls).where(*freed).values(owed=writer.change))
-            theirs = requests.c.thread_key == calls.c.thread_key, requests.c.call_id == calls.c.id
-            threads = select(calls.c.graph, requests.c.thread_id).where(*freed, *theirs)
-            for graph, thread_id in execute(threads.distinct()).all():
-                writer.wake(graph, thread_id, _clock.now())
-            writer.ring = True
-    return True
+    return stops.lift_stop(store, _tool(tool), _name(by))
 
 
-def _stop_name(tool: str | None) -> str:
+def _tool(tool: str | None) -> str | None:
     if tool is not None and (not isinstance(tool, str) or not 0 < len(tool) <= MAX_NAME):
         raise ValueError("Give the tool's name, or nothing for every tool.")
-    return EVERY_TOOL if tool is None else tool
+    return tool

@@ -4,20 +4,16 @@ import csv
 import json
 import re
 import unicodedata
-from contextlib import closing
 from datetime import datetime
-from typing import Any, TextIO
-
-from sqlalchemy import select
+from typing import TextIO
 
 from .._model.errors import ApprovalError
 from .._model.request import public_event
 from .._model.text import visible
 from .._model.values import dumps, portable
-from ._store import chain
-from ._store.database import Database
-from ._store.tables import events, requests
-from ._streaming import Progress, checked_span, streamed
+from ._store import chain, scans
+from ._store.writing import Store
+from ._streaming import Progress, checked_span
 
 FORMATS = ("jsonl", "csv")
 _COLUMNS = (
@@ -31,7 +27,7 @@ _OPENS_A_CELL = re.compile(r";(?=[\s\"]*[^\sA-Za-z0-9\"])")
 
 
 def export(
-    database: Database,
+    store: Store,
     file: TextIO,
     *,
     format: str = "jsonl",
@@ -43,22 +39,10 @@ def export(
         raise ValueError('format must be "jsonl" or "csv".')
     if not hasattr(file, "write"):
         raise TypeError('Pass an open text file: open(path, "w", encoding="utf-8", newline="").')
-    statement = (
-        select(events, requests.c.thread_id)
-        .outerjoin_from(events, requests, requests.c.id == events.c.request_id)
-        .order_by(events.c.seq)
-    )
     since, until = checked_span(since, until)
-    if since:
-        statement = statement.where(events.c.at >= since)
-    if until:
-        statement = statement.where(events.c.at < until)
     sheet = csv.writer(file, lineterminator="\n") if format == "csv" else None
     count = 0
-    with (
-        database.snapshot() as connection,
-        closing(streamed(connection, statement, progress)) as rows,
-    ):
+    with scans.in_order(store, since, until, progress) as rows:
         if sheet:
             sheet.writerow(_COLUMNS)
         for row in rows:
@@ -71,29 +55,30 @@ def export(
     return count
 
 
-def _record(row: Any) -> dict[str, Any]:
+def _record(row: scans.EventRow) -> dict[str, object]:
     try:
         # The inbox's own events, such as an emergency stop, name no request.
-        event = public_event({"request_id": "", **chain.join(row.skeleton, row.content)})
+        stored = chain.join(row["skeleton"], row["content"])
+        stored["request_id"] = stored.get("request_id", "")
+        event = public_event(stored)
         decision = event.data.get("decision", {}).get("type")
     except (ValueError, LookupError, TypeError, AttributeError):
         raise ApprovalError(
-            f"Event {row.seq} of the inbox cannot be read, so the export stops there. Run "
+            f"Event {row['seq']} of the inbox cannot be read, so the export stops there. Run "
             "`approvals audit verify`."
         ) from None
     worked_out = {
-        "at": row.at.isoformat(),
+        "at": row["at"].isoformat(),
         "by": event.by,
         "decision": decision,
         "data": event.data,
-        "pruned": row.content is None and row.content_hash is not None,
+        "pruned": row["content"] is None and row["content_hash"] is not None,
+        "hash": row["hash"] if row["is_sealed"] else None,
     }
-    return {
-        name: worked_out[name] if name in worked_out else getattr(row, name) for name in _COLUMNS
-    }
+    return {name: worked_out[name] if name in worked_out else row[name] for name in _COLUMNS}
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if value is None:
         return ""
     if isinstance(value, str):

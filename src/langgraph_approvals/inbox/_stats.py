@@ -11,18 +11,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
-from typing import Any, Literal, TypeAlias
-
-from sqlalchemy import Select, select, union
+from typing import Literal, TypeAlias
 
 from .. import _clock
 from .._model.errors import ApprovalError
-from .._model.state import Event
-from .._model.voting import person
+from .._model.event_types import Decided, Event
+from .._model.permissions import person
 from ._figures import Figures, Stats
 from ._store.database import Database
-from ._store.tables import events, requests
-from ._streaming import Progress, checked_span, streamed
+from ._store.scans import EventRow, by_call
+from ._streaming import Progress, checked_span
 
 Period: TypeAlias = Literal["hour", "day", "week"]
 PERIODS = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelta(weeks=1)}
@@ -46,26 +44,11 @@ def stats(
     since, until = checked_span(since, until)
     if period is not None and period not in PERIODS:
         raise ValueError('period must be "hour", "day" or "week".')
-    with database.snapshot() as connection:
-        tally = _Tally(since, until, PERIODS[period] if period else None)
-        rows = streamed(connection, _statement(since, graph, tool), progress)
-        for _, of_call in groupby(rows, lambda row: row.call_id):
+    tally = _Tally(since, until, PERIODS[period] if period else None)
+    with by_call(database, since, until, graph, tool, progress) as rows:
+        for _, of_call in groupby(rows, lambda row: row["call_id"]):
             _count_call(of_call, tally)
-        return tally.result()
-
-
-def _statement(since: datetime | None, graph: str | None, tool: str | None) -> Select[Any]:
-    e = events.c
-    exact = [column == value for column, value in ((e.graph, graph), (e.tool, tool)) if value]
-    statement = select(e.seq, e.call_id, e.tool, e.at, e.skeleton)
-    statement = statement.where(e.request_id.is_not(None), *exact).order_by(e.call_id, e.seq)
-    if since is None:
-        return statement
-    # Any other call was over before the stretch began.
-    recent = events.alias()
-    active = select(recent.c.call_id).where(recent.c.at >= since)
-    waiting = select(requests.c.call_id).where(requests.c.status == "pending")
-    return statement.where(e.call_id.in_(union(active, waiting)))
+    return tally.result()
 
 
 @dataclass(slots=True)
@@ -149,7 +132,10 @@ class _Tally:
 
 
 def _summed(
-    since: datetime | None, until: datetime, cells: dict[str, _Cell], periods: Any = ()
+    since: datetime | None,
+    until: datetime,
+    cells: dict[str, _Cell],
+    periods: tuple[Stats, ...] = (),
 ) -> Stats:
     tools = {name: _figures([cells[name]]) for name in sorted(cells)}
     total = _figures(list(cells.values()))
@@ -186,17 +172,17 @@ def _quantile(values: Counter[float], share: float) -> float | None:
     return None
 
 
-def _count_call(rows: Iterable[Any], tally: _Tally) -> None:
+def _count_call(rows: Iterable[EventRow], tally: _Tally) -> None:
     seen: dict[str, _Request] = {}
     for row in rows:
         try:
-            event = json.loads(row.skeleton)
+            event = json.loads(row["skeleton"])
             if event["request_id"] not in seen:
-                seen[event["request_id"]] = _Request(tally, row.tool or "", row.at)
-            seen[event["request_id"]].apply(event, row.at)
+                seen[event["request_id"]] = _Request(tally, row["tool"] or "", row["at"])
+            seen[event["request_id"]].apply(event, row["at"])
         except (json.JSONDecodeError, LookupError, TypeError, AttributeError):
             raise ApprovalError(
-                f"Event {row.seq} of the inbox cannot be read. Run `approvals audit verify`."
+                f"Event {row['seq']} of the inbox cannot be read. Run `approvals audit verify`."
             ) from None
     for request in seen.values():
         request.finish()
@@ -220,13 +206,14 @@ class _Request:
     may_reenter: bool = False
 
     def apply(self, event: Event, at: datetime) -> None:
-        match kind := event["type"]:
+        kind = event["type"]
+        match event["type"]:
             case "requested":
                 self.mode = event["mode"]
                 self.put_to_reviewer = self.mode in ("review", "node")
-                self.quorum = event.get("policy", {}).get("quorum", 1)
-                if "expires_at" in event:
-                    self.deadline = datetime.fromisoformat(event["expires_at"])
+                self.quorum = policy.get("quorum", 1) if (policy := event.get("policy")) else 1
+                if deadline := event.get("expires_at"):
+                    self.deadline = datetime.fromisoformat(deadline)
                 if self.mode not in ("automatic", "once"):
                     self.waiting_since = at
             case "voted":
@@ -259,7 +246,7 @@ class _Request:
                 self.checked = self.may_reenter = False
                 self._count(at, kind)
 
-    def _decided(self, event: Event, at: datetime) -> None:
+    def _decided(self, event: Decided, at: datetime) -> None:
         self._stop_waiting(at)
         self._end_approval()
         kind = event["decision"]["type"]

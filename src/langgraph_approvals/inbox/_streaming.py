@@ -1,32 +1,11 @@
-"""Reading more rows than fit in memory."""
+"""What the long reads share: their range of time, and their progress."""
 
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, TypeAlias
-
-from sqlalchemy import Connection, Select, func, select
+from typing import TypeAlias
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Told how much is done, and of how much."""
-
-_BATCH = 200
-
-
-def streamed(
-    connection: Connection, statement: Select[Any], progress: Progress | None = None
-) -> Generator[Any, None, None]:
-    """The rows of a statement. On PostgreSQL, the connection must be in a transaction."""
-    total = done = 0
-    if progress:
-        counted = select(func.count()).select_from(statement.order_by(None).subquery())
-        total = connection.execute(counted).scalar_one()
-    with closing(connection.execute(statement.execution_options(yield_per=_BATCH))) as result:
-        for rows in result.partitions():
-            yield from rows
-            done += len(rows)
-            if progress:
-                progress(done, total)
 
 
 def checked_span(

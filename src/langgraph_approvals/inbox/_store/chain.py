@@ -8,32 +8,29 @@ contents are salted, so that their hash does not give them away.
 import hashlib
 import hmac
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from sqlalchemy import RowMapping
 
 from ... import _clock
-from ..._model.state import Event
+from ..._model.event_types import PERMANENT, TEXTS, Event, InboxEvent
 from ..._model.values import dumps
-from .columns import fingerprint
+from .columns import fingerprint, moment
 
 PRUNED = "[pruned]"
+Row: TypeAlias = "Mapping[str, Any] | RowMapping"
 
-_PERMANENT = frozenset({
-    "v", "type", "request_id", "at", "by", "roles", "mode", "name", "thread_id", "tool_call_id",
-    "position", "message_key", "checkpoint_id", "allowed_decisions", "expires_at", "policy",
-    "requested_by", "replaces", "replaced_by", "edit_of", "stage", "automatic", "claim", "happened",
-    "tool",
-})  # fmt: skip
-_TEXTS = ("description", "problem", "message", "reason", "error")
-_LINKED = ("seq", "call_id", "request_id", "graph", "tool", "type", "skeleton", "content_hash")
+_COVERED = ("call_id", "request_id", "graph", "tool", "type", "skeleton", "content_hash")
 
 
-def split(event: Event) -> dict[str, str | None]:
+def split(event: Event | InboxEvent) -> dict[str, str | None]:
     """The `skeleton`, `content` and `content_hash` columns of an event."""
-    skeleton = {key: value for key, value in event.items() if key in _PERMANENT}
-    fields = {key: value for key, value in event.items() if key not in _PERMANENT}
-    skeleton.update({key: PRUNED for key in _TEXTS if key in fields})
+    skeleton = {key: value for key, value in event.items() if key in PERMANENT}
+    fields: dict[str, Any] = {key: value for key, value in event.items() if key not in PERMANENT}
+    skeleton.update({key: PRUNED for key in TEXTS if key in fields})
     if "args" in fields:
         skeleton["args"] = {}
     if "editable" in fields:
@@ -41,9 +38,8 @@ def split(event: Event) -> dict[str, str | None]:
     if "key" in fields:
         skeleton["key"] = fingerprint(fields["key"])
     if decision := fields.get("decision"):
-        skeleton["decision"] = {"type": decision["type"]}
-        if "message" in decision:
-            skeleton["decision"]["message"] = PRUNED
+        message = {"message": PRUNED} if "message" in decision else {}
+        skeleton["decision"] = {"type": decision["type"], **message}
         if skeleton["decision"] == decision:
             del fields["decision"]
     content = dumps({"salt": _clock.new_id(), "fields": fields}) if fields else None
@@ -66,13 +62,44 @@ def content_hash(content: str) -> str:
     return hashlib.sha256(content.encode()).hexdigest()
 
 
-def link(previous: str, row: Mapping[Any, Any], key: bytes | None) -> str:
-    """The `hash` of a row of `events`. For the first row, `previous` is the empty string."""
-    at = row["at"].astimezone(UTC).isoformat()
-    text = dumps([previous, at, row["key_id"], *(row[name] for name in _LINKED)]).encode()
+def checksum(hashes: Iterable[object]) -> int:
+    """Stands for a set of events in the record of a prune. Those of two sets combine by XOR."""
+    total = 0
+    for each in hashes:
+        total ^= int(content_hash(str(each)), 16)
+    return total
+
+
+def link(previous: str, row: Row, key: bytes | None) -> str:
+    """The `hash` of a sealed row of `events`. For the first, `previous` is the empty string."""
+    return _digest(previous, row["seq"], row, key)
+
+
+def mark(position: int, row: Row, key: bytes | None) -> str:
+    """The `hash` of a row until it is sealed. `position` counts its call's earlier events."""
+    return _digest("unsealed", position, row, key)
+
+
+def holds(after: str | int, row: Row, key: bytes | None) -> bool:
+    """Whether a stored row has the link after this hash, or the mark for this position."""
+    if row["key_id"] not in (None, key_id(key)):
+        return False
+    key = key if row["key_id"] else None
+    try:
+        expected = link(after, row, key) if isinstance(after, str) else mark(after, row, key)
+    except (TypeError, ValueError, OverflowError, AttributeError):
+        return False
+    return bool(expected == row["hash"])
+
+
+def _digest(previous: str, number: int, row: Row, key: bytes | None) -> str:
+    at = moment(row["at"]) if isinstance(row["at"], int) else row["at"].astimezone(UTC)
+    covered = [previous, at.isoformat(), row["key_id"], number, *(row[name] for name in _COVERED)]
+    text = dumps(covered).encode()
     return hmac.digest(key, text, "sha256").hex() if key else hashlib.sha256(text).hexdigest()
 
 
+@lru_cache(8)
 def key_id(key: bytes | None) -> str | None:
     """Tells audit keys apart."""
     return hmac.digest(key, b"audit key id", "sha256").hex()[:16] if key else None

@@ -2,10 +2,13 @@
 
 import hashlib
 import re
+import time
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
-from sqlalchemy import BigInteger, Integer, Text, TypeDecorator
+from sqlalchemy import BigInteger, Dialect, Integer, Text, TypeDecorator
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.expression import FunctionElement
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TICK = timedelta(microseconds=1)
@@ -22,11 +25,35 @@ class Moment(TypeDecorator[datetime]):
     impl = BigInteger
     cache_ok = True
 
-    def process_bind_param(self, value: datetime | None, dialect: Any) -> int | None:
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
         return None if value is None else (value - _EPOCH) // _TICK
 
-    def process_result_value(self, value: int | None, dialect: Any) -> datetime | None:
-        return None if value is None else _EPOCH + value * _TICK
+    def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else moment(value)
+
+
+def moment(ticks: int) -> datetime:
+    """What a stored `Moment` stands for."""
+    return _EPOCH + ticks * _TICK
+
+
+class DatabaseNow(FunctionElement[datetime]):
+    """The time by the database's clock, which is the same for every machine that asks."""
+
+    type = Moment()
+    inherit_cache = True
+
+
+@compiles(DatabaseNow)
+def _now(element: DatabaseNow, compiler: SQLCompiler, **_: object) -> str:
+    if compiler.dialect.name == "postgresql":
+        return "CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)"
+    return "approvals_now()"
+
+
+def sqlite_now() -> int:
+    """`approvals_now()`. All who use a SQLite file are on one machine, and have its clock."""
+    return time.time_ns() // 1000
 
 
 class AnyText(TypeDecorator[str]):
@@ -35,10 +62,10 @@ class AnyText(TypeDecorator[str]):
     impl = Text
     cache_ok = True
 
-    def process_bind_param(self, value: str | None, dialect: Any) -> str | None:
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
         return value and _UNSTORABLE.sub(lambda found: f"\x01{ord(found[0]):04x}", value)
 
-    def process_result_value(self, value: str | None, dialect: Any) -> str | None:
+    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
         return value and _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value)
 
 

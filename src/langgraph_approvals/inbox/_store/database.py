@@ -1,26 +1,33 @@
 """Connections and transactions, the same on SQLite and PostgreSQL."""
 
 import importlib.util
+import math
 import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event, exc, make_url
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from ..._model.errors import ApprovalError
 from ..._model.text import clipped, visible
 from .._errors import InboxUnavailable
-from . import migrations
+from . import columns, migrations
+from .script import Script
+
+if TYPE_CHECKING:
+    import psycopg
 
 DEFAULT_URL = "sqlite:///approvals.db"
 _PATIENCE = 30
 _SET_UP_LOCK = int.from_bytes(b"approval")
-# All writers queue for one lock, so a process that freezes while it has it must lose it.
+_TRUSTED = 1.0  # seconds after its last use for which a connection is not pinged
+# A process that freezes while it has a lock must lose it.
 _BEGIN_POSTGRES = (
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '60s'; "
     "SET LOCAL idle_in_transaction_session_timeout = '30s'"
@@ -45,6 +52,7 @@ class Database:
             if not create and not path.is_file():
                 raise self._no_inbox()
         self.engine = self._engine()
+        self.before_close: list[Callable[[], None]] = []
         self._own_process()
         try:
             self._set_up(create)
@@ -59,6 +67,8 @@ class Database:
         return visible(self.url.set(drivername="postgresql", query={}).render_as_string())
 
     def close(self) -> None:
+        for finish in self.before_close:
+            finish()
         self.engine.dispose()
 
     @contextmanager
@@ -80,15 +90,23 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         """All or nothing. To change requests or events, use `Store.writing` instead."""
-        begin = _BEGIN_POSTGRES if self.is_postgres else "BEGIN IMMEDIATE"
-        with self.connect() as connection, self._turn(not self.is_postgres):
-            connection.exec_driver_sql(begin)
+        with self.connect() as connection, self.begun(connection) as script:
+            script.send()
+            yield connection
+
+    @contextmanager
+    def begun(self, connection: Connection) -> Iterator[Script]:
+        """A transaction that begins with its script's first `send`, and ends with the last."""
+        script = Script(connection)
+        script.add(_BEGIN_POSTGRES if self.is_postgres else "BEGIN IMMEDIATE")
+        with self._turn(not self.is_postgres):
             try:
-                yield connection
+                yield script
+                script.add("COMMIT")
+                script.send()
             except BaseException:
-                connection.rollback()
+                _roll_back(connection)
                 raise
-            connection.commit()
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
@@ -102,7 +120,7 @@ class Database:
         self._pid = os.getpid()
         self._lock = threading.RLock()
 
-    def _turn(self, needed: bool) -> AbstractContextManager[Any]:
+    def _turn(self, needed: bool) -> AbstractContextManager[object]:
         # SQLite makes a second writer poll, which is slow and unfair. Threads can queue instead.
         return self._lock if needed else nullcontext()
 
@@ -113,7 +131,7 @@ class Database:
             given = {key: value for key, value in usual.items() if key not in self.url.query}
             # A prepared statement keeps its plan, and one that was made while the queue was
             # short reads all of a long queue for each row.
-            options.update(pool_pre_ping=True, connect_args={**given, "prepare_threshold": None})
+            options["connect_args"] = {**given, "prepare_threshold": None}
         else:
             if self.in_memory:
                 options = {"poolclass": StaticPool}
@@ -122,9 +140,11 @@ class Database:
         engine = create_engine(
             self.url, isolation_level="AUTOCOMMIT", hide_parameters=True, **options
         )
-        if not self.is_postgres:
-            # A claim that a power cut takes back would let its effect run twice.
-            event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous=FULL"))
+        if self.is_postgres:
+            event.listen(engine, "checkin", _note_use)
+            event.listen(engine, "checkout", _check_alive)
+        else:
+            event.listen(engine, "connect", _set_up_sqlite)
         return engine
 
     def _set_up(self, create: bool) -> None:
@@ -176,6 +196,36 @@ def _parse(given: str) -> URL:
             "brings psycopg[binary]. Install the extra, or that package."
         )
     return url.set(drivername="postgresql+psycopg")
+
+
+def _set_up_sqlite(raw: sqlite3.Connection, _: ConnectionPoolEntry) -> None:
+    # A claim that a power cut takes back would let its effect run twice.
+    raw.execute("PRAGMA synchronous=FULL")
+    raw.create_function("approvals_now", 0, lambda: columns.sqlite_now())
+
+
+def _note_use(_: object, entry: ConnectionPoolEntry) -> None:
+    entry.info["used"] = time.monotonic()
+
+
+def _check_alive(raw: "psycopg.Connection", entry: ConnectionPoolEntry, _: object) -> None:
+    """Have the pool replace a dead connection. For a busy one, this takes no round trip."""
+    try:
+        # A server that hung up has left a farewell on the socket, and after it the end.
+        raw.pgconn.consume_input()
+        raw.pgconn.consume_input()
+        if time.monotonic() - entry.info.get("used", math.inf) > _TRUSTED:
+            raw.execute("")
+    except raw.Error as error:
+        raise exc.InvalidatePoolError(str(error)) from error
+
+
+def _roll_back(connection: Connection) -> None:
+    if not connection.invalidated:
+        try:
+            connection.connection.rollback()
+        except connection.dialect.loaded_dbapi.Error:
+            connection.invalidate()
 
 
 def _use_wal(connection: Connection) -> None:

@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
-from sqlalchemy import bindparam, update
+from sqlalchemy import bindparam, exists, select, update
 
-from ... import _clock
 from ..._flow import Flow, blocking, running_loop
 from ..._gate.closing import REASON
 from ..._ledger.protocol import KeyHeld, Stream
 from ..._model import voting
-from ..._model.state import Event
-from . import reading
-from .columns import fingerprint
+from ..._model.event_types import Event, Requested
+from . import guards, reading
+from .columns import DatabaseNow, fingerprint
+from .guards import Outdated
 from .reading import StoredCall
-from .tables import calls
-from .writing import Outdated, Store, Writer
+from .tables import IS_OPEN, calls
+from .writing import Store, Writer
 
-_BEAT = update(calls).where(calls.c.id == bindparam("call"))
+_BEAT = update(calls).where(calls.c.id == bindparam("call")).values(alive_at=DatabaseNow())
+_ANY_LIVE = select(exists().where(*reading.OF_THREAD, IS_OPEN, calls.c.live))
 _HOLDER = reading.calls_where(*reading.OF_THREAD, calls.c.held_key == bindparam("key"))
 
 
@@ -35,6 +37,14 @@ class InboxAttachment:
 
     def ledger(self, thread_id: str) -> "InboxLedger":
         return InboxLedger(self.store, self.graph_name, thread_id)
+
+    def has_open_calls(self, thread_id: str) -> Flow[bool]:
+        return blocking(self._has_open_calls, thread_id)
+
+    def _has_open_calls(self, thread_id: str) -> bool:
+        thread = {"thread": fingerprint(thread_id), "graph_name": self.graph_name}
+        with self.store.database.connect() as connection:
+            return bool(connection.scalar(_ANY_LIVE, thread))
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -53,6 +63,9 @@ class InboxLedger:
         self._is_async = running_loop() is not None
         self._seen: dict[str, StoredCall] = {}
 
+    def now(self) -> datetime:
+        return self._store.now()
+
     def read(self, call: str) -> Flow[Stream]:
         return (yield from blocking(self._read, call)).stream
 
@@ -60,7 +73,7 @@ class InboxLedger:
         return blocking(self._append, call, version, events)
 
     def beat(self, call: str, at: str) -> Flow[None]:
-        return blocking(self._beat, call, at)
+        return blocking(self._beat, call)
 
     def calls(self) -> Flow[dict[str, Stream]]:
         return blocking(self._calls)
@@ -78,10 +91,7 @@ class InboxLedger:
         if len(stored.state.events) != version:
             return None
         try:
-            with self._store.writing() as writer:
-                if not version and "key" in events[0]:
-                    self._free_own_key(writer, events[0])
-                after = writer.append(stored, events)
+            after = self._write(stored, events)
         except Outdated:
             return None
         except KeyHeld:
@@ -93,19 +103,34 @@ class InboxLedger:
         self._store.known_graphs.add(self._graph)
         return len(after.state.events)
 
-    def _free_own_key(self, writer: Writer, asked: Event) -> None:
+    def _write(self, stored: StoredCall, events: Sequence[Event]) -> StoredCall:
+        try:
+            with self._store.writing() as writer:
+                return writer.append(stored, events)
+        except KeyHeld:
+            asked = events[0]
+            if stored.state.events or asked["type"] != "requested":
+                raise
+        with self._store.writing(thread=self._thread_id) as writer:
+            self._free_own_key(writer, asked)
+            return writer.append(stored, events)
+
+    def _free_own_key(self, writer: Writer, asked: Requested) -> None:
         """Cancel an open request with this key that the thread left behind at an earlier step."""
+        key = fingerprint(asked.get("key") or "")
+        # Now, since no lock may be waited for once an event has its number.
+        writer.lock(*guards.locks(key))
         own = {"thread": fingerprint(self._thread_id), "graph_name": self._graph}
-        found = reading.load(writer.connection, _HOLDER, key=fingerprint(asked["key"]), **own)
+        found = reading.load(writer.connection, _HOLDER, key=key, **own)
         for holder in found.values():
             state = holder.state
             then = state.current.asked.get("checkpoint_id")
-            if state.effect is None and then and then < asked.get("checkpoint_id", ""):
-                writer.append(holder, voting.cancel(state, REASON, _clock.now()))
+            if state.effect is None and then and then < (asked.get("checkpoint_id") or ""):
+                writer.append(holder, voting.cancel(state, REASON, self.now()))
 
-    def _beat(self, call: str, at: str) -> None:
+    def _beat(self, call: str) -> None:
         with self._store.database.connect() as connection:
-            connection.execute(_BEAT, {"call": call, "heartbeat": at})
+            connection.execute(_BEAT, {"call": call})
 
     def _calls(self) -> dict[str, Stream]:
         thread = fingerprint(self._thread_id)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..._model.state import CallState, Event, RequestState
+from ..._model.event_types import Event
+from ..._model.state import CallState, RequestState
 
 WEBHOOK_KINDS = ("requested", "decided", "escalated", "expired", "finished")
 CHANGED = "changed"
@@ -30,7 +31,10 @@ def news(call: CallState, new: Sequence[Event]) -> Iterator[tuple[int, str, str]
             yield index, "requested", request.id
         if happened in ("decided", "escalated", "expired"):
             yield index, happened, request.id
-        turned_down = happened == "decided" and event["decision"]["type"] in ("reject", "respond")
+        turned_down = event["type"] == "decided" and event["decision"]["type"] in (
+            "reject",
+            "respond",
+        )
         if happened in _ENDINGS or turned_down:
             yield index, "finished", request.id
         # A quick effect would otherwise cost two updates of a rate-limited message.

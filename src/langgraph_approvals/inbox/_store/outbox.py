@@ -5,14 +5,24 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import Connection, bindparam, delete, insert, or_, select, tuple_, update
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    bindparam,
+    delete,
+    insert,
+    or_,
+    select,
+    tuple_,
+    update,
+)
 
 from ... import _clock
 from . import reading
 from .notification_kinds import news
 from .outbox_tables import messages, outbox, receivers
 from .reading import StoredCall
-from .tables import calls, events
+from .tables import LAST_SEQ, calls, events
 from .writing import Appended, Store, Writer
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -26,7 +36,7 @@ _ABANDONED = timedelta(days=7)
 
 o, _other = outbox.c, outbox.alias("other").c
 _RECEIVERS = select(receivers.c.name, receivers.c.kinds)
-_ADD = insert(outbox)
+_ADD = insert(outbox).inline().values(seq=LAST_SEQ - bindparam("back", type_=BigInteger))
 _RESTING = select(receivers.c.name).where(
     receivers.c.name == bindparam("to"), receivers.c.rests_until > bindparam("now")
 )
@@ -87,20 +97,16 @@ def register(store: Store, wanted: Mapping[str, Collection[str]]) -> None:
 
 def write(writer: Writer, appended: Appended) -> None:
     """Add an append's notifications, within its transaction."""
-    found = list(news(appended.call.state, appended.events))
-    if not found:
+    if not appended.receivers:
         return
     now = _clock.now()
     common = {"call_id": appended.call.id, "created_at": now, "due_at": now, "attempts": 0}
-    rows = [
-        {"id": f"msg_{_clock.new_id()}", "receiver": name, "kind": kind, "request_id": request_id}
-        | {"seq": appended.seq + index, **common}
-        for name, kinds in writer.connection.execute(_RECEIVERS).all()
-        for index, kind, request_id in found
-        if kind in kinds.split()
-    ]
-    if rows:
-        writer.connection.execute(_ADD, rows)
+    for index, kind, request_id in news(appended.call.state, appended.events):
+        row = {**common, "kind": kind, "request_id": request_id}
+        row["back"] = len(appended.events) - 1 - index
+        for name, kinds in appended.receivers.items():
+            if kind in kinds:
+                writer.defer(_ADD, {**row, "id": f"msg_{_clock.new_id()}", "receiver": name})
 
 
 def claim(store: Store, receiver: str) -> Notification | None:

@@ -21,7 +21,7 @@ outbox = Table(
     Column("id", Text, primary_key=True),
     Column("receiver", Text, nullable=False),
     Column("kind", Text, nullable=False),
-    Column("seq", BigInteger, nullable=False),
+    Column("event_seq", BigInteger, nullable=False, key="seq"),
     Column("call_id", Text, nullable=False),
     Column("request_id", Text, nullable=False),
     Column("created_at", Moment, nullable=False),

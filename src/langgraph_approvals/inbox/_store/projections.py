@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from typing import Any
 
 from ... import _clock
+from ..._model.permissions import deciders
 from ..._model.state import CallState, RequestState
 from ..._model.values import dumps
 from .columns import fingerprint
@@ -22,7 +22,7 @@ def timer(call: CallState) -> datetime | None:
         times = (request.expires_at, None if request.escalated else request.escalates_at)
         return min((at for at in times if at), default=None)
     if is_claimed(request) or is_abandoned(request):
-        return datetime.fromisoformat(request.events[-1]["at"]) + timedelta(seconds=_clock.LEASE)
+        return request.moved_at + timedelta(seconds=_clock.LEASE)
     return None
 
 
@@ -36,15 +36,26 @@ def is_abandoned(request: RequestState) -> bool:
     return request.status == "unknown" and not request.settled and not request.held
 
 
-def call_row(call: CallState) -> dict[str, Any]:
-    request, key = call.current, call.held_key
+def held_key(call: CallState, *, pruned: bool) -> str | None:
+    """The fingerprint of the business key that the call holds. A skeleton has only that."""
+    key = call.held_key
+    return key if key is None or pruned else fingerprint(key)
+
+
+def record_columns(call: CallState) -> dict[str, object]:
+    """The columns of `calls` that any event changes, even one that only annotates."""
     return {
         "version": len(call.events),
-        "held_key": None if key is None else fingerprint(key),
+        "updated_at": datetime.fromisoformat(call.events[-1]["at"]),
+    }
+
+
+def call_columns(call: CallState) -> dict[str, object]:
+    request = call.current
+    return {
         "live": request.is_open or request.status == "running" or is_abandoned(request),
         "held": request.held,
         "timer": timer(call),
-        "updated_at": datetime.fromisoformat(call.events[-1]["at"]),
     }
 
 
@@ -54,7 +65,7 @@ def urgency(request: RequestState) -> datetime:
     return min(at for at in times if at)
 
 
-def fixed_columns(request: RequestState) -> dict[str, Any]:
+def fixed_columns(request: RequestState) -> dict[str, object]:
     asked = request.asked
     return {
         "id": request.id,
@@ -69,24 +80,20 @@ def fixed_columns(request: RequestState) -> dict[str, Any]:
     }
 
 
-def changing_columns(request: RequestState) -> dict[str, Any]:
-    decided = request.decided or {}
+def changing_columns(request: RequestState) -> dict[str, object]:
+    decided = request.decided
     return {
         "status": request.status,
         "decided_at": datetime.fromisoformat(decided["at"]) if decided else None,
-        "decided_by": decided.get("by"),
+        "decided_by": decided.get("by") if decided else None,
         "decision": request.decision.get("type"),
         "unsettled": request.is_in_doubt and not request.settled,
     }
 
 
-def decider_rows(request: RequestState, seq: int) -> list[dict[str, Any]]:
-    policy = request.policy
-    since: dict[str, datetime | None] = {ANYBODY: None}
-    if policy and policy.roles:
-        since = dict.fromkeys(policy.escalate_to, request.escalates_at)
-        since.update(dict.fromkeys(policy.roles))
-    common = {"request_id": request.id, "seq": seq, "urgency": urgency(request)}
+def decider_rows(request: RequestState) -> list[dict[str, object]]:
+    since = deciders(request) or {ANYBODY: None}
+    common = {"request_id": request.id, "urgency": urgency(request)}
     return [{**common, "role": role, "since": at} for role, at in since.items()]
 
 
@@ -100,7 +107,7 @@ def _search_text(request: RequestState) -> str:
     return "\n".join(words).casefold()
 
 
-def _leaves(value: Any) -> Iterator[str]:
+def _leaves(value: object) -> Iterator[str]:
     if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _leaves(item)

@@ -1,37 +1,49 @@
 """Reading calls, each with all of its events, in one statement."""
 
 import dataclasses
+import math
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, Executable, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Executable, TextClause, bindparam, select
 
 from ..._ledger.protocol import Stream
 from ..._model.request import ApprovalRequest, public_request
 from ..._model.state import CallState, RequestState
 from .._errors import not_found
 from . import chain
-from .tables import calls, events, requests
+from .columns import DatabaseNow
+from .tables import IS_OPEN, calls, events, requests
 
 REQUEST_ID = re.compile("[0-9a-f]{32}")
 
 
 @dataclass(slots=True)
 class StoredCall:
-    """A call as it was read. The fields after `graph` are those of the `calls` table."""
+    """A call as it was read. The fields are those of the `calls` table, but for the last two.
+
+    Attributes:
+        silence: Seconds from `alive_at` to the read, both by the database's clock.
+    """
 
     id: str
     graph: str
-    heartbeat: str | None = None
+    alive_at: datetime | None = None
     is_async: bool = False
     owed: int | None = None
     pruned: bool = False
     state: CallState = field(default_factory=CallState)
+    silence: float = 0.0
+
+    @property
+    def heartbeat(self) -> str | None:
+        return self.alive_at.isoformat() if self.alive_at else None
 
     @property
     def stream(self) -> Stream:
-        return Stream(tuple(self.state.events), len(self.state.events), self.heartbeat)
+        found = tuple(self.state.events)
+        return Stream(found, len(found), self.heartbeat, self.silence)
 
     def request(self, request_id: str) -> RequestState:
         request = self.state.find(request_id)
@@ -44,23 +56,25 @@ class StoredCall:
         return dataclasses.replace(request, problem=stuck) if stuck else request
 
 
-def calls_where(*conditions: ColumnElement[bool]) -> Executable:
+def calls_where(*conditions: ColumnElement[bool] | TextClause) -> Executable:
     """A statement for `load`."""
     c = calls.c
     return (
-        select(c.id, c.graph, c.heartbeat, c.is_async, c.owed, c.pruned)
-        .add_columns(events.c.skeleton, events.c.content)
+        select(c.id, c.graph, c.alive_at, c.is_async, c.owed, c.pruned)
+        .add_columns(DatabaseNow(), events.c.skeleton, events.c.content)
         .join_from(calls, events, events.c.call_id == c.id)
         .where(*conditions)
         .order_by(events.c.seq)
     )
 
 
-def load(connection: Connection, statement: Executable, **values: Any) -> dict[str, StoredCall]:
+def load(connection: Connection, statement: Executable, **values: object) -> dict[str, StoredCall]:
     """Calls by id, oldest first."""
     found: dict[str, StoredCall] = {}
-    for *columns, skeleton, content in connection.execute(statement, values).all():
-        call = found.get(columns[0]) or found.setdefault(columns[0], StoredCall(*columns))
+    for *columns, now, skeleton, content in connection.execute(statement, values).all():
+        if (call := found.get(columns[0])) is None:
+            call = found[columns[0]] = StoredCall(*columns)
+            call.silence = (now - call.alive_at).total_seconds() if call.alive_at else math.inf
         call.state.extend([chain.join(skeleton, content)])
     return found
 
@@ -69,6 +83,7 @@ BY_ID = calls_where(calls.c.id == bindparam("id"))
 BY_IDS = calls_where(calls.c.id.in_(bindparam("ids", expanding=True)))
 OF_THREAD = (calls.c.thread_key == bindparam("thread"), calls.c.graph == bindparam("graph_name"))
 BY_THREAD = calls_where(*OF_THREAD)
+OPEN_OF_THREAD = calls_where(*OF_THREAD, IS_OPEN)
 _BY_REQUEST = calls_where(
     calls.c.id
     == select(requests.c.call_id).where(requests.c.id == bindparam("id")).scalar_subquery()

@@ -1,10 +1,22 @@
 """The store's tables. A change here needs a revision in `migrations/versions`.
 
-`events` is the record. Every other table but `head` can be worked out from it, or is the
+`events` is the record. Every other table but `head` and `seal` can be worked out from it, or is the
 workers' own bookkeeping.
 """
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table, Text, text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    select,
+    text,
+    type_coerce,
+)
 
 from .columns import AnyText, Moment, Serial
 
@@ -16,16 +28,26 @@ def partial_index(name: str, *columns: str, where: str, unique: bool = False) ->
     return Index(name, *columns, unique=unique, sqlite_where=only, postgresql_where=only)
 
 
-# One row. Writers lock it first, so events are numbered without gaps in the order of commits.
+# One row. A writer updates it in the round trip that commits, so events are numbered without gaps
+# in the order of commits.
 head = Table(
     "approvals_head",
     metadata,
     Column("identity", Text, primary_key=True),
     Column("seq", BigInteger, nullable=False),
-    Column("hash", Text, nullable=False),
     Column("key_id", Text),  # set by the first event that is signed with an audit key
     Column("changes", BigInteger, nullable=False),  # counts writes, also those without an event
-    Column("stops", Integer, nullable=False),
+)
+LAST_SEQ = select(head.c.seq).scalar_subquery()
+"""In a statement that is deferred during an append: the number of that append's last event."""
+
+# One row: the last event that is linked into the chain.
+seal = Table(
+    "approvals_seal",
+    metadata,
+    Column("identity", Text, primary_key=True),
+    Column("seq", BigInteger, nullable=False),
+    Column("hash", Text, nullable=False),
 )
 
 events = Table(
@@ -42,9 +64,20 @@ events = Table(
     Column("content", Text),  # NULL once pruned, or where content_hash is NULL too
     Column("content_hash", Text),
     Column("key_id", Text),
-    Column("hash", Text, nullable=False),
+    Column("hash", Text, nullable=False),  # its link, or after seal.seq its mark
     Index("approvals_events_call", "call_id", "seq"),
+    Index("approvals_events_at", "at"),
 )
+RAW_EVENT = (
+    *(column for column in events.c if column.name != "at"),
+    type_coerce(events.c.at, BigInteger).label("at"),
+)
+"""The columns of `events` with the time as it is stored, so that a garbled one can be read."""
+
+# As text, since SQLite uses a partial index only for the very words of its condition.
+_OPEN = "(live OR held OR owed IS NOT NULL)"
+IS_OPEN = text(_OPEN)
+"""Of a call: a worker may yet have to act on it, or take it to its thread."""
 
 calls = Table(
     "approvals_calls",
@@ -54,16 +87,17 @@ calls = Table(
     Column("thread_key", Text, nullable=False),
     Column("tool", AnyText, nullable=False),
     Column("version", Integer, nullable=False),  # the number of its events
-    Column("heartbeat", Text),
+    Column("alive_at", Moment),  # its last append or heartbeat, by the database's clock
     Column("held_key", Text),  # the fingerprint of the business key
     Column("is_async", Boolean, nullable=False),  # how the run that asked was driven
     Column("live", Boolean, nullable=False),  # a worker may yet have to act on it
     Column("held", Boolean, nullable=False),  # by an emergency stop
-    Column("owed", BigInteger),  # head.changes at the news that its thread has yet to get
+    Column("owed", BigInteger),  # a token for the news that its thread has yet to get
     Column("timer", Moment),  # when it expires, escalates, or may have a dead claim
     Column("updated_at", Moment, nullable=False),
     Column("pruned", Boolean, nullable=False),
     Index("approvals_calls_thread", "thread_key", "graph"),
+    partial_index("approvals_calls_open", "thread_key", "graph", "id", where=_OPEN),
     partial_index("approvals_calls_key", "held_key", where="held_key IS NOT NULL", unique=True),
     partial_index("approvals_calls_held", "tool", where="held"),
 )
@@ -89,7 +123,7 @@ requests = Table(
     Column("unsettled", Boolean, nullable=False),  # in doubt, and nobody has settled it
     Column("stuck", AnyText),  # why the worker cannot take it to its thread
     Column("search", AnyText),  # case-folded; prune sets it to NULL
-    Column("changed", BigInteger, nullable=False),  # head.changes at its last change
+    Column("changed", BigInteger, nullable=False),
     Index("approvals_requests_seq", "seq", unique=True),
     Index("approvals_requests_status", "status", "seq"),
     Index("approvals_requests_graph", "graph", "status", "seq"),
@@ -97,7 +131,7 @@ requests = Table(
     Index("approvals_requests_thread", "thread_key", "status", "seq"),
     Index("approvals_requests_urgency", "status", "urgency", "seq"),
     Index("approvals_requests_created", "created_at"),
-    Index("approvals_requests_changed", "changed"),
+    Index("approvals_requests_call", "call_id"),
     partial_index("approvals_requests_decided", "decided_at", where="decided_at IS NOT NULL"),
     partial_index("approvals_requests_unsettled", "seq", where="unsettled"),
     partial_index("approvals_requests_stuck", "seq", where="stuck IS NOT NULL"),

@@ -1,35 +1,70 @@
-"""The one way in which events reach the database."""
+"""The one way in which events reach the database.
 
-from collections.abc import Callable, Iterator, Sequence
+On PostgreSQL an append is two round trips. The first locks its thread and reads what the guards
+need. The second takes the next numbers from `head`, writes and commits. So writers on different
+threads wait for each other's commits, and never for each other's network. SQLite has one writer.
+
+Locks are taken in this order: the inbox, a thread, the guards' own, `head`.
+"""
+
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import cast
 
-from sqlalchemy import Connection, bindparam, delete, exc, func, insert, select, text, update
+from sqlalchemy import (
+    BigInteger,
+    ClauseElement,
+    Connection,
+    bindparam,
+    delete,
+    insert,
+    select,
+    text,
+    true,
+    update,
+)
 
 from ... import _clock, _observing
-from ..._ledger.protocol import KeyHeld, Stopped
-from ..._model.state import FORMAT, CallState, Event, fold
+from ..._model.event_types import FORMAT, Event, InboxEvent, moves
+from ..._model.state import CallState, fold
 from .._errors import WrongAuditKey
-from . import chain, projections
-from .columns import AnyText, Moment, fingerprint
+from . import chain, guards, projections
+from .columns import AnyText, DatabaseNow, Moment, fingerprint
 from .database import Database
+from .guards import Outdated as Outdated
+from .outbox_tables import receivers
 from .reading import StoredCall
-from .tables import EVERY_TOOL, calls, deciders, events, head, requests, stops
+from .script import Script
+from .sealing import Sealer
+from .tables import LAST_SEQ, calls, deciders, events, head, requests, seal
 
 CHANNEL = "approvals"
 """PostgreSQL's channel for "a worker has something to do now"."""
 
-_LOCK_HEAD = select(head).with_for_update()
-_MOVE_HEAD = update(head)
-_MOVE_HEAD_AND_RING = _MOVE_HEAD.returning(func.pg_notify(CHANNEL, ""))
-_ADD_EVENTS, _ADD_CALL = insert(events), insert(calls)
-_ADD_REQUEST, _ADD_DECIDERS = insert(requests), insert(deciders)
-_SET_CALL = update(calls).where(calls.c.id == bindparam("call"), calls.c.version == bindparam("at"))
-_SET_REQUEST = update(requests).where(requests.c.id == bindparam("request"))
+_INBOX = "inbox"  # a lock that every writer has: shared, or to itself
+_START = select(head.c.identity, head.c.key_id, head.c.seq > select(seal.c.seq).scalar_subquery())
+_FACTS = guards.FACTS.add_columns(receivers.c.name, receivers.c.kinds).outerjoin_from(
+    head, receivers, true()
+)
+_KEY_ID = select(head.c.key_id)
+_COUNT = update(head).values(changes=head.c.changes + 1)
+_NUMBER = _COUNT.values(seq=head.c.seq + bindparam("count"))
+_OWN_SEQ = LAST_SEQ - bindparam("back", type_=BigInteger)
+_ADD_EVENT = insert(events).inline().values(seq=_OWN_SEQ)
+_ADD_CALL = insert(calls).inline().values(alive_at=DatabaseNow())
+_NOTE_CALL = update(calls).where(calls.c.id == bindparam("call"))
+_SET_CALL = _NOTE_CALL.values(alive_at=DatabaseNow())
+_ADD_REQUEST = insert(requests).inline().values(seq=_OWN_SEQ)
+_ITS_ID = requests.c.id == bindparam("request")
+_SET_REQUEST = update(requests).where(_ITS_ID)
+_ADD_DECIDER = (
+    insert(deciders).inline().values(seq=select(requests.c.seq).where(_ITS_ID).scalar_subquery())
+)
 _DROP_DECIDERS = delete(deciders).where(deciders.c.request_id == bindparam("request"))
-# As text, since SQLAlchemy has an upsert for each dialect, and compiles it anew each time.
+# As text, since SQLAlchemy has an upsert for each dialect.
 _WAKE = text(
     "INSERT INTO approvals_wakes (graph, thread_key, thread_id, due_at) "
     "VALUES (:graph, :thread_key, :thread_id, :due_at) "
@@ -42,85 +77,147 @@ _WAKE = text(
 )
 
 
-class Outdated(Exception):
-    """The call has had another append since it was read."""
-
-
 @dataclass(frozen=True, slots=True)
 class Appended:
-    """What one append added. `call.state` includes `events`, whose numbers start at `seq`."""
+    """What one append added. `call.state` includes `events`.
+
+    Attributes:
+        receivers: The kinds of notification that each receiver on record takes, by its name.
+    """
 
     call: StoredCall
     events: Sequence[Event]
-    seq: int
+    receivers: Mapping[str, Sequence[str]]
 
 
 class Store:
     """A database, and what a process needs to write to it.
 
     Attributes:
-        on_append: Called inside the transaction of every append to a call, as for an outbox.
+        on_append: Called inside the transaction of every append to a call, as for an outbox. They
+            write with `Writer.defer`, where `tables.LAST_SEQ` numbers the append's last event.
         bells: Called after a commit of this process that gives a worker something to do.
         known_graphs: The graphs for which this process has proved to have the right checkpointer.
+        inbox_key_id: The audit key that the inbox was last seen to be bound to.
     """
 
-    def __init__(self, database: Database, audit_key: bytes | None) -> None:
+    def __init__(
+        self,
+        database: Database,
+        audit_key: bytes | None,
+        clock: Callable[[], datetime] | None = None,
+    ) -> None:
         self.database = database
+        self._clock = clock
         self.audit_key = audit_key
         self.key_id = chain.key_id(audit_key)
         self.on_append: list[Callable[[Writer, Appended], None]] = []
         self.bells: set[Callable[[], None]] = set()
         self.known_graphs: set[str] = set()
+        self.sealer = Sealer(database, audit_key)
         with database.connect() as connection:
-            self.identity: str = connection.execute(select(head.c.identity)).scalar_one()
+            identity, key_id, has_unsealed = connection.execute(_START).one()
+        self.identity: str = identity
+        self.inbox_key_id: str | None = key_id
+        if has_unsealed:
+            self.sealer.soon()
+
+    def now(self) -> datetime:
+        """The time for events and deadlines. Heartbeats and leases go by the database's."""
+        return self._clock() if self._clock else _clock.now()
 
     @contextmanager
-    def writing(self) -> Iterator["Writer"]:
-        """A transaction that no other writer overlaps. Keep it short."""
-        with self.database.transaction() as connection:
-            writer = Writer(self, connection)
+    def writing(self, *, thread: str | None = None) -> Iterator["Writer"]:
+        """A transaction. Keep it short.
+
+        Args:
+            thread: The id of the thread whose other writers are shut out. Without it, that is the
+                thread of the append that comes first. If none does, all writers are.
+        """
+        database = self.database
+        with database.connect() as connection, database.begun(connection) as script:
+            writer = Writer(self, connection, script)
+            if thread is not None:
+                writer.lock(_of_thread(thread))
             yield writer
             writer.finish()
+        if writer.has_events:
+            self.inbox_key_id = self.key_id
+            if database.is_postgres:
+                self.sealer.soon()
         for appended in writer.appended:
             _observing.recorded(appended.call.state, appended.events)
         if writer.ring:
             for bell in tuple(self.bells):
                 bell()
 
+    def require_key(self, inbox_key_id: str | None, otherwise: str = "changed") -> None:
+        """Raise unless this process may add to, or check, events that are signed with this key."""
+        if inbox_key_id not in (None, self.key_id):
+            raise WrongAuditKey(
+                f"The inbox at {self.database} signs its events with an audit key, and this "
+                f"process has {'a different one' if self.key_id else 'none'}. Nothing was "
+                f"{otherwise}. Set APPROVALS_AUDIT_KEY, or pass audit_key= to Inbox()."
+            )
+
 
 class Writer:
-    """One transaction, which holds the lock on `head`.
+    """One transaction. Its writes wait for the commit, unless `connection` is asked for.
 
     Attributes:
-        change: This transaction's number, for `requests.changed`.
+        change: A token that stands for this transaction, for `calls.owed`.
         ring: Set it to have idle workers look at once after the commit.
     """
 
-    def __init__(self, store: Store, connection: Connection) -> None:
+    def __init__(self, store: Store, connection: Connection, script: Script) -> None:
         self.store = store
-        self.connection = connection
-        row = connection.execute(_LOCK_HEAD).one()
-        self._seq: int = row.seq
-        self._hash: str = row.hash
-        self._key_id: str | None = row.key_id
-        self.stops: int = row.stops
-        self.change: int = row.changes + 1
+        self.change = secrets.randbits(62) + 1
         self.ring = False
+        self.has_events = False
         self.appended: list[Appended] = []
+        self._connection = connection
+        self._script = script
+        self._locks: set[str] = set()
+        self._is_exclusive = False
+        self._is_direct = False
 
-    def finish(self) -> None:
-        notify = self.ring and self.store.database.is_postgres
-        values = {"seq": self._seq, "hash": self._hash, "key_id": self._key_id}
-        self.connection.execute(
-            _MOVE_HEAD_AND_RING if notify else _MOVE_HEAD,
-            {**values, "changes": self.change, "stops": self.stops},
-        )
+    @property
+    def connection(self) -> Connection:
+        """For statements that cannot be deferred. From now on, every write is sent at once."""
+        self.lock()
+        self._is_direct = True
+        self._script.send()
+        return self._connection
 
-    def note(self, kind: str, /, **fields: Any) -> None:
+    def defer(self, statement: ClauseElement, values: Mapping[str, object]) -> None:
+        """Write with the commit, which saves a round trip. See `Script.add`."""
+        self.lock()
+        self._script.add(statement, values)
+        if self._is_direct:
+            self._script.send()
+
+    def lock(self, *names: str) -> None:
+        """Shut out the writers that lock these names. A first call with none shuts out all."""
+        store = self.store
+        if not store.database.is_postgres or self._is_exclusive:
+            return
+        if not self._locks:
+            # No unsigned event may be under way while the first signed one binds the inbox.
+            binds = store.key_id is not None and store.inbox_key_id is None
+            self._is_exclusive = binds or not names
+            self._take(_INBOX, shared=not self._is_exclusive)
+        for name in () if self._is_exclusive else names:
+            if name not in self._locks:
+                self._take(name, shared=False)
+
+    def note(self, kind: str, /, **fields: object) -> None:
         """Put an event of the inbox itself, which belongs to no call, on the record."""
-        event = {"v": FORMAT, "type": kind, "at": _clock.now().isoformat()}
-        event.update({key: value for key, value in fields.items() if value is not None})
-        self._chain([event], call_id=None, graph=None, tool=fields.get("tool"))
+        given = {key: value for key, value in fields.items() if value is not None}
+        event = cast(
+            InboxEvent, {"v": FORMAT, "type": kind, "at": self.store.now().isoformat(), **given}
+        )
+        self.store.require_key(self.connection.scalar(_KEY_ID))
+        self._add_events([event], 0, call_id=None, graph=None, tool=fields.get("tool"))
 
     def append(self, call: StoredCall, new: Sequence[Event], *, wake: bool = False) -> StoredCall:
         """Add events to a call, and bring its projections up to date.
@@ -133,102 +230,98 @@ class Writer:
         Raises:
             Outdated, KeyHeld, Stopped: Let these end the transaction.
         """
-        before, state = call.state, fold([*call.state.events, *new])
-        asked = state.requests[0].asked
-        kinds = {event["type"] for event in new}
+        state, version = fold([*call.state.events, *new]), len(call.state.events)
+        tool, thread_id = state.requests[0].name, state.requests[0].asked["thread_id"]
+        key = projections.held_key(state, pruned=call.pruned)
+        self.lock(_of_thread(thread_id), *guards.locks(key))
+        self._script.add(_FACTS, {"call": call.id, "key": key, "tool": tool})
+        rows = self._script.send()
+        facts = guards.Facts(*rows[0][:-2])
+        self.store.require_key(facts.audit_key_id)
+        guards.check(facts, call.state, state, new)
+
         # The stop may have been lifted since it turned the gate away.
-        wake = wake or ("held" in kinds and not self.is_stopped(asked["name"]))
-        owed = self.change if wake else None
-        timer = self._save_call(call, state, owed)
-        if kinds & {"started", "released"} and self.is_stopped(asked["name"]):
-            raise Stopped
-        seq = self._seq + 1
-        self._chain(new, call_id=call.id, graph=call.graph, tool=asked["name"])
-        self._save_requests(call, before, state, new, seq)
-        if due := _clock.now() if wake else timer:
-            self.wake(call.graph, asked["thread_id"], due)
-        self.ring |= wake
-        after = StoredCall(
-            call.id, call.graph, call.heartbeat, call.is_async, owed, call.pruned, state
-        )
-        self.appended.append(Appended(after, new, seq))
+        wake |= not facts.is_stopped and any(event["type"] == "held" for event in new)
+        wake |= any(event.get("late") for event in new)  # no run is there to tell the thread
+        after = replace(call, state=state)
+        row = projections.record_columns(state)
+        if moved := any(map(moves, new)):
+            after.owed, after.silence = self.change if wake else None, 0.0
+            row.update(projections.call_columns(state), owed=after.owed)
+            row["held_key"] = None if facts.key_is_held else key
+        if version:
+            self.defer(_SET_CALL if moved else _NOTE_CALL, {**row, "call": call.id})
+        else:
+            row.update(id=call.id, graph=call.graph, tool=tool, pruned=False)
+            row.update(thread_key=fingerprint(thread_id), is_async=call.is_async)
+            self.defer(_ADD_CALL, row)
+        if moved and (due := self.store.now() if wake else projections.timer(state)):
+            self.wake(call.graph, thread_id, due)
+            self.ring |= wake
+        self._add_events(new, version, call_id=call.id, graph=call.graph, tool=tool)
+        self._save_requests(call, state, new)
+        wanted = {name: kinds.split() for *_, name, kinds in rows if name}
+        self.appended.append(Appended(after, new, wanted))
         for hook in self.store.on_append:
             hook(self, self.appended[-1])
         return after
 
-    def is_stopped(self, tool: str) -> bool:
-        if not self.stops:
-            return False
-        covering = select(stops.c.tool).where(stops.c.tool.in_([tool, EVERY_TOOL]))
-        return bool(self.connection.execute(covering).all())
-
     def wake(self, graph: str, thread_id: str, due: datetime) -> None:
         """Have a worker look at a thread, at this time or sooner."""
+        if self._locks:
+            self.lock(_of_thread(thread_id))
         thread = {"graph": graph, "thread_key": fingerprint(thread_id), "thread_id": thread_id}
-        self.connection.execute(_WAKE, {**thread, "due_at": due})
+        self.defer(_WAKE, {**thread, "due_at": due})
 
-    def _save_call(self, call: StoredCall, state: CallState, owed: int | None) -> datetime | None:
-        row = {**projections.call_row(state), "owed": owed}
-        if call.pruned and row["held_key"]:
-            row["held_key"] = state.held_key  # a skeleton has the fingerprint for its key
-        asked, version = state.requests[0].asked, len(call.state.events)
-        try:
-            if not version:
-                row.update(id=call.id, graph=call.graph, tool=asked["name"], pruned=False)
-                row.update(thread_key=fingerprint(asked["thread_id"]), is_async=call.is_async)
-                self.connection.execute(_ADD_CALL, row)
-            elif not self.connection.execute(
-                _SET_CALL, {**row, "call": call.id, "at": version}
-            ).rowcount:
-                raise Outdated
-        except exc.IntegrityError as error:
-            # SQLite names the column, and PostgreSQL the index.
-            words = str(error.orig)
-            by_key = "held_key" in words or "approvals_calls_key" in words
-            raise (KeyHeld if by_key else Outdated) from None
-        timer: datetime | None = row["timer"]
-        return timer
+    def seal(self) -> None:
+        """Link every event so far. Only for a writer that shuts out all others."""
+        self.store.sealer.within(self.connection, self._script)
 
-    def _save_requests(
-        self, call: StoredCall, before: CallState, state: CallState, new: Sequence[Event], seq: int
-    ) -> None:
-        execute = self.connection.execute
-        touched = {event["request_id"] for event in new}
+    def finish(self) -> None:
+        if not self.has_events:
+            self.lock()
+            self._script.add(_COUNT)
+        if not self.store.database.is_postgres:
+            if self.has_events:
+                self.seal()
+        elif self.ring:
+            self._script.add(f"NOTIFY {CHANNEL}")
+
+    def _take(self, name: str, *, shared: bool) -> None:
+        self._locks.add(name)
+        number = int(fingerprint(f"{self.store.identity} {name}")[:15], 16)
+        self._script.add(f"SELECT pg_advisory_xact_lock{'_shared' * shared}({number})")
+
+    def _save_requests(self, call: StoredCall, state: CallState, new: Sequence[Event]) -> None:
+        touched = {event["request_id"] for event in new if moves(event)}
         for request in (request for request in state.requests if request.id in touched):
             row = {**projections.changing_columns(request), "changed": self.change, "stuck": None}
-            old = before.find(request.id)
+            old, its = call.state.find(request.id), {"request": request.id}
             if old is None:
-                own_seq = seq + next(i for i, event in enumerate(new) if event is request.asked)
-                row.update(projections.fixed_columns(request))
-                execute(
-                    _ADD_REQUEST, {**row, "seq": own_seq, "call_id": call.id, "graph": call.graph}
-                )
+                back = next(i for i, event in enumerate(reversed(new)) if event is request.asked)
+                row.update(projections.fixed_columns(request), call_id=call.id, graph=call.graph)
+                self.defer(_ADD_REQUEST, {**row, "back": back})
             else:
-                execute(_SET_REQUEST, {**row, "request": request.id})
+                self.defer(_SET_REQUEST, {**row, **its})
             was_pending = old is not None and old.status == "pending"
             if was_pending and request.status != "pending":
-                execute(_DROP_DECIDERS, {"request": request.id})
+                self.defer(_DROP_DECIDERS, its)
             elif request.status == "pending" and not was_pending:
-                if old is not None:
-                    its_seq = select(requests.c.seq).where(requests.c.id == request.id)
-                    own_seq = execute(its_seq).scalar_one()
-                execute(_ADD_DECIDERS, projections.decider_rows(request, own_seq))
+                for decider in projections.decider_rows(request):
+                    self.defer(_ADD_DECIDER, {**decider, **its})
 
-    def _chain(self, new: Sequence[Event], **columns: str | None) -> None:
-        store = self.store
-        if self._key_id not in (None, store.key_id):
-            raise WrongAuditKey(
-                f"The inbox at {store.database} signs its events with an audit key, and this "
-                f"process has {'a different one' if store.key_id else 'none'}. Nothing was "
-                "changed. Set APPROVALS_AUDIT_KEY, or pass audit_key= to Inbox()."
-            )
-        self._key_id = store.key_id
-        rows = []
-        for event in new:
-            self._seq += 1
-            row: dict[str, Any] = {**columns, **chain.split(event), "seq": self._seq}
+    def _add_events(
+        self, new: Sequence[Event | InboxEvent], position: int, **columns: object
+    ) -> None:
+        store, self.has_events = self.store, True
+        self.defer(_NUMBER, {"count": len(new), "key_id": store.key_id})
+        for index, event in enumerate(new):
+            row: dict[str, object] = {**columns, **chain.split(event), "key_id": store.key_id}
             row.update(request_id=event.get("request_id"), type=event["type"])
-            row.update(at=datetime.fromisoformat(event["at"]), key_id=store.key_id)
-            row["hash"] = self._hash = chain.link(self._hash, row, store.audit_key)
-            rows.append(row)
-        self.connection.execute(_ADD_EVENTS, rows)
+            row["at"] = datetime.fromisoformat(event["at"])
+            row["hash"] = chain.mark(position + index, row, store.audit_key)
+            self.defer(_ADD_EVENT, {**row, "back": len(new) - 1 - index})
+
+
+def _of_thread(thread_id: str) -> str:
+    return f"thread {thread_id}"

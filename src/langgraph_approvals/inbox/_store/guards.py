@@ -1,0 +1,58 @@
+"""What must hold for an append to go ahead.
+
+`FACTS` is read inside the append's transaction, once its locks are held, so that nothing in it can
+change before the commit. A new guard adds a column there, a test in `check`, and, unless only an
+exclusive writer changes what it reads, a name in `locks`.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, exists, or_, select
+
+from ..._ledger.protocol import KeyHeld, Stopped
+from ..._model.event_types import Event
+from ..._model.state import CallState
+from .tables import EVERY_TOOL, calls, head, stops
+
+c = calls.c
+FACTS = select(
+    head.c.key_id,
+    select(c.version).where(c.id == bindparam("call")).scalar_subquery(),
+    exists().where(c.held_key == bindparam("key"), c.id != bindparam("call")),
+    exists().where(or_(stops.c.tool == bindparam("tool"), stops.c.tool == EVERY_TOOL)),
+)
+
+
+class Facts(NamedTuple):
+    """A row of `FACTS`."""
+
+    audit_key_id: str | None
+    version: int | None
+    key_is_held: bool
+    is_stopped: bool
+
+
+class Outdated(Exception):
+    """The call has had another append since it was read."""
+
+
+def locks(key: str | None) -> list[str]:
+    """What an append locks besides its thread. `key` is the fingerprint of its business key."""
+    return [f"key {key}"] if key else []
+
+
+def check(facts: Facts, before: CallState, after: CallState, new: Sequence[Event]) -> None:
+    """Raise unless these events may be added to a call that was read as `before`."""
+    kinds = {event["type"] for event in new}
+    starts = not kinds.isdisjoint(("started", "released"))
+    if (facts.version or 0) != len(before.events):
+        raise Outdated
+    if facts.key_is_held:
+        # An effect that was ruled out gave its key up. If it has happened after all, that goes on
+        # the record, and the key stays with the call that has it now.
+        takes = not before.events or before.held_key != after.held_key
+        if starts or (takes and kinds.isdisjoint(("succeeded", "failed"))):
+            raise KeyHeld
+    if facts.is_stopped and starts:
+        raise Stopped

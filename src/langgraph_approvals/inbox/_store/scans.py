@@ -1,0 +1,125 @@
+"""Reading more events than fit in memory. Each scan sees one moment."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeAlias
+
+from sqlalchemy import Connection, RowMapping, Select, func, select, union
+
+from .._errors import InboxUnavailable
+from .._streaming import Progress
+from .database import Database
+from .sealing import POSITION
+from .tables import RAW_EVENT, calls, events, head, requests, seal
+from .writing import Store
+
+EventRow: TypeAlias = RowMapping
+"""Columns of `events`, by name."""
+
+_BATCH = 200
+e, r = events.c, requests.c
+_ENDS = select(
+    head.c.seq,
+    head.c.key_id,
+    select(seal.c.seq).scalar_subquery(),
+    select(seal.c.hash).scalar_subquery(),
+)
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Every event in order, with `pruned` and `position`, and where the inbox says they end."""
+
+    last_seq: int
+    key_id: str | None
+    sealed_seq: int
+    sealed_hash: str
+    rows: Iterator[EventRow]
+
+
+@contextmanager
+def whole_chain(store: Store, progress: Progress | None) -> Iterator[Chain]:
+    statement = select(*RAW_EVENT, POSITION, calls.c.pruned).order_by(e.seq)
+    statement = statement.outerjoin_from(events, calls, calls.c.id == e.call_id)
+    _try_to_seal(store)
+    with (
+        store.database.snapshot() as connection,
+        closing(_streamed(connection, statement, progress)) as rows,
+    ):
+        last_seq, key_id, sealed_seq, sealed_hash = connection.execute(_ENDS).one()
+        yield Chain(last_seq, key_id, sealed_seq, sealed_hash, rows)
+
+
+@contextmanager
+def in_order(
+    store: Store, since: datetime | None, until: datetime | None, progress: Progress | None
+) -> Iterator[Iterator[EventRow]]:
+    """The events so far, with `thread_id`, and `is_sealed` for those that have their hash."""
+    with store.database.connect() as connection:
+        last_seq = connection.execute(select(head.c.seq)).scalar_one()
+    _try_to_seal(store)
+    is_sealed = (e.seq <= select(seal.c.seq).scalar_subquery()).label("is_sealed")
+    statement = select(events, r.thread_id, is_sealed).where(e.seq <= last_seq).order_by(e.seq)
+    statement = statement.outerjoin_from(events, requests, r.id == e.request_id)
+    if since:
+        statement = statement.where(e.at >= since)
+    if until:
+        statement = statement.where(e.at < until)
+    with (
+        store.database.snapshot() as connection,
+        closing(_streamed(connection, statement, progress)) as rows,
+    ):
+        yield rows
+
+
+@contextmanager
+def by_call(
+    database: Database,
+    since: datetime | None,
+    until: datetime | None,
+    graph: str | None,
+    tool: str | None,
+    progress: Progress | None,
+) -> Iterator[Iterator[EventRow]]:
+    """The skeletons of each call that had an event in this range, or waited during it."""
+    exact = [column == value for column, value in ((e.graph, graph), (e.tool, tool)) if value]
+    statement = select(e.seq, e.call_id, e.tool, e.at, e.skeleton).order_by(e.call_id, e.seq)
+    statement = statement.where(e.request_id.is_not(None), *exact)
+    if since:
+        # Any other call was over before the range began, or began after its end.
+        later = events.alias().c
+        active = select(later.call_id).where(later.at >= since)
+        waiting = select(r.call_id).where(r.status == "pending")
+        if until:
+            began = r.created_at < until
+            active = active.where(select(r.id).where(r.call_id == later.call_id, began).exists())
+            waiting = waiting.where(began)
+        statement = statement.where(e.call_id.in_(union(active, waiting)))
+    with (
+        database.snapshot() as connection,
+        closing(_streamed(connection, statement, progress)) as rows,
+    ):
+        yield rows
+
+
+def _try_to_seal(store: Store) -> None:
+    # A replica, or a role that may only read, cannot. If the database is down, the scan says so.
+    with suppress(InboxUnavailable):
+        store.sealer.now()
+
+
+def _streamed(
+    connection: Connection, statement: Select[Any], progress: Progress | None
+) -> Generator[EventRow, None, None]:
+    total = done = 0
+    if progress:
+        counted = select(func.count()).select_from(statement.order_by(None).subquery())
+        total = connection.execute(counted).scalar_one()
+    with closing(connection.execute(statement.execution_options(yield_per=_BATCH))) as result:
+        for rows in result.mappings().partitions():
+            yield from rows
+            done += len(rows)
+            if progress:
+                progress(done, total)
