@@ -100,16 +100,15 @@ def is_dead(record: Record, started: Started) -> Flow[bool]:
     No two machines' clocks are compared. Silence from before the watch counts only where the
     ledger measured it.
     """
-    seen, deadline = (record.version, record.heartbeat), None
+    seen, watched = (record.version, record.heartbeat), 0.0
     while started["claim"] not in _pulse.claims:
         stream = yield from record.ledger.read(record.call)
         if (stream.version, stream.heartbeat) != seen:
             break
-        if deadline is None:
-            # After an outage every claim has been silent, so each gets the time for a heartbeat.
-            left = max(_clock.LEASE - (stream.silence or 0), 2.5 * _clock.HEARTBEAT)
-            deadline = time.monotonic() + min(left, _clock.LEASE)
-        if time.monotonic() >= deadline:
+        # After an outage every claim has been silent, so each gets the time for a heartbeat.
+        is_overdue = (stream.silence or 0) >= _clock.LEASE and watched >= 2.5 * _clock.HEARTBEAT
+        if is_overdue or watched >= _clock.LEASE:
             return True
         yield from sleep(_clock.HEARTBEAT / 10)
+        watched += _clock.HEARTBEAT / 10
     return False

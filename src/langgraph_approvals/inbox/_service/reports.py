@@ -98,7 +98,7 @@ class Reports(Calls):
     ) -> int:
         self._require_trusted()
         return _export.export(
-            self._store.database, file, format=format, since=since, until=until, progress=progress
+            self._store, file, format=format, since=since, until=until, progress=progress
         )
 
     def _recent(self, key: Hashable, scan: Callable[[], T]) -> T:
