@@ -17,10 +17,10 @@ from sqlalchemy import RowMapping
 
 from ... import _clock
 from ..._model.event_types import PERMANENT, TEXTS, Event, InboxEvent
+from ..._model.privacy import PRUNED
 from ..._model.values import dumps
 from .columns import fingerprint, moment
 
-PRUNED = "[pruned]"
 Row: TypeAlias = "Mapping[str, Any] | RowMapping"
 
 _COVERED = ("call_id", "request_id", "graph", "tool", "type", "skeleton", "content_hash")

@@ -11,9 +11,13 @@ from .writing import Store
 c, e, r = calls.c, events.c, requests.c
 # A replayed `request_approval` hands its node the reviewer's data again. Without it, the node would
 # go on with the schema's defaults.
-_RELEASED_DATA = (e.type == "decided") & exists().where(
-    r.id == e.request_id, r.mode == "node", r.status == "approved"
-).correlate(events)
+_RELEASED_DATA = (
+    (e.type == "decided")
+    & e.content.contains('"data":', autoescape=True)
+    & exists()
+    .where(r.id == e.request_id, r.mode == "node", r.status == "approved")
+    .correlate(events)
+)
 _HAS_CONTENTS = e.content.is_not(None) & ~_RELEASED_DATA
 
 

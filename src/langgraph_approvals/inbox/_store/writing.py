@@ -298,9 +298,9 @@ class Writer:
             row = {**projections.changing_columns(request), "changed": self.change, "stuck": None}
             old, its = call.state.find(request.id), {"request": request.id}
             if old is None:
-                back = next(i for i, event in enumerate(reversed(new)) if event is request.asked)
+                first = [event["request_id"] for event in new].index(request.id)
                 row.update(projections.fixed_columns(request), call_id=call.id, graph=call.graph)
-                self.defer(_ADD_REQUEST, {**row, "back": back})
+                self.defer(_ADD_REQUEST, {**row, "back": len(new) - 1 - first})
             else:
                 self.defer(_SET_REQUEST, {**row, **its})
             was_pending = old is not None and old.status == "pending"
