@@ -3,7 +3,9 @@
 import dataclasses
 import json
 import logging
+import re
 from datetime import timedelta
+from pathlib import Path
 from typing import Annotated
 
 import jsonschema
@@ -16,6 +18,7 @@ from typing_extensions import TypedDict
 
 from langgraph_approvals import (
     ApprovalError,
+    ApprovalOptions,
     Approve,
     Edit,
     Policy,
@@ -429,3 +432,8 @@ def test_data_that_would_change_on_its_way_through_the_ledger_is_refused():
     with pytest.raises(ValidationError, match="as a dict"):
         Approve(data=Token(value="abc"))
     assert Approve(data=TicketModel(ticket=7)).data.ticket == 7
+
+
+def test_the_reference_lists_exactly_the_options():
+    page = (Path(__file__).parents[2] / "docs/reference/options.md").read_text(encoding="utf-8")
+    assert re.findall(r"(?m)^\| `(\w+)` \|", page) == list(ApprovalOptions.__annotations__)
