@@ -68,6 +68,19 @@ def test_a_large_integer_can_be_moved_added_and_changed_as_text(transfer, ran):
     assert thread.history()[0].events[1].data["decision"]["edited_action"]["args"] == ran[0]
 
 
+def test_digits_stay_text_where_the_tool_takes_only_text(start, ran):
+    @requires_approval
+    def refund(order_id: Leg) -> str:
+        """Refund an order."""
+        ran.append(order_id)
+        return "done"
+
+    thread = start(refund)
+    thread.ask(call({"account": BIG}, id="c"))
+    thread.answer(edit(order_id={"account": str(BIG), "label": str(BIG)}))
+    assert ran == [Leg(account=BIG, label=str(BIG))]
+
+
 @pytest.mark.parametrize("rounded", [ROUNDED, float(BIG)])
 @pytest.mark.parametrize("name", ["order_id", "legs", "extra"])
 def test_an_integer_that_a_browser_rounded_does_not_run(transfer, ran, name, rounded):

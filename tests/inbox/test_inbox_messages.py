@@ -3,9 +3,11 @@
 from datetime import timedelta
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import entrypoint
 from support.harness import call, edit, tool_messages
 
-from langgraph_approvals import Approve, Policy
+from langgraph_approvals import Approve, Policy, request_approval
 from langgraph_approvals.inbox import AlreadyDecided
 
 pytestmark = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
@@ -58,3 +60,20 @@ def test_pruning_drops_the_messages(inbox, thread, shop):
     [message] = tool_messages(thread.invoke(None, paused))
     assert message.content == "refund has already run. Its result is not stored."
     assert shop.effects == ["A"]
+
+
+def test_a_node_gets_every_approvers_message_until_they_are_pruned(inbox):
+    heard = []
+
+    @entrypoint(checkpointer=InMemorySaver())
+    def flow(amount):
+        heard.append(request_approval("pay", {"amount": amount}, policy=Policy(quorum=2)).message)
+
+    inbox.attach(flow, name="flow").invoke(5, {"configurable": {"thread_id": "1"}})
+    [request] = inbox.pending()
+    inbox.decide(request.id, Approve(message="private"), by="ana")
+    inbox.decide(request.id, Approve(message='private "data": too'), by="ben")
+    inbox.resume_ready()
+    assert heard == ['private\n\nprivate "data": too']
+    assert inbox.prune(older_than=timedelta(0)) == 1
+    assert "private" not in repr(inbox.events(request.id))

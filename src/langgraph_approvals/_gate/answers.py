@@ -2,7 +2,6 @@
 
 from pydantic import ValidationError
 
-from .. import _clock
 from .._flow import Flow
 from .._langgraph.run import NO_ANSWER
 from .._langgraph.task import Task
@@ -38,7 +37,7 @@ class Answers:
         answer = yield from self._answer(request)
         if answer is NO_ANSWER:
             return
-        record, now = self._record, _clock.now()
+        record, now = self._record, self._record.now()
         if (dismissed := dismissed_request(answer)) is not None:
             if dismissed != request.id:
                 raise invalid([(("interrupt_id",), f"The request that waits is {request.id}")])

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from .json_types import Json, JsonObject
 from .limits import MAX_DIGITS
-from .schema import allows_text, schema_within
+from .schema import allows_integer, allows_text, schema_within
 from .values import portable, same
 
 _LARGEST_EXACT = 2**53
@@ -45,7 +45,9 @@ def made_whole(sent: Json, old: Json, described: Json, root: JsonObject) -> Json
             return old
         if not _LONG_DIGITS.fullmatch(sent) or abs(number := int(sent)) <= _LARGEST_EXACT:
             return sent
-        # An item of a list may have moved, so the old value in its place comes last.
+        if not allows_integer(described, root):
+            return sent
+        # It may have moved within the argument, or be a new value in a number's place.
         was_number = sent not in known and (number in known or type(old) is int)
         return number if was_number or not allows_text(described, root) else sent
 

@@ -101,15 +101,26 @@ def _member(holder: Json, key: str) -> Json:
     return holder.get(key, {}) if isinstance(holder, Mapping) else {}
 
 
-def allows_text(described: Json, root: Mapping[str, Json], depth: int = 0) -> bool:
+def allows_text(described: Json, root: Mapping[str, Json]) -> bool:
+    return _allows(("string",), str, described, root)
+
+
+def allows_integer(described: Json, root: Mapping[str, Json]) -> bool:
+    return _allows(("integer", "number"), int, described, root)
+
+
+def _allows(
+    names: tuple[str, ...], kind: type, described: Json, root: Mapping[str, Json], depth: int = 0
+) -> bool:
     described = resolved(described, root)
     if not isinstance(described, Mapping) or depth > 10:
         return True
     if options := alternatives(described):
-        return any(allows_text(option, root, depth + 1) for option in options)
+        return any(_allows(names, kind, option, root, depth + 1) for option in options)
     if "enum" in described:
-        return any(isinstance(value, str) for value in listed(described, "enum"))
-    return described.get("type", "string") == "string" or "string" in listed(described, "type")
+        return any(isinstance(value, kind) for value in listed(described, "enum"))
+    types = listed(described, "type") or [described.get("type", names[0])]
+    return any(name in types for name in names)
 
 
 def _object(fields: Schema, required: list[str]) -> Schema:
