@@ -5,29 +5,23 @@ from collections.abc import Awaitable, Callable, Sequence
 from ... import _clock
 from ..._flow import adrive
 from ..._gate.reconcile import can_be_asked, verdict_on
-from ..._ledger.heartbeat import silence
 from ..._model import events
 from ..._model.event_types import Event
 from ..._model.request import outcome_request
 from ..._model.state import CallState, fold
-from .._store.projections import is_abandoned, is_claimed, timer
+from .._store.projections import is_abandoned, is_claimed
 from .._store.reading import StoredCall
 
 
 def is_in_effect(call: StoredCall) -> bool:
     """Whether some run is in the call's effect, and shows signs of life."""
-    request = call.state.current
-    started = request.started
-    return bool(is_claimed(request) and started and silence(started, call.heartbeat) < _clock.LEASE)
+    return is_claimed(call.state.current) and call.silence < _clock.LEASE
 
 
 def has_died(call: StoredCall) -> bool:
     """Whether the effect was cut off, and no run is going to ask what became of it."""
     request = call.state.current
-    if is_abandoned(request):
-        due = timer(call.state)
-        return due is not None and due <= _clock.now()
-    return is_claimed(request) and not is_in_effect(call)
+    return (is_claimed(request) or is_abandoned(request)) and call.silence >= _clock.LEASE
 
 
 def ask_what_happened(call: CallState) -> list[Event]:
