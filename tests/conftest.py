@@ -98,12 +98,16 @@ def chromium():
 
 @pytest.fixture
 def later(monkeypatch):
-    """Move the library's clock forward."""
-    from langgraph_approvals import _clock  # not before pytest_configure has cleared the settings
+    """Move the library's clock forward. A claim that is then watched is given up at once."""
+    # Not before pytest_configure has cleared the settings.
+    from langgraph_approvals import _clock, _flow
+    from langgraph_approvals._ledger import heartbeat
 
     def later(**span):
         before = _clock.now
         monkeypatch.setattr(_clock, "now", lambda: before() + timedelta(**span))
+        if timedelta(**span) >= timedelta(minutes=1):
+            monkeypatch.setattr(heartbeat, "sleep", lambda seconds: _flow.sleep(0))
 
     return later
 
