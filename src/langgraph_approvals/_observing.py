@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Protocol, TypeVar
 
 from ._flow import Step
@@ -23,15 +24,17 @@ class Observer(Protocol):
 
 
 observer: Observer | None = None
+muted = ContextVar("approvals_muted", default=False)
+"""Set where the gate runs for its own self-test."""
 
 
 def recorded(call: CallState, events: Sequence[Event]) -> None:
-    if current := observer:
+    if (current := observer) and not muted.get():
         _quietly(current.recorded, call, events)
 
 
 def observed(effect: Step, request: RequestState) -> Step:
-    if (current := observer) is None:
+    if (current := observer) is None or muted.get():
         return effect
 
     @contextmanager
