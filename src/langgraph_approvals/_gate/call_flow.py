@@ -11,7 +11,7 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, is_invalid_resume
-from langgraph.types import Interrupt
+from langgraph.types import Command, Interrupt
 from pydantic import ValidationError
 
 from .. import _clock
@@ -21,27 +21,33 @@ from .._langgraph.scope import Scope
 from .._langgraph.task import Task
 from .._langgraph.toolnode import Postponed
 from .._ledger import heartbeat
+from .._ledger.checkpointer import PlaceTaken
 from .._ledger.protocol import INBOX_KEY, KeyHeld, Stopped
-from .._ledger.record import LostRace, Record, open_record
-from .._model import voting
+from .._ledger.record import LostRace, thread_records
+from .._model import events, voting
 from .._model.errors import ApprovalError, NotApproved, Refused
+from .._model.event_types import FixedArguments
+from .._model.permissions import is_overdue
 from .._model.request import interrupt_value, outcome_request, public_request
-from .._model.state import Mode, RequestState
+from .._model.state import RequestState
+from .._model.statuses import Mode
 from .._model.text import clipped, visible
-from .._model.values import digest, jsonable, over_limit
+from .._model.values import jsonable, over_limit
 from .._tools.arguments import Arguments, Binder, Changed
 from .._tools.call import Call, Entrance
 from .._tools.signature import BadArguments, signature_of
 from . import concurrent_runs, failures, outcomes, replies
 from .answers import Answers, parsed_data
 from .effect import FROM_GATE, SETTLED, Attempt, FromEffect, handed_off, new_claim
+from .identity import Finder, Identity, by_name
 from .options import ApprovalOptions, Gate
 from .questions import Questions, require_inbox
 from .reconcile import Reconciler
+from .stored_result import stored_result
 
 logger = logging.getLogger("langgraph_approvals")
 
-_GO_ON: Any = object()
+_GO_ON = object()
 _MAX_REFUSAL = 4_000
 _KEY_HELD = "another request for the same thing is waiting or has been carried out"
 _STOPPED = "An emergency stop holds this effect back. It goes ahead after `approvals unpause`."
@@ -58,8 +64,7 @@ def through_gate(gate: Gate, call: Call) -> Flow[Any]:
     host, in_flight = call.host, task.run.in_flight
     try:
         with in_flight.passing(task.enclosing_call):
-            flow = yield from _CallFlow.begin(gate, call, task)
-            return (yield from flow.advance())
+            return (yield from _identify_and_advance(gate, call, task))
     except FromEffect as wrapped:
         stop, postpone = wrapped.error, bool(host and host.passes_on(wrapped.error))
         task.expect_retry()
@@ -75,6 +80,37 @@ def through_gate(gate: Gate, call: Call) -> Flow[Any]:
         task.postpone(stop)
         return Postponed(task.stop)
     raise stop
+
+
+def _identify_and_advance(gate: Gate, call: Call, task: Task) -> Flow[object]:
+    attachment = task.configurable.get(INBOX_KEY)
+    if attachment is None:
+        require_inbox(gate, call.name)
+    names = gate.signature.injected
+    given = {key: value for key, value in call.args.items() if key not in names}
+    injected = {key: value for key, value in call.args.items() if key in names}
+    if too_big := over_limit(given):
+        given = {}
+    try:
+        plain = {too_big: None} if too_big else jsonable(given)
+    except ValueError as error:
+        raise ApprovalError(
+            f"{call.name} did not run: an argument has no JSON form, so a reviewer cannot be "
+            "shown it. Pass an id instead, or mark the argument with InjectedToolArg."
+        ) from error
+    binder = Binder(gate, given, injected, call.tool_call_id)
+    name = yield from task.name_call(call.tool_call_id, plain, follows_forks=bool(call.effect))
+    if call.effect is None:
+        identity = yield from by_name(task, attachment, name)
+        return (yield from _CallFlow(gate, call, task, identity, binder, too_big).advance())
+    finder = Finder(task, attachment, name, plain, binder)
+    find = finder.find
+    while True:
+        try:
+            identity = yield from find()
+            return (yield from _CallFlow(gate, call, task, identity, binder, too_big).advance())
+        except PlaceTaken:
+            find = finder.find_again
 
 
 def _is_ours(error: Exception) -> bool:
@@ -93,53 +129,37 @@ def _closed(call: Call, error: Exception) -> ApprovalError:
 
 class _CallFlow:
     def __init__(
-        self, gate: Gate, call: Call, task: Task, record: Record, binder: Binder, secret: str
+        self,
+        gate: Gate,
+        call: Call,
+        task: Task,
+        identity: Identity,
+        binder: Binder,
+        too_big: str | None,
     ) -> None:
         self.gate = gate
         self.call = call
         self.task = task
-        self.record = record
+        self.identity = identity
+        self.record = record = identity.record
         self.binder = binder
-        self.questions = Questions(gate, call, task, binder, secret)
+        self.questions = Questions(gate, call, task, binder, identity)
         self.answers = Answers(gate, task, record)
         self.reconciler = Reconciler(gate, record, binder, call.config)
-        self.too_big: str | None = None
+        self.too_big = too_big
         self.key_is_held = False
         self.just_checked: Arguments | None = None
 
-    @classmethod
-    def begin(cls, gate: Gate, call: Call, task: Task) -> Flow["_CallFlow"]:
-        attachment = task.configurable.get(INBOX_KEY)
-        if attachment is None:
-            require_inbox(gate, call.name)
-        names = gate.signature.injected
-        given = {key: value for key, value in call.args.items() if key not in names}
-        injected = {key: value for key, value in call.args.items() if key in names}
-        if too_big := over_limit(given):
-            given = {}
-        try:
-            plain = {too_big: None} if too_big else jsonable(given)
-        except ValueError as error:
-            raise ApprovalError(
-                f"{call.name} did not run: an argument has no JSON form, so a reviewer cannot be "
-                "shown it. Pass an id instead, or mark the argument with InjectedToolArg."
-            ) from error
-        # An approval that owns no effect is asked again after a fork, since its node runs again.
-        follows_forks = call.effect is not None
-        secret = yield from task.identify(call.tool_call_id, plain, follows_forks=follows_forks)
-        record = yield from open_record(task.saver, task.thread_id, attachment, digest(secret))
+    def advance(self) -> Flow[object]:
+        record, task = self.record, self.task
         task.run.in_flight.arrived(request.id for request in record.state.requests)
-        if attachment and not record.in_inbox and record.state.current.is_open:
-            require_inbox(gate, call.name, asked_before=True)
-        binder = Binder(gate, given, injected, call.tool_call_id)
-        flow = cls(gate, call, task, record, binder, secret)
-        flow.too_big = too_big
-        return flow
-
-    def advance(self) -> Flow[Any]:
-        yield from concurrent_runs.stop_if_duplicate(self.record, self.task.run)
-        yield from failures.record_caught(self.record)
-        yield from outcomes.record_kept(self.record)
+        is_attached = task.configurable.get(INBOX_KEY) is not None
+        if is_attached and not record.in_inbox and record.state.current.is_open:
+            require_inbox(self.gate, self.call.name, asked_before=True)
+        yield from concurrent_runs.stop_if_duplicate(record, task.run)
+        yield from failures.record_caught(record)
+        yield from outcomes.record_kept(record)
+        self._follow_message()
         while True:
             try:
                 result = yield from self._step()
@@ -159,8 +179,17 @@ class _CallFlow:
                 continue
             self.answers.start_over()
             self.just_checked = None
+            self._follow_message()
 
-    def _step(self) -> Flow[Any]:
+    def _follow_message(self) -> None:
+        """Record it if a rerun of the turn has made this call in another message."""
+        record, task = self.record, self.task
+        if record.exists and self.call.effect:
+            request, made = record.state.current, (self.call.tool_call_id, task.message_key)
+            if made != (request.asked.get("tool_call_id"), request.asked.get("message_key")):
+                record.stage(events.replayed, request, **self.questions.whereabouts())
+
+    def _step(self) -> Flow[object]:
         state = self.record.state
         if not state.requests:
             return self._check_and_ask()
@@ -183,37 +212,41 @@ class _CallFlow:
 
     # Check and ask
 
-    def _check_and_ask(self) -> Flow[Any]:
+    def _check_and_ask(self) -> Flow[object]:
         record, questions, mode = self.record, self.questions, self.gate.mode
-        if rejection := self.task.earlier_rejection(self.binder.given):
-            return rejection.model_copy(update={"tool_call_id": self.call.tool_call_id, "id": None})
+        doubt, rejected = self.identity.doubt, self.identity.rejected
         try:
             if self.too_big or self.key_is_held:
                 raise Refused(self.too_big or _KEY_HELD)
             arguments = self.binder.fresh()
+            if rejected and (yield from questions.is_the_same_question(rejected, arguments)):
+                assert self.call.tool_call_id is not None
+                for_customer = self.call.for_customer
+                return replies.message(rejected, self.call.tool_call_id, for_customer=for_customer)
             yield from questions.validate(arguments)
-            if not (yield from questions.needs_review(arguments)):
+            if doubt:
+                mode = "review"
+            elif not (yield from questions.needs_review(arguments)):
                 mode = "automatic"
-            record.state.extend([(yield from questions.request(mode, arguments))])
+            record.state.extend([(yield from questions.request(mode, arguments, problem=doubt))])
         except (Refused, BadArguments) as refusal:
             shown = self.binder.masked(self.binder.given, refused=True)
-            record.state.extend([questions.bare_request(mode, args=shown)])
+            record.state.extend([questions.bare_request(mode, {"args": shown})])
             record.stage(
-                "refused", record.state.current, stage="before", message=self._why(refusal)
+                events.refused, record.state.current, stage="before", message=self._why(refusal)
             )
             return _GO_ON
         if mode in ("automatic", "once"):
-            approve = {"type": "approve"}
-            record.stage("decided", record.state.current, decision=approve, automatic=True)
+            record.stage(events.approved_automatically, record.state.current)
             self.just_checked = arguments
         return _GO_ON
 
     # Decide
 
-    def _decide(self, request: RequestState) -> Flow[Any]:
-        if voting.is_overdue(request, _clock.now()):
+    def _decide(self, request: RequestState) -> Flow[object]:
+        if is_overdue(request, self.record.now()):
             yield from self.task.take_bare(request.id)
-            self.record.stage("expired", request)
+            self.record.stage(events.expired, request)
             return _GO_ON
         yield from self._hear(request)
         if request.status != "pending":
@@ -225,7 +258,22 @@ class _CallFlow:
                 yield from user_code(self.gate.on_request, deepcopy(public_request(request)))
             except Exception:
                 logger.exception("`on_request` of %s raised. The request stands.", request.name)
-        raise self._pause(request)
+        raise self._pause(request, None if is_new else (yield from self._stray_answer(request)))
+
+    def _stray_answer(self, request: RequestState) -> Flow[str | None]:
+        """Say so if this run brought an answer under an id that the thread has never had."""
+        task = self.task
+        stray = set(task.run.stray_answers())
+        if not stray or request.id in task.run.answers:
+            return None
+        attachment = task.configurable.get(INBOX_KEY)
+        for record in (yield from thread_records(task.saver, task.thread_id, attachment)):
+            stray.difference_update(each.id for each in record.state.requests)
+        words = (
+            f"An answer came for {min(stray, default='')}, which is no request of this thread, "
+            f"and decided nothing. This request's id is {request.id}."
+        )
+        return " ".join(filter(None, [request.problem, words])) if stray else None
 
     def _hear(self, request: RequestState) -> Flow[None]:
         try:
@@ -241,7 +289,7 @@ class _CallFlow:
 
     # Check again, claim and run
 
-    def _check_again_and_run(self, request: RequestState) -> Flow[Any]:
+    def _check_again_and_run(self, request: RequestState) -> Flow[object]:
         record = self.record
         yield from self._hear(request)  # an answer that contradicts the decision stops the run
         is_edit = request.decision["type"] == "edit"
@@ -249,27 +297,29 @@ class _CallFlow:
             data = self._data(request)
         except ValidationError as error:
             problems = BadArguments((each["loc"], each["msg"]) for each in error.errors())
-            record.stage("reopened", request, problem=visible(f"The data is not valid: {problems}"))
+            record.stage(
+                events.reopened, request, problem=visible(f"The data is not valid: {problems}")
+            )
             return _GO_ON
         try:
             arguments = self.just_checked or (yield from self._check_again(request))
             if arguments is None:
                 return _GO_ON
-            edited = (
-                {**arguments.fixed, "key": (yield from self.questions.key(arguments))}
-                if is_edit
-                else {}
-            )
+            edited: FixedArguments = {}
+            if is_edit:
+                edited = {**arguments.fixed, "key": (yield from self.questions.key(arguments))}
         except (Refused, BadArguments) as refusal:
             why = self._why(refusal)
             if is_edit:
-                record.stage("reopened", request, problem=visible(f"The edit was refused: {why}"))
+                record.stage(
+                    events.reopened, request, problem=visible(f"The edit was refused: {why}")
+                )
             else:
-                record.stage("refused", request, stage="after", message=why)
+                record.stage(events.refused, request, stage="after", message=why)
             return _GO_ON
-        record.stage("checked", request, **edited)
+        record.stage(events.checked, request, **edited)
         if self.call.effect is None:
-            record.stage("released", request)
+            record.stage(events.released, request)
             yield from self._commit_unless_stopped(request)
             return _GO_ON
         return (yield from self._run(request, arguments, data))
@@ -307,21 +357,21 @@ class _CallFlow:
             edit_of=edit_of,
             requested_by=request.asked.get("requested_by"),  # this run may not name anybody
         )
-        self.record.stage("cancelled", request, reason=problem, replaced_by=new["request_id"])
+        self.record.stage(events.cancelled, request, reason=problem, replaced_by=new["request_id"])
         self.record.state.extend([new])
         return None
 
     def _recorded(self, request: RequestState) -> Arguments:
         return self.binder.as_recorded(request.final, edited=replies.was_edited(request))
 
-    def _data(self, request: RequestState) -> Any:
+    def _data(self, request: RequestState) -> object:
         if request.mode not in ("review", "node"):
             return None
         return parsed_data(self.gate, request.decision.get("data"))
 
     def _run(
-        self, request: RequestState, arguments: Arguments, data: Any, scope: Scope | None = None
-    ) -> Flow[Any]:
+        self, request: RequestState, arguments: Arguments, data: object, scope: Scope | None = None
+    ) -> Flow[object]:
         record = self.record
         if self.task.run.in_flight.closed:  # an async ToolNode has left this call behind
             yield from record.commit()
@@ -342,17 +392,17 @@ class _CallFlow:
         try:
             yield from record.commit()
         except Stopped:
-            record.unstage("checked", "started", "released")
+            record.unstage(events.checked, "started", "released")
             held = record.state.find(request.id)
             assert held
             if not held.held:
-                record.stage("held", held)
+                record.stage(events.held, held)
             yield from record.commit()
             raise self._pause(held, _STOPPED) from None
 
     # An effect that has started before
 
-    def _meet_claim(self, request: RequestState) -> Flow[Any]:
+    def _meet_claim(self, request: RequestState) -> Flow[object]:
         assert request.started
         if request.waiting_inside:
             scope = Scope(self.task, self.record.call, request.paused)
@@ -362,7 +412,7 @@ class _CallFlow:
             return (yield from self._run(request, arguments, self._data(request), scope))
         if not (yield from heartbeat.is_dead(self.record, request.started)):
             raise concurrent_runs.in_other_hands(request)
-        self.record.stage("unknown", request, claim=request.started["claim"])
+        self.record.stage(events.unknown, request, claim=request.started["claim"])
         return _GO_ON
 
     def _reconcile(self, request: RequestState) -> Flow[object]:
@@ -371,7 +421,7 @@ class _CallFlow:
         yield from self.reconciler.settle()
         return _GO_ON
 
-    def _recover(self, request: RequestState) -> Flow[Any]:
+    def _recover(self, request: RequestState) -> Flow[object]:
         if self.gate.idempotent:
             try:
                 arguments = self._recorded(request)
@@ -380,28 +430,28 @@ class _CallFlow:
             except (Refused, BadArguments, Changed):
                 changed = ["rules"]  # perhaps because the first attempt did take effect
             if not changed:
-                self.record.stage("checked", request, **_kept_edit(request))
+                self.record.stage(events.checked, request, **_kept_edit(request))
                 return (yield from self._run(request, arguments, self._data(request)))
         if request.status == "failed":
             return (yield from self._reply(request))
         checkpoint = self.task.run.checkpoint_id
-        question = outcome_request(request, _clock.new_id(), _clock.now(), checkpoint)
+        question = outcome_request(request, _clock.new_id(), self.record.now(), checkpoint)
         self.record.state.extend([question])
         return _GO_ON
 
     # Reply
 
-    def _reply(self, request: RequestState) -> Flow[Any]:
+    def _reply(self, request: RequestState) -> Flow[object]:
         call = self.call
         yield from self.record.commit()
         if call.effect is None:
             return request
         if request.status == "failed" or request.is_reconciled:
             self.task.expect_retry()
-        ended = request.ended or {}
-        if "result" in ended and not (request.settled and request.status == "failed"):
-            result = self.task.saver.unpack(ended["result"])
-            if ended.get("raised"):
+        packed, ended = request.result, request.ended
+        if packed is not None and not (request.settled and request.status == "failed"):
+            result = stored_result(self.record.state, packed, self.task.saver, call.tool_call_id)
+            if isinstance(result, Command) and ended and ended.get("raised"):
                 raise handed_off(result, self.task)
             return result
         if call.tool_call_id is None:
@@ -422,8 +472,13 @@ class _CallFlow:
         return clipped(self.questions.scrub(text), _MAX_REFUSAL)
 
 
-def _kept_edit(request: RequestState) -> dict[str, Any]:
+def _kept_edit(request: RequestState) -> FixedArguments:
     final = request.final
     if final is request.asked:
         return {}
-    return {key: final.get(key) for key in ("args", "parsed_args", "defaulted", "key")}
+    return {
+        "args": final["args"],
+        "parsed_args": final.get("parsed_args"),
+        "defaulted": final.get("defaulted"),
+        "key": final.get("key"),
+    }

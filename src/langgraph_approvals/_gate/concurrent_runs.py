@@ -31,6 +31,8 @@ def _moved_by_a_run(record: Record) -> bool:
 
 def stop_if_taken_over(record: Record) -> None:
     """After a lost race."""
+    if not record.exists:
+        return
     request = record.state.current
     if request.status != "pending" and _moved_by_a_run(record):
         raise in_other_hands(request)

@@ -3,24 +3,31 @@
 import hashlib
 import hmac
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TypeVar, Unpack
 
 from .. import _clock
 from .._flow import Flow
 from .._langgraph.task import Task
+from .._model import events
 from .._model.errors import ApprovalError, Refused
+from .._model.event_types import Requested, RequestFields
+from .._model.json_types import Json, JsonObject
 from .._model.policy import Policy, policy_to_json
-from .._model.state import Event, Mode, RequestState, event
+from .._model.state import RequestState
+from .._model.statuses import Mode
 from .._model.text import MASK, clipped, scrubbed, shown, visible
-from .._model.values import digest, jsonable, over_limit
+from .._model.values import digest, jsonable, over_limit, same
 from .._tools.arguments import Arguments, Binder
 from .._tools.call import Call
 from .hooks import Hook, Template, nearest
+from .identity import Identity
 from .options import Gate
 
 logger = logging.getLogger("langgraph_approvals")
+
+J = TypeVar("J", bound=Json)
 
 _MAX_DESCRIPTION = 4_000
 _MAX_KEY = 1_000
@@ -30,24 +37,26 @@ _ARGS_PIN = "args"
 class Questions:
     """Everything that one call asks of the user's callables."""
 
-    def __init__(self, gate: Gate, call: Call, task: Task, binder: Binder, secret: str) -> None:
+    def __init__(
+        self, gate: Gate, call: Call, task: Task, binder: Binder, identity: Identity
+    ) -> None:
         self._gate = gate
         self._call = call
         self._task = task
         self._binder = binder
-        self._secret = secret
+        self._identity = identity
         given = binder.given
         hidden = gate.hidden(given, with_unknown=True)
-        self._secrets: list[Any] = [jsonable(given[key]) for key in hidden if key in given]
+        self._secrets: list[Json] = [jsonable(given[key]) for key in hidden if key in given]
         for name in gate.redact:
             with suppress(KeyError, ValueError):
                 self._secrets.append(jsonable(binder.injected[name]))
         self._hides_details = bool(gate.details and set(gate.redact) - gate.signature.names)
 
-    def scrub(self, value: Any) -> Any:
+    def scrub(self, value: J) -> J:
         return scrubbed(value, self._secrets) if self._secrets else value
 
-    def _values(self, arguments: Arguments) -> dict[str, Any]:
+    def _values(self, arguments: Arguments) -> dict[str, object]:
         self._secrets += [each for each in arguments.secrets.values() if each not in self._secrets]
         signature = self._gate.signature
         values = {**self._binder.injected, **signature.by_name(arguments.parsed)}
@@ -109,7 +118,7 @@ class Questions:
         )
         return f"sha256:{digest(key)}" if secret or len(key) > _MAX_KEY else key
 
-    def facts(self, arguments: Arguments) -> Flow[tuple[dict[str, Any], dict[str, str]]]:
+    def facts(self, arguments: Arguments) -> Flow[tuple[JsonObject, dict[str, str]]]:
         """The details as shown, and a keyed hash of each thing that must not change."""
         gate, details = self._gate, {}
         if hook := gate.details:
@@ -154,10 +163,21 @@ class Questions:
             if now.get(name) != before[name]
         ]
 
-    def _hash(self, value: Any) -> str:
-        return hmac.new(self._secret.encode(), digest(value).encode(), hashlib.sha256).hexdigest()
+    def is_the_same_question(self, earlier: RequestState, arguments: Arguments) -> Flow[bool]:
+        """Whether a request with these arguments was about the same thing. Raises Refused."""
+        if not self._identity.rejected_elsewhere:
+            return True
+        details, _ = yield from self.facts(arguments)
+        return same(details, earlier.asked.get("details") or {})
 
-    def _text(self, source: Hook | Template, values: dict[str, Any], masked: Any) -> Flow[str]:
+    def _hash(self, value: Json) -> str:
+        return hmac.new(
+            self._identity.secret.encode(), digest(value).encode(), hashlib.sha256
+        ).hexdigest()
+
+    def _text(
+        self, source: Hook | Template, values: dict[str, object], masked: Collection[str]
+    ) -> Flow[str]:
         if isinstance(source, Template):
             return source.render(values, masked)
         text = yield from source(values)
@@ -165,47 +185,58 @@ class Questions:
             raise source.error(f"returned a {type(text).__name__}", "Return a string")
         return text
 
-    def request(self, mode: Mode, arguments: Arguments, **more: Any) -> Flow[Event]:
+    def request(
+        self, mode: Mode, arguments: Arguments, /, **more: Unpack[RequestFields]
+    ) -> Flow[Requested]:
         """A new request about these arguments."""
         gate = self._gate
-        fields: dict[str, Any] = {**arguments.fixed, "key": (yield from self.key(arguments))}
+        fields: RequestFields = {**arguments.fixed, "key": (yield from self.key(arguments))}
         if mode in ("review", "node"):
             details, pins = yield from self.facts(arguments)
             policy = yield from self.policy(arguments)
-            fields.update(
-                details=details or None,
-                pins=pins or None,
-                policy=policy_to_json(policy) if policy else None,
-                allowed_decisions=gate.allowed,
-                editable=gate.editable(arguments.fixed["args"]),
-                args_schema=gate.args_schema,
-                data_schema=gate.data_schema,
-            )
+            fields |= {
+                "details": details or None,
+                "pins": pins or None,
+                "policy": policy_to_json(policy) if policy else None,
+                "allowed_decisions": gate.allowed,
+                "editable": gate.editable(arguments.fixed["args"]),
+                "args_schema": gate.args_schema,
+                "data_schema": gate.data_schema,
+            }
             if gate.expires_after:
-                fields["expires_at"] = (_clock.now() + gate.expires_after).isoformat()
+                fields["expires_at"] = (
+                    self._identity.record.now() + gate.expires_after
+                ).isoformat()
         if gate.description:
             text = yield from self._text(gate.description, self._values(arguments), gate.redact)
             fields["description"] = visible(clipped(self.scrub(text), _MAX_DESCRIPTION))
-        return self.bare_request(mode, **fields, **more)
+        return self.bare_request(mode, fields | more)
 
-    def bare_request(self, mode: Mode, **fields: Any) -> Event:
+    def bare_request(self, mode: Mode, fields: RequestFields) -> Requested:
         call, task = self._call, self._task
         if "description" not in fields:
             listed = ", ".join(f"{visible(k)}={shown(v)}" for k, v in fields["args"].items())
             fields["description"] = clipped(f"{call.name}({listed})", 200)
-        common: dict[str, Any] = {
+        common: RequestFields = {
             "mode": mode,
             "name": call.name,
             "thread_id": task.thread_id,
-            "tool_call_id": call.tool_call_id,
-            "position": task.position,
-            "message_key": task.message_key,
-            "checkpoint_id": task.run.checkpoint_id,
+            **self.whereabouts(),
             "allowed_decisions": [],
             "editable": [],
             "requested_by": _requester(call),
         }
-        return event("requested", _clock.new_id(), _clock.now(), **(common | fields))
+        return events.requested(_clock.new_id(), self._identity.record.now(), **(common | fields))
+
+    def whereabouts(self) -> RequestFields:
+        """Where in the thread the call was made."""
+        task = self._task
+        return {
+            "tool_call_id": self._call.tool_call_id,
+            "position": task.position,
+            "message_key": task.message_key,
+            "checkpoint_id": task.run.checkpoint_id,
+        }
 
 
 def _requester(call: Call) -> str | None:

@@ -211,6 +211,11 @@ class Loop:
         return cast(str, self._raw.checkpoint_id_saved)
 
     @property
+    def is_replay(self) -> bool:
+        """Whether the run goes back to a checkpoint, and so runs its finished tasks again."""
+        return self.configurable.get("__pregel_replay_state") is not None
+
+    @property
     def first_step(self) -> int:
         return cast(int, self._raw.stop - self._raw.config["recursion_limit"] - 1)
 

@@ -84,6 +84,10 @@ class Run:
         """Whether the checkpoint that this run loaded showed the interrupt."""
         return interrupt_id in self._waiting
 
+    def stray_answers(self) -> list[str]:
+        """The ids of this run's answers that fit no interrupt of the checkpoint."""
+        return [each for each in self.answers if each not in self._waiting]
+
     def enters_first(self, call: str) -> bool:
         first = call not in self._entered
         self._entered.add(call)

@@ -1,25 +1,27 @@
 """The graph task that a call runs in: its identity, its siblings, and how it pauses."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.types import Interrupt
 
 from .._flow import Flow
 from .._model.errors import ApprovalError
+from .._model.json_types import Json, JsonObject
 from .._model.values import digest
+from .call_name import origin, places
 from .context import ENCLOSING_CALL as ENCLOSING_CALL
 from .context import RunContext
-from .place import origin, places
+from .lineage import is_written_since_input
 from .run import INTERRUPT, Run
 from .saver import Saver
 from .toolnode import Host
-from .turn import turn_of
+from .turn import messages_of, turn_of
 
 
 @dataclass(slots=True)
@@ -27,6 +29,7 @@ class Siblings:
     """What the calls of one attempt at a task share."""
 
     lock: threading.Lock = field(default_factory=threading.Lock)
+    names: set[str] = field(default_factory=set)
     counts: dict[str, int] = field(default_factory=dict)
     retryable: dict[str, list[tuple[object, int]]] = field(default_factory=dict)
     positions: dict[str, int] = field(default_factory=dict)
@@ -40,10 +43,10 @@ class Task:
     def __init__(self, name: str, config: RunnableConfig, host: Host | None = None) -> None:
         self.config = config
         self.configurable: dict[str, Any] = config.get("configurable", {})
-        self._name = name
+        self.tool = name
         self._host = host
         self.context = context = _resumable(name, RunContext.of(config))
-        self._loop, self._root = context.loop, context.root
+        self._loop, self.root = context.loop, context.root
         if context.thread_id is None:
             raise ApprovalError(
                 f"{name} needs a thread_id to wait for approval, and did not run. Invoke the "
@@ -52,27 +55,28 @@ class Task:
         assert self._loop.checkpointer is not None
         self.thread_id = context.thread_id
         self.ns = context.ns
-        self.run = Run.of(self._root, self.thread_id)
+        self.run = Run.of(self.root, self.thread_id)
         self.saver = Saver(self._loop.checkpointer, self.run.event_loop)
         self.scratchpad = context.scratchpad
         self._siblings = context.kept((Siblings, context.attempt), Siblings)
         self.enclosing_call = context.enclosing_call
-        self._turn = turn_of(self._loop, host.messages_key if host else "messages")
+        self.messages_key = host.messages_key if host else "messages"
+        self._turn = turn_of(self._loop, self.messages_key)
         self._counted: tuple[str, object, int] | None = None
         self.position = 0
         self.message_key: str | None = None
 
-    def identify(
-        self, tool_call_id: str | None, args: dict[str, Any], *, follows_forks: bool
+    def name_call(
+        self, tool_call_id: str | None, args: JsonObject, *, follows_forks: bool
     ) -> Flow[str]:
-        """Name the call with a secret that every replay of it arrives at again.
+        """Name the call with a secret that a plain replay of it arrives at again.
 
         The model's message anchors it where there is one, and otherwise the checkpoint at which
         its step began. With `follows_forks` false, a fork or `update_state` makes it a new call.
         """
         turn = self._turn
-        matches = turn.calls(tool_call_id, self._name) if turn and tool_call_id is not None else []
-        anchor: Any = None
+        matches = turn.calls(tool_call_id, self.tool) if turn and tool_call_id is not None else []
+        anchor: Json = None
         if turn and matches:
             self.position = next((at for at, c in matches if c["args"] == args), matches[0][0])
             self.message_key = message_key(turn.message.id)
@@ -80,15 +84,21 @@ class Task:
             anchor = [turn.message.id, turn.repeats, turn.opening_id] if turn.message.id else None
         if follows_forks:
             where = places(self.context, with_steps=anchor is None)
-            anchor = anchor or (yield from origin(self._root, self.run.saver, self.thread_id))
+            anchor = anchor or (yield from origin(self.root, self.run.saver, self.thread_id))
         else:
             where = [self.ns]
         base = digest(
-            self.thread_id, where, anchor, self.enclosing_call, tool_call_id, self._name, args
+            self.thread_id, where, anchor, self.enclosing_call, tool_call_id, self.tool, args
         )
-        if len(matches) == 1:
-            return base
-        return f"{base}:{self._occurrence(base, self._host.source if self._host else None)}"
+        name = base
+        if len(matches) != 1:
+            name += f":{self._occurrence(base, self._host.source if self._host else None)}"
+        self._siblings.names.add(name)
+        return name
+
+    def has_named(self, name: str) -> bool:
+        """Whether a call of this name has come to the gate in this attempt at the task."""
+        return name in self._siblings.names
 
     def _occurrence(self, base: str, source: object) -> int:
         siblings = self._siblings
@@ -109,13 +119,38 @@ class Task:
             with self._siblings.lock:
                 self._siblings.retryable.setdefault(base, []).append((source, number))
 
-    def earlier_rejection(self, args: dict[str, Any]) -> ToolMessage | None:
-        """The rejection of the same call, if the user has not written since."""
-        if self._turn and self.message_key:
-            for call, message in self._turn.rejections:
-                if call["name"] == self._name and digest(call["args"]) == digest(args):
-                    return message
-        return None
+    @property
+    def may_have_run_before(self) -> bool:
+        return any(
+            each.attempt > 1 or each.loop.checkpoint_id == each.loop.loaded_id
+            for each in self.context.upwards()
+        )
+
+    @property
+    def message_may_be_old(self) -> bool:
+        """Whether the model may have made the call before the graph's latest input."""
+        if self._turn is None or self.message_key is None:
+            return False
+        key, given = self.messages_key, self.root.input
+        if isinstance(given, Mapping) and key in self.root.checkpoint["channel_versions"]:
+            sent = given.get(key)
+            last = sent[-1] if isinstance(sent, list) and sent else sent
+            if not sent or isinstance(last, AIMessage | ToolMessage):
+                return True
+        loops = (each.loop for each in self.context.upwards())
+        channels = ((loop, key if loop.is_filled(key) else "__root__") for loop in loops)
+        return not (self._turn.is_last and any(is_written_since_input(*each) for each in channels))
+
+    def has_result_of(self, request_ids: Iterable[str]) -> bool:
+        """Whether the gate's answer to one of these requests is among the messages."""
+        wanted = set(request_ids)
+        return any(
+            isinstance(message, ToolMessage)
+            and isinstance(mark := message.response_metadata.get("approval"), dict)
+            and mark.get("request_id") in wanted
+            for each in self.context.upwards()
+            for message in messages_of(each.loop, self.messages_key)
+        )
 
     @property
     def _is_the_node(self) -> bool:

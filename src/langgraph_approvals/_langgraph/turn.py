@@ -1,12 +1,14 @@
 """The model's message that a call came from, as the graph's state holds it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage, ToolCall, ToolMessage
+from langgraph.types import Command
 
-from .context import Loop
+from .._model.values import digest
+from .context import Loop, RunContext
 
 
 class Turn:
@@ -45,21 +47,10 @@ class Turn:
         """The id of the user's message that began the turn."""
         return getattr(self._since_user[0], "id", None) if self._since_user else None
 
-    @cached_property
-    def rejections(self) -> list[tuple[ToolCall, ToolMessage]]:
-        """The calls that a reviewer has rejected since the user last wrote."""
-        found = []
-        calls: Sequence[ToolCall] = ()
-        for message in self._since_user:
-            if isinstance(message, AIMessage):
-                calls = message.tool_calls
-            elif isinstance(message, ToolMessage):
-                mark = message.response_metadata.get("approval")
-                if isinstance(mark, dict) and mark.get("status") == "rejected":
-                    matches = [call for call in calls if call["id"] == message.tool_call_id]
-                    if len(matches) == 1:  # under a shared id it could be the other call's
-                        found.append((matches[0], message))
-        return found
+    @property
+    def is_last(self) -> bool:
+        """Whether the user has not written after the message."""
+        return not any(isinstance(m, HumanMessage) for m in self._messages[self._index + 1 :])
 
 
 def latest_turn(messages: object) -> Turn | None:
@@ -80,3 +71,43 @@ def turn_of(loop: Loop, key: str) -> Turn | None:
 def messages_of(loop: Loop, key: str) -> Sequence[object]:
     messages = loop.value(key if loop.is_filled(key) else "__root__")
     return messages if isinstance(messages, Sequence) else ()
+
+
+def _conversation(context: RunContext, key: str) -> Sequence[object]:
+    """The messages of the outermost graph that has any. A sub-agent's "user" is another agent."""
+    found: Sequence[object] = ()
+    for each in context.upwards():
+        found = messages_of(each.loop, key) or messages_of(each.loop, "messages") or found
+    return found
+
+
+def _from_user(messages: Sequence[object]) -> Iterator[str]:
+    """Something to know each of the user's messages by, the latest first."""
+    for message in reversed(messages):
+        if isinstance(message, HumanMessage) and "lc_source" not in message.additional_kwargs:
+            yield message.id or digest(message.text)  # with `lc_source` it is a summary
+
+
+def opening(context: RunContext, key: str) -> str | None:
+    """Stands for the user's latest message."""
+    return next(_from_user(_conversation(context, key)), None)
+
+
+def has_user_written(
+    context: RunContext, key: str, *, since: str | None, in_this_run: bool
+) -> bool:
+    """Whether the user has written since a call, within one input of the graph.
+
+    Args:
+        since: The `opening` at that call.
+        in_this_run: Whether this run has been at that call's step.
+    """
+    messages = _conversation(context, key)
+    written = list(_from_user(messages))
+    if since in written:
+        return since != written[0]
+    if messages and not written:
+        return False
+    # The messages were trimmed or summarised, or there are none. Only a new run brings words.
+    given = context.root.input
+    return not in_this_run or (isinstance(given, Command) and bool(given.update))

@@ -1,8 +1,8 @@
 """One call's events, in whichever ledger the call lives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Concatenate, ParamSpec
+from typing import Concatenate, ParamSpec, cast
 
 from .. import _clock, _observing
 from .._flow import Flow
@@ -38,6 +38,10 @@ class Record:
     @property
     def in_inbox(self) -> bool:
         return not isinstance(self.ledger, CheckpointerLedger)
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.state.requests)
 
     @property
     def staged(self) -> list[Event]:
@@ -83,23 +87,29 @@ class Record:
 def open_record(
     saver: Saver, thread_id: str, attachment: Attachment | None, call: str
 ) -> Flow[Record]:
-    """Find the one ledger that a call lives in.
+    """The record of a call that is kept under its own id."""
+    return record_at(CheckpointerLedger(saver, thread_id), attachment, call, None)
 
-    The first slot in the checkpointer decides: it holds either the call's first events, or the
-    identity of the inbox that has them. So an attached and an unattached copy of a graph cannot
-    each run the effect, and a call that paused before the graph was attached stays where it is.
+
+def record_at(
+    own: CheckpointerLedger, attachment: Attachment | None, call: str, stream: Stream | None
+) -> Flow[Record]:
+    """Find the one ledger that a call lives in. `stream` is its place, if that has been read.
+
+    The call's first events in the checkpointer decide: they are either its own, or the identity
+    of the inbox that has those. So an attached and an unattached copy of a graph cannot each run
+    the effect, and a call that paused before the graph was attached stays where it is.
     """
     if attachment:
-        inbox = attachment.ledger(thread_id)
+        inbox = attachment.ledger(own.thread_id)
         in_inbox = yield from inbox.read(call)
         if in_inbox.events:
             return Record(inbox, call, in_inbox)
-    own = CheckpointerLedger(saver, thread_id)
-    stream = yield from own.read(call)
+    stream = stream or (yield from own.read(call))
     identity = (yield from attachment.identity()) if attachment else None
-    if attachment and not stream.events:
-        sign = {"v": FORMAT, "type": _IN_INBOX, "inbox": identity}
-        if (yield from own.append(call, 0, [sign])) is not None:
+    while attachment and not stream.events:
+        sign = cast(Event, {"v": FORMAT, "type": _IN_INBOX, "inbox": identity})
+        if (yield from own.append(call, stream.version, [sign])) is not None:
             return Record(inbox, call, in_inbox)
         stream = yield from own.read(call)
     if (home := _inbox_of(stream)) is None:
@@ -127,8 +137,8 @@ def thread_records(
 
 
 def _inbox_of(stream: Stream) -> str | None:
-    first = stream.events[0] if stream.events else {}
-    return first["inbox"] if first.get("type") == _IN_INBOX else None
+    first: Mapping[str, object] = stream.events[0] if stream.events else {}
+    return str(first["inbox"]) if first.get("type") == _IN_INBOX else None
 
 
 def _elsewhere(attachment: Attachment | None) -> ApprovalError:

@@ -1,6 +1,6 @@
-"""Where a task stands in the graph, in terms that `update_state`, forks and retries leave alone.
+"""The parts of a call's name, which 0.1.0 stored calls under. They must not change.
 
-A task's own id will not do: it is made from the checkpoint's id, which those change.
+A task's own id will not do: it is made from the checkpoint's id, which updates and forks change.
 """
 
 from collections.abc import Iterator, Mapping
@@ -27,28 +27,31 @@ def places(context: RunContext, *, with_steps: bool) -> list[Json]:
 
 def _place(context: RunContext) -> Json:
     task, loop = context.task, context.loop
-    sent = loop.kept_for_step(_sent_calls, lambda: dict(_sent_calls(list(loop.tasks.values()))))
+    sent = loop.kept_for_step(
+        _places_of_sends, lambda: dict(_places_of_sends(list(loop.tasks.values())))
+    )
     return sent.get(task.id) or [task.name, str(task.path)]
 
 
-def _sent_calls(tasks: list[PregelExecutableTask]) -> Iterator[tuple[str, Json]]:
+def _places_of_sends(tasks: list[PregelExecutableTask]) -> Iterator[tuple[str, Json]]:
     # After update_state, create_agent sends only the unanswered calls, so their numbers shift.
     # Name such a task by the calls that it carries, and by how many before it carry the same.
     seen: dict[str, int] = {}
     for task in tasks:
-        if len(task.path) == 3 and task.path[2] is False and (ids := _call_ids(task.input)):
+        is_sent = len(task.path) == 3 and task.path[2] is False
+        if is_sent and (ids := [str(each.get("id")) for each in sent_calls(task.input)]):
             name = repr([task.name, ids])
             seen[name] = seen.get(name, 0) + 1
             yield task.id, [task.name, ids, seen[name]]
 
 
-def _call_ids(sent: object) -> list[str]:
+def sent_calls(sent: object) -> list[Mapping[str, object]]:
+    """The tool calls that a `Send` carries."""
     if isinstance(sent, Mapping):
         sent = [sent.get("tool_call", sent)]
     if not isinstance(sent, list):
         return []
-    calls = [each for each in sent if isinstance(each, Mapping) and each.get("type") == "tool_call"]
-    return [str(each.get("id")) for each in calls]
+    return [each for each in sent if isinstance(each, Mapping) and each.get("type") == "tool_call"]
 
 
 def ordinal(caller: RunContext) -> int:

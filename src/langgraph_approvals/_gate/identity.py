@@ -1,0 +1,364 @@
+"""Which call this is: a new one, or one that an earlier run of the same turn has made.
+
+A rerun may give a call other checkpoints, tasks and message ids. So equal calls of a turn are kept
+together, and told apart by whether the graph has gone past them.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from .._flow import Flow, sleep
+from .._langgraph import lineage, turn
+from .._langgraph.call_name import COPIES, origin
+from .._langgraph.lineage import Lineage, Relation
+from .._langgraph.task import Task
+from .._ledger.checkpointer import CheckpointerLedger
+from .._ledger.protocol import Attachment
+from .._ledger.record import Record, open_record, record_at, thread_records
+from .._ledger.sightings import RECIPE, Series, Sighting, thread_sightings
+from .._model.errors import ApprovalError
+from .._model.json_types import JsonObject
+from .._model.state import RequestState
+from .._model.text import MASK, clipped, visible
+from .._model.values import digest, dumps, same
+from .._tools.arguments import Binder
+
+_SIBLINGS_ARRIVE = 0.05
+
+
+@dataclass(slots=True)
+class Identity:
+    """What the ledger knows of a call. The fields after `secret` are only for a new one."""
+
+    record: Record
+    secret: str
+    doubt: str | None = None
+    """Why it may have been made before, in which case it does not run without a person's word."""
+    rejected: RequestState | None = None
+    """An equal call that a reviewer has rejected since the user last wrote."""
+    rejected_elsewhere: bool = False
+    """Another sub-agent made that one, perhaps about something else."""
+
+
+@dataclass(slots=True)
+class _Earlier:
+    """The other sightings of a series, sorted out."""
+
+    own: Sighting | None = None
+    namesake: Sighting | None = None
+    behind: list[Sighting] = field(default_factory=list)
+    dropped: list[tuple[Sighting, Record]] = field(default_factory=list)
+    unsure: list[Record] = field(default_factory=list)
+
+
+def by_name(task: Task, attachment: Attachment | None, name: str) -> Flow[Identity]:
+    """For an approval that owns no effect. It is asked again after a fork, as its node runs."""
+    record = yield from open_record(task.saver, task.thread_id, attachment, digest(name))
+    return Identity(record, name)
+
+
+class Finder:
+    """Finds a call's record, or makes room for a new one."""
+
+    def __init__(
+        self,
+        task: Task,
+        attachment: Attachment | None,
+        name: str,
+        args: JsonObject,
+        binder: Binder,
+    ) -> None:
+        self._task = task
+        self._attachment = attachment
+        self._args = args
+        self._by_model = binder.tool_call_id is not None
+        hidden = binder.gate.hidden(args, with_unknown=True)
+        subject = {
+            key: value
+            for key, value in binder.injected.items()
+            if isinstance(value, str | int) and value != binder.tool_call_id
+        }
+        self._root = root = task.root
+        self._ledger = CheckpointerLedger(task.saver, task.thread_id)
+        in_message = task.message_key is not None
+        self._lineage = Lineage(task.context, task.saver, is_tool_call=in_message)
+        version = lineage.input_version(root)
+        # A place's name is stored in the clear, and must not let anybody try out a secret.
+        open_args = {key: value for key, value in args.items() if key not in hidden}
+        key = digest(RECIPE, task.thread_id, lineage.counter_of(version), task.tool, open_args)
+        self._series = Series(self._ledger, key, root.kept(Series, dict[str, Sighting]))
+        self._own = Sighting(
+            secret=name,
+            home=key,
+            name=name,
+            tool=task.tool,
+            args=digest(args) if hidden else key,
+            subject=digest(subject) if subject else None,
+            enclosing=task.enclosing_call,
+            message=task.message_key,
+            route=self._lineage.route,
+            frames=self._lineage.frames,
+            turn=version,
+            input=lineage.input_hash(root),
+            opening=turn.opening(task.context, task.messages_key),
+            fields=None if in_message else {k: digest(v)[:8] for k, v in open_args.items()},
+        )
+
+    def find(self) -> Flow[Identity]:
+        """The record's first append raises PlaceTaken if an equal call got there first."""
+        return self._find(claim=False)
+
+    def find_again(self) -> Flow[Identity]:
+        """After PlaceTaken. Equal calls take turns here, or a hundred would race for each place."""
+        while True:
+            with _turn_at(self._series.key) as is_ours:
+                if is_ours:
+                    return (yield from self._find(claim=True))
+            yield from sleep(0.002)
+
+    def _find(self, *, claim: bool) -> Flow[Identity]:
+        own, series = self._own, self._series
+        first = yield from series.get(0)
+        if first and first.is_at(own) and (found := (yield from self._open(first))).record.exists:
+            return found
+        size = (yield from series.size(1)) if first else 0
+        earlier = yield from self._sort_out(size)
+        if earlier.own:
+            found = yield from self._open(earlier.own)
+            return found if found.record.exists else (yield from self._new(found, earlier))
+        place = series.place(size)
+        if known := earlier.namesake or self._adopted(earlier) or (yield from self._by_name()):
+            yield from self._check_not_swapped(known)
+            alias = own._replace(secret=known.secret, home=known.home)
+            yield from self._ledger.label(place, dumps(alias))
+            found = yield from self._open(alias)
+            return found if found.record.exists else (yield from self._new(found, earlier))
+        rejected = yield from self._rejection(earlier)
+        is_clear = len(earlier.dropped) + len(earlier.unsure) <= 1 and not rejected
+        label = dumps(own._replace(home=place, is_clear=is_clear))
+        stream = yield from self._ledger.keep_new(own.call, place, label, at_once=claim)
+        record = yield from record_at(self._ledger, self._attachment, own.call, stream)
+        return (yield from self._new(Identity(record, own.secret), earlier))
+
+    def _open(self, sighting: Sighting) -> Flow[Identity]:
+        if sighting.name == self._own.name:
+            yield from self._check_not_swapped(sighting)
+        return Identity((yield from self._record(sighting)), sighting.secret)
+
+    def _record(self, sighting: Sighting) -> Flow[Record]:
+        call = sighting.call
+        self._ledger.keep(call, sighting.home)
+        stream = yield from self._series.stream(sighting.home)
+        return (yield from record_at(self._ledger, self._attachment, call, stream))
+
+    # Earlier sightings
+
+    def _sort_out(self, size: int) -> Flow[_Earlier]:
+        own, earlier = self._own, _Earlier()
+        taken: set[str] = set()
+        left: dict[str, tuple[Sighting, Relation]] = {}
+        for number in reversed(range(size)):
+            other = yield from self._series.get(number)
+            assert other
+            if other.args != own.args:
+                continue
+            if other.name == own.name:
+                taken.add(other.secret)
+                earlier.namesake = other
+                earlier.own = other if other.is_at(own) else earlier.own
+                continue
+            relation = yield from self._relation(other)
+            if relation in (Relation.DROPPED, Relation.LIKELY_BEHIND, Relation.UNKNOWN):
+                left[other.secret] = left.pop(other.secret, (other, relation))
+                continue
+            taken.add(other.secret)
+            if relation is Relation.BEHIND:
+                earlier.behind.append(other)
+                if other.is_clear and other.enclosing == own.enclosing:
+                    break
+        for other, relation in reversed(left.values()):
+            if other.secret in taken:
+                continue
+            record = yield from self._record(other)
+            if not _still_counts(record):
+                continue
+            if self._task.has_result_of(request.id for request in record.state.requests):
+                earlier.behind.insert(0, other)
+            elif relation is Relation.DROPPED:
+                earlier.dropped.append((other, record))
+            else:
+                earlier.unsure.append(record)
+                earlier.behind.insert(0, other)
+        return earlier
+
+    def _relation(self, other: Sighting) -> Flow[Relation]:
+        own = self._own
+        relation = yield from self._lineage.relation(other.frames)
+        if relation is Relation.LIKELY_BEHIND:
+            # Where the model would have the call's result among its messages, those can tell.
+            shares_messages = other.message and own.message and other.frames[-1].ns == self._ns
+            relation = relation if shares_messages else Relation.BEHIND
+        if relation is Relation.SAME_TASK:
+            is_sibling = self._task.has_named(other.name) or (
+                own.message is not None and other.message == own.message
+            )
+            relation = Relation.BESIDE if is_sibling else Relation.DROPPED
+        if other.enclosing != own.enclosing and relation is not Relation.BEHIND:
+            return Relation.BESIDE  # it is part of another effect
+        return relation
+
+    @property
+    def _ns(self) -> str:
+        return self._own.frames[-1].ns
+
+    def _adopted(self, earlier: _Earlier) -> Sighting | None:
+        """The first call of a dropped run that stood where this one does."""
+        own = self._own
+        for other, _ in earlier.dropped:
+            same_input = other.input == own.input if other.input and own.input else None
+            same_turn = other.turn == own.turn if same_input is None else same_input
+            same_place = other.route == own.route or other.frames[-1].task == own.frames[-1].task
+            if same_turn and same_place and other.subject == own.subject:
+                return other
+        return None
+
+    def _by_name(self) -> Flow[Sighting | None]:
+        """The same call where 0.1.0 kept it, or in the turn in which the model made it."""
+        own = self._own
+        if (yield from self._ledger.read_place(own.call))[1].version:
+            return own._replace(home=own.call)
+        if self._task.message_may_be_old:
+            for other in (yield from self._all_sightings()):
+                if other.name == own.name:
+                    return other
+        return None
+
+    def _all_sightings(self) -> Flow[list[Sighting]]:
+        """The thread's, as this run first found them."""
+        kept = self._root.kept(thread_sightings, list[list[Sighting]])
+        if not kept:
+            kept.append((yield from thread_sightings(self._ledger)))
+        return kept[0]
+
+    def _check_not_swapped(self, other: Sighting) -> Flow[None]:
+        if (yield from self._lineage.is_swapped(other.frames)):
+            raise ApprovalError(
+                f"{other.tool} did not run: several tools of one ToolNode each run a sub-agent, "
+                "and LangGraph has resumed one with another's checkpoint. Send the decision "
+                "again to finish this thread. Wrap those tools in run_once, which keeps them apart."
+            )
+
+    # A call that has no request yet
+
+    def _new(self, found: Identity, earlier: _Earlier) -> Flow[Identity]:
+        if found.record.exists:
+            return found
+        if rejection := (yield from self._rejection(earlier)):
+            other, found.rejected = rejection
+            found.rejected_elsewhere = other.frames[-1].ns != self._ns
+        records = [record for _, record in earlier.dropped] + earlier.unsure
+        if self._root.source in COPIES:
+            records += yield from self._left_by_first_recipe()
+        for request in (record.state.current for record in records):
+            if request.started or request.is_open or request.mode == "outcome":
+                found.doubt = (
+                    f"This may repeat request {request.id} ({request.status}), which an earlier "
+                    "run made with the same arguments. Approve only if it should run as well."
+                )
+        found.doubt = found.doubt or (yield from self._changed_arguments())
+        return found
+
+    def _rejection(self, earlier: _Earlier) -> Flow[tuple[Sighting, RequestState] | None]:
+        own = self._own
+        for other in earlier.behind if self._by_model else ():
+            if other.subject != own.subject and other.frames[-1].ns != self._ns:
+                continue
+            in_this_run = self._lineage.is_in_this_run(other.frames)
+            context, key = self._task.context, self._task.messages_key
+            if turn.has_user_written(context, key, since=other.opening, in_this_run=in_this_run):
+                return None
+            if (record := (yield from self._record(other))).exists:
+                request = record.state.current
+                return (other, request) if request.status == "rejected" else None
+        return None
+
+    def _left_by_first_recipe(self) -> Flow[list[Record]]:
+        """Equal calls that 0.1.0 made at the step of which this one is a copy."""
+        task = self._task
+        since = yield from origin(self._root, task.run.saver, task.thread_id)
+        ledger = self._ledger
+        sighted = {each.call for each in (yield from thread_sightings(ledger))}
+        if not (yield from ledger.unlabelled()) - sighted:
+            return []
+        return [
+            record
+            for record in (yield from thread_records(task.saver, task.thread_id, self._attachment))
+            if record.call not in sighted
+            and (asked := record.state.requests[0].asked)["name"] == task.tool
+            and (asked.get("checkpoint_id") or "") >= since
+            and all(
+                (shown := asked["args"].get(key)) == MASK or same(shown, value)
+                for key, value in self._args.items()
+            )
+            and not task.has_result_of(request.id for request in record.state.requests)
+        ]
+
+    def _changed_arguments(self) -> Flow[str | None]:
+        """Say so if this task called the tool with other arguments when it last ran."""
+        own, task = self._own, self._task
+        if own.fields is None or not task.may_have_run_before:
+            return None
+        sightings = self._all_sightings()
+        if task.context.attempt > 1:
+            sightings = thread_sightings(self._ledger)
+        before = [
+            other
+            for other in (yield from sightings)
+            if (other.tool, other.enclosing) == (own.tool, own.enclosing)
+            and other.frames[-1].task == own.frames[-1].task
+            and other.fields is not None
+        ]
+        if all(task.has_named(other.name) for other in before):
+            return None
+        yield from sleep(_SIBLINGS_ARRIVE)  # the node may be making several calls at once
+        for other in sorted(before, key=lambda other: other.name):
+            old, new = other.fields or {}, own.fields
+            names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
+            names = names or (["a redacted argument"] if other.args != own.args else [])
+            if names and not task.has_named(other.name):
+                record = yield from self._record(other)
+                if _still_counts(record):
+                    request = record.state.current
+                    return (
+                        f"The node ran again, and {visible(clipped(', '.join(names), 200))} came "
+                        f"out different from request {request.id} ({request.status}), so this is "
+                        "another question. If it is meant as the same call, have an earlier node "
+                        "work that value out."
+                    )
+        return None
+
+
+def _still_counts(record: Record) -> bool:
+    """Whether a call has started, waits, or has a reviewer's answer."""
+    if not record.exists:
+        return False
+    ended_unasked = record.state.current.status in ("cancelled", "expired", "refused")
+    return record.state.effect is not None or not ended_unasked
+
+
+_busy: set[str] = set()
+_lock = threading.Lock()
+
+
+@contextmanager
+def _turn_at(key: str) -> Iterator[bool]:
+    with _lock:
+        is_ours = key not in _busy
+        _busy.add(key)
+    try:
+        yield is_ours
+    finally:
+        if is_ours:
+            _busy.discard(key)

@@ -1,0 +1,244 @@
+"""Whether an earlier call lies behind this task, beside it, or in a run that the thread dropped.
+
+An equal call behind or beside this one is another call. One from a dropped run may be this very
+call, made again after a crash, a fork or the restart of a subgraph.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from langchain_core.messages import BaseMessage
+from langgraph.constants import START
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Command
+
+from .._flow import Flow
+from .._model.json_types import Json
+from .._model.values import digest, jsonable
+from .call_name import COPIES, ordinal, sent_calls
+from .context import Loop, RunContext
+from .saver import Saver, address
+
+FIRST_SCOPED = 1_000_000
+"""The subgraphs that an effect starts are numbered from at least here."""
+
+
+class Frame(NamedTuple):
+    """Where a call stood in one of the graphs around it. It is stored as a list."""
+
+    ns: str
+    step: int
+    checkpoint: str
+    task: str
+    attempt: int
+    subgraph: int | None
+    """Which of the task's subgraphs the call is in, if in any."""
+    given: str | None
+    """A hash of that subgraph's input, where tools race each other for the subgraphs' numbers."""
+
+
+class Relation(Enum):
+    BEHIND = auto()
+    """The graph has gone past the call's step."""
+    LIKELY_BEHIND = auto()
+    """The thread has gone past that step, but kept no checkpoint that says in which run."""
+    BESIDE = auto()
+    """Another task of a step that is under way made the call."""
+    SAME_TASK = auto()
+    DROPPED = auto()
+    UNKNOWN = auto()
+    """The thread was edited, and its checkpointer keeps no history."""
+
+
+class _Link(NamedTuple):
+    id: str
+    step: int
+    source: str | None
+    parent: str | None
+
+
+class Lineage:
+    """The running task's position.
+
+    Attributes:
+        frames: One for each graph, the outermost first.
+        route: A hash of the nodes that lead here, which a rerun arrives at again.
+    """
+
+    def __init__(self, context: RunContext, saver: Saver, *, is_tool_call: bool) -> None:
+        self._contexts = contexts = [*context.upwards()][::-1]
+        self._saver = saver
+        self._thread_id = context.thread_id or ""
+        self.frames: list[Frame] = []
+        route: list[Json] = []
+        for each, inner in zip(contexts, [*contexts[1:], None], strict=True):
+            loop = each.loop
+            _entered(loop).add(loop.checkpoint_id)
+            number = ordinal(inner.loop.caller) if inner and inner.loop.caller else None
+            given = input_hash(inner.loop) if inner and _is_raced(each, number) else None
+            here = (loop.ns, loop.step, loop.checkpoint_id, each.task_id, each.attempt)
+            self.frames.append(Frame(*here, number, given))
+            place = _place(each, is_own_call=is_tool_call and inner is None)
+            route.append([place, given or number])
+        self.route = digest(route)
+
+    def relation(self, theirs: Sequence[Frame]) -> Flow[Relation]:
+        for their, own, context in zip(theirs, self.frames, self._contexts, strict=False):
+            loop = context.loop
+            if their.ns != own.ns:
+                continue
+            if their.checkpoint != own.checkpoint:
+                if found := (yield from self._behind(their, loop)):
+                    return found
+                continue  # a subgraph with a checkpointer of its own goes on where it was
+            if their.task != own.task:
+                is_there = their.task in loop.tasks or any(w[0] == their.task for w in loop.writes)
+                return Relation.BESIDE if is_there else Relation.DROPPED
+            if their.subgraph is None and own.subgraph is None:
+                return Relation.SAME_TASK
+            if their.subgraph != own.subgraph:
+                is_direct = their.subgraph is None or own.subgraph is None
+                is_counted_alike = is_direct or their.attempt == own.attempt
+                return Relation.BESIDE if is_counted_alike else Relation.DROPPED
+        return Relation.DROPPED
+
+    def is_in_this_run(self, theirs: Sequence[Frame]) -> bool:
+        """Whether this run has been at the outermost graph's step that made the call."""
+        root = self._contexts[0].loop
+        return theirs[0].checkpoint == root.loaded_id or theirs[0].checkpoint in _entered(root)
+
+    def is_swapped(self, theirs: Sequence[Frame]) -> Flow[bool]:
+        """Whether LangGraph has handed a tool the checkpoint of a sibling's sub-agent."""
+        for depth, (their, own) in enumerate(zip(theirs, self.frames, strict=False)):
+            if their.task == own.task and their.given != own.given and their.given and own.given:
+                if their.subgraph != own.subgraph:
+                    continue
+                # An input may also differ by itself, which is harmless for an only subgraph.
+                caller = self._contexts[depth]
+                if own.subgraph or caller.loop.durability == "exit":
+                    return True
+                second = address(self._thread_id, f"{caller.ns}|1")
+                return (yield from self._saver.call("get_tuple", second)) is not None
+        return False
+
+    def _behind(self, their: Frame, loop: Loop) -> Flow[Relation | None]:
+        if their.checkpoint in _entered(loop):
+            return Relation.BEHIND
+        if their.step >= loop.first_step:
+            # A replay runs all of the step again, and would have met the call.
+            is_replay = self._contexts[0].loop.is_replay
+            return Relation.BEHIND if their.checkpoint == loop.loaded_id and not is_replay else None
+        child = yield from self._link(loop, loop.loaded_id)
+        while child:
+            parent = (yield from self._link(loop, child.parent)) if child.parent else None
+            if parent and parent.step >= their.step:
+                child = parent
+                continue
+            # `child` is the first checkpoint after that step.
+            ran = child.source == "loop" or (child.source == "input" and not loop.is_nested)
+            if child.parent == their.checkpoint:
+                return Relation.BEHIND if ran else None
+            if parent is None and (child.parent or child.source in COPIES):
+                break  # the history has been pruned, or was never kept
+            skips = child.step - (parent.step if parent else -2) > 1  # durability="exit"
+            is_between = (child.parent or "") < their.checkpoint < child.id
+            return Relation.LIKELY_BEHIND if ran and skips and is_between else None
+        is_edited = loop.source in COPIES or (child is not None and child.source in COPIES)
+        return Relation.UNKNOWN if is_edited else Relation.LIKELY_BEHIND
+
+    def _link(self, loop: Loop, checkpoint_id: str) -> Flow[_Link | None]:
+        links = loop.kept(_Link, dict[str, _Link | None])
+        if checkpoint_id not in links:
+            where = address(self._thread_id, loop.ns, checkpoint_id)
+            saved, link = (yield from self._saver.call("get_tuple", where)), None
+            if saved and saved.checkpoint["id"] == checkpoint_id:  # a shallow saver gives its last
+                parent = saved.parent_config and saved.parent_config["configurable"]
+                step, source = saved.metadata["step"], saved.metadata.get("source")
+                link = _Link(checkpoint_id, step, source, parent and parent["checkpoint_id"])
+            links[checkpoint_id] = link
+        return links[checkpoint_id]
+
+
+def _entered(loop: Loop) -> set[str]:
+    """The checkpoints at which this run of a graph has come to a gate."""
+    return loop.kept(_entered, set[str])
+
+
+def _place(context: RunContext, *, is_own_call: bool) -> Json:
+    task = context.task
+    if not (sent := sent_calls(task.input)):
+        return [task.name, *_numbers(task.path)]
+    # A model that is asked again gives other ids, and maybe another order.
+    about = None if is_own_call else _plain([(each["name"], each["args"]) for each in sent])
+    ids = [each.get("id") for each in sent]
+    twins = context.loop.kept_for_step(_place, lambda: _by_call_ids(context.loop))
+    return [task.name, about, twins[repr([task.name, ids])].index(task.id)]
+
+
+def _by_call_ids(loop: Loop) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for task in list(loop.tasks.values()):
+        ids = [each.get("id") for each in sent_calls(task.input)]
+        found.setdefault(repr([task.name, ids]), []).append(task.id)
+    return found
+
+
+def _numbers(path: object) -> Iterator[int]:
+    if isinstance(path, tuple | list):
+        for part in path:
+            yield from _numbers(part)
+    elif type(path) is int:
+        yield path
+
+
+def _is_raced(caller: RunContext, number: int | None) -> bool:
+    task = caller.task
+    is_unscoped = number is not None and number < FIRST_SCOPED
+    is_tool_node = isinstance(caller.loop.nodes.get(task.name), ToolNode)
+    return is_unscoped and is_tool_node and len(sent_calls(task.input)) != 1
+
+
+def input_hash(loop: Loop) -> str | None:
+    """A hash of the input that started this run, without the ids that messages get on the way."""
+    if loop.input is None or isinstance(loop.input, Command):
+        return None
+    return loop.kept(input_hash, lambda: digest(_plain(loop.input)))
+
+
+def _plain(value: object) -> Json:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, BaseMessage):
+        return [value.type, _plain(value.content), _plain(value.additional_kwargs)]
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    try:
+        return jsonable(value)
+    except (ValueError, RecursionError):
+        return type(value).__name__
+
+
+def input_version(loop: Loop) -> str:
+    """The version under which a graph took its latest input. Updates and forks leave it alone."""
+    if loop.input_channel != START:  # a Pregel made by hand, whose nodes may write to its input
+        return "0"
+    checkpoint = loop.checkpoint
+    if loop.is_filled(START):  # an entrypoint, which has not finished with it
+        return str(checkpoint["channel_versions"][START])
+    seen = checkpoint["versions_seen"].items()
+    return str(max((v[START] for by, v in seen if START in v and by != "__interrupt__"), default=0))
+
+
+def counter_of(version: object) -> str:
+    """A version without its random part: the same for the same input after a lost checkpoint."""
+    return str(version).partition(".")[0].lstrip("0") or "0"
+
+
+def is_written_since_input(loop: Loop, channel: str) -> bool:
+    """Whether a node has written to a channel since the graph put its input there."""
+    now, start = loop.checkpoint["channel_versions"].get(channel, 0), input_version(loop)
+    numbers = counter_of(now), counter_of(start)
+    return all(map(str.isdigit, numbers)) and int(numbers[0]) > int(numbers[1]) + 1
