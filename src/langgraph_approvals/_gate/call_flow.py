@@ -377,9 +377,9 @@ class _CallFlow:
             yield from record.commit()
             raise self._pause(request)
         yield from self.questions.learn_secrets(arguments)
+        scope = scope or Scope(self.task, record.call, request.paused, request.events)
         claim = new_claim(record, request, self.reconciler.fingerprint)
         yield from self._commit_unless_stopped(request)
-        scope = scope or Scope(self.task, record.call, request.paused)
         attempt = Attempt(
             self.call, self.task, record, self.questions, request, scope, claim, self.reconciler
         )
@@ -405,7 +405,7 @@ class _CallFlow:
     def _meet_claim(self, request: RequestState) -> Flow[object]:
         assert request.started
         if request.waiting_inside:
-            scope = Scope(self.task, self.record.call, request.paused)
+            scope = Scope(self.task, self.record.call, request.paused, request.events)
             if not (yield from scope.collect_answers()):
                 raise self.task.show(scope.interrupts)
             arguments = self._recorded(request)
