@@ -220,3 +220,13 @@ def test_show_cuts_no_argument_short(ask, shop, approvals, monkeypatch):
     monkeypatch.setenv("COLUMNS", "50")
     [id] = ask(shop.tool(description="Refund"), call("Z" * 3_000, id="1"))
     assert approvals("show", id).out.count("Z") == 3_000
+
+
+def test_an_approval_and_an_edit_take_a_message(inbox, ask, shop, approvals):
+    a, b = ask(shop.tool(), call("A"), call("B"))
+    approvals("approve", a, *ANA, "-m", "just this once")
+    approvals("edit", b, "amount=7", *ANA, "--message", "less the shipping")
+    inbox.resume_ready()
+    assert sorted(shop.amounts) == [7, 10]
+    assert "approve: just this once" in approvals("show", a).out
+    assert "less the shipping" in approvals("show", b).out

@@ -95,7 +95,8 @@ def record(request: ApprovalRequest) -> Table:
 
 def _gist(event: ApprovalEvent) -> str:
     data = {**event.data, **event.data.get("decision", {})}
-    words = [data.get("type"), "automatically" if data.get("automatic") else None]
+    how = "by the tool's own check" if event.type == "settled" else "automatically"
+    words = [data.get("type"), how if data.get("automatic") else None]
     if "happened" in data:
         words.append("it happened" if data["happened"] else "it did not happen")
     if "edited_action" in data:

@@ -142,7 +142,9 @@ def attention(
     else:
         say("Nothing needs attention.")
     kinds = {each.kind for each in page}
-    if kinds - {"stuck"}:
+    if "overruled" in kinds:
+        say("Once you have dealt with an overruled effect: approvals settle ID --happened")
+    if kinds - {"stuck", "overruled"}:
         say("Check the other system, then: approvals settle ID --happened|--did-not-happen")
     if "stuck" in kinds:
         say("Fix the cause of a stuck request, then: approvals retry ID")
@@ -151,6 +153,8 @@ def attention(
 
 
 def _why(item: Attention) -> str:
+    if item.kind == "overruled":
+        return "It was settled as not having happened, and then it succeeded. Was it done twice?"
     if item.kind == "unknown" and item.request.status == "cancelled":
         return "It was cancelled part of the way through."
     if item.kind == "unknown":

@@ -84,6 +84,10 @@ class FieldSchema:
     def takes_extras(self) -> bool:
         return any(part.get("additionalProperties") for part in self._parts)
 
+    @property
+    def has_pattern(self) -> bool:
+        return any("pattern" in part for part in self._parts)
+
     def requires(self, name: str) -> bool:
         return any(name in part.get("required", ()) for part in self._parts)
 

@@ -43,7 +43,7 @@ def read_text(text: str, schema: FieldSchema, old: object, *, scripted: bool = F
     word, types = text.strip(), schema.types or {type_of(old, "string")}
     is_numeric = not types.isdisjoint({"number", "integer"})
     if "string" in types:
-        return _number_or_text(text, "number" in types, old) if is_numeric else text
+        return _number_or_text(text, schema, old) if is_numeric else text
     if "null" in types and word.lower() in ("null", "none"):
         return None
     if "boolean" in types and word.lower() in _TRUTHS:
@@ -139,20 +139,21 @@ def _too_long() -> Unreadable:
     return Unreadable(f"A number may have at most {MAX_DIGITS:,} digits.")
 
 
-def _number_or_text(text: str, takes_fractions: bool, old: object) -> Json:
-    """For a field that takes both, as a Decimal does. Text keeps every digit that was typed."""
-    word = text.strip()
-    if not _LIKE_A_NUMBER.fullmatch(word):
+def _number_or_text(text: str, schema: FieldSchema, old: object) -> Json:
+    """For a field that takes both, as a Decimal does. A number stays one where it can."""
+    word, takes_fractions = text.strip(), "number" in schema.types
+    is_an_id = not takes_fractions and word.endswith(("-", "'", "\u2019", "_"))
+    if is_an_id or not _LIKE_A_NUMBER.fullmatch(word):
         return text
-    if not takes_fractions and word[-1] in "-'\u2019_":  # such as an id
-        return text
-    _decimal(word)
+    exact = _decimal(word)
     word = word.replace("\N{MINUS SIGN}", "-")
     if type(old) not in (int, float):
         return word
     if word.lstrip("+-").isdigit():
         return int(word)
-    return float(word) if takes_fractions and repr(float(word)) == word else word
+    # A Decimal's schema has a pattern. As text, it keeps each digit that was typed.
+    is_a_float = takes_fractions and not schema.has_pattern and Decimal(repr(float(word))) == exact
+    return float(word) if is_a_float else word
 
 
 def _once_each(pairs: list[tuple[str, Json]]) -> JsonObject:

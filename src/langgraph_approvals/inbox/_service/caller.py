@@ -9,6 +9,7 @@ from ..._model.errors import NotAllowed
 from ..._model.limits import MAX_NAME
 from ..._model.permissions import person
 from ..._model.policy import role_names
+from ..._model.validation import invalid
 from .._store import reading
 from .._store.reading import StoredCall
 from .._store.writing import Store
@@ -46,6 +47,12 @@ class Trusted:
 Caller: TypeAlias = Reviewer | Trusted
 
 
+def checked_name(by: str | None) -> str | None:
+    if by is not None and (not isinstance(by, str) or len(by) > MAX_NAME):
+        raise invalid([(("by",), f"A reviewer's name is text of at most {MAX_NAME} characters")])
+    return by
+
+
 @dataclass(frozen=True)
 class Calls:
     """A group of the service's calls, made for one caller."""
@@ -56,6 +63,11 @@ class Calls:
     def _call_of(self, request_id: str) -> StoredCall:
         with self._store.database.connect() as connection:
             return reading.call_of(connection, request_id)
+
+    @property
+    def _by(self) -> str | None:
+        """The caller's name, for the record."""
+        return checked_name(self._caller.name)
 
     def _require_trusted(self) -> None:
         if not isinstance(self._caller, Trusted):

@@ -14,11 +14,11 @@ from .caller import Calls
 class Operations(Calls):
     def pause(self, tool: str | None) -> bool:
         self._require_trusted()
-        return _deciding.pause(self._store, tool, self._caller.name)
+        return _deciding.pause(self._store, tool, self._by)
 
     def unpause(self, tool: str | None) -> bool:
         self._require_trusted()
-        return _deciding.unpause(self._store, tool, self._caller.name)
+        return _deciding.unpause(self._store, tool, self._by)
 
     def stops(self) -> list[Stop]:
         with self._store.database.connect() as connection:
@@ -39,17 +39,15 @@ class Operations(Calls):
         return dead_letters.dead_letters(self._store, receiver=receiver, limit=limit)
 
     def retry_dead_letters(self, ids: Collection[str] | None, receiver: str | None) -> int:
-        return dead_letters.retry(
-            self._store, _listed(ids), receiver=receiver, by=self._caller.name
-        )
+        return dead_letters.retry(self._store, _listed(ids), receiver=receiver, by=self._by)
 
     def drop_dead_letters(self, ids: Collection[str] | None, receiver: str | None) -> int:
         self._require_trusted()
-        return dead_letters.drop(self._store, _listed(ids), receiver=receiver, by=self._caller.name)
+        return dead_letters.drop(self._store, _listed(ids), receiver=receiver, by=self._by)
 
     def forget_receiver(self, name: str) -> int:
         self._require_trusted()
-        return dead_letters.forget(self._store, name, by=self._caller.name)
+        return dead_letters.forget(self._store, name, by=self._by)
 
     def prune(self, older_than: timedelta, dry_run: bool, progress: Progress | None = None) -> int:
         self._require_trusted()

@@ -36,12 +36,12 @@ class Reviewers(Calls):
                     f"{shown(clipped(word, 80))} cannot be a name or a role. Use 1 to {MAX_NAME} "
                     "visible characters, with no space at either end."
                 )
-        return credentials.add(self._store, name, Reviewer(name, roles).roles, self._caller.name)
+        return credentials.add(self._store, name, Reviewer(name, roles).roles, self._by)
 
     def revoke(self, name: str) -> Reviewer:
         """End a reviewer's token, links and sessions. Their decisions stand."""
         self._require_trusted()
-        return reviewer_of(credentials.revoke(self._store, name, self._caller.name))
+        return reviewer_of(credentials.revoke(self._store, name, self._by))
 
     def all(self) -> list[Reviewer]:
         self._require_trusted()

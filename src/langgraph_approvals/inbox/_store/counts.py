@@ -64,9 +64,10 @@ def gauges(connection: Connection) -> Gauges:
     groups = execute(select(*labels, func.count()).group_by(*labels)).all()
     counted = select(func.count()).select_from(requests)
     kinds = {
-        "unknown": (text("unsettled"), r.status != "failed"),
+        "unknown": (text("unsettled"), r.status.not_in(["failed", "succeeded"])),
         "failed": (text("unsettled"), r.status == "failed"),
         "stuck": (r.stuck.is_not(None),),
+        "overruled": (text("unsettled"), r.status == "succeeded"),
     }
     free = func.coalesce(wakes.c.leased_until, wakes.c.due_at) <= now
     due = connection.scalar(select(func.min(wakes.c.due_at)).where(free))

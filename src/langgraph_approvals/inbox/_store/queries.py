@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from sqlalchemy import ColumnElement, Connection, Row, literal, or_, select, text, tuple_
 
@@ -51,19 +51,22 @@ class Filter:
 
 
 EVERYTHING = Filter()
+AttentionKind: TypeAlias = Literal["unknown", "failed", "stuck", "overruled"]
+_IN_DOUBT: dict[str, AttentionKind] = {"failed": "failed", "succeeded": "overruled"}
 
 
 @dataclass(frozen=True)
 class Attention:
-    """A request that needs a person: `settle` ends the first two kinds, and `retry` the third.
+    """A request that needs a person: `retry` ends the kind `stuck`, and `settle` the others.
 
     Attributes:
-        kind: `unknown`, `failed` or `stuck`. An effect that was cancelled after it started is
-            of the kind `unknown`.
+        kind: `unknown`, `failed`, `stuck` or `overruled`. An effect that was cancelled after it
+            started is `unknown`. An `overruled` one was settled as not having happened, and then
+            reported its success, so it may have been done twice.
         request: The request. If it is stuck, its `problem` says why.
     """
 
-    kind: Literal["unknown", "failed", "stuck"]
+    kind: AttentionKind
     request: ApprovalRequest
 
 
@@ -173,18 +176,18 @@ def history(
 def needs_attention(
     connection: Connection, only: Filter = EVERYTHING, *, limit: int = 100, after: str | None = None
 ) -> list[Attention]:
-    """Unknown and failed effects that nobody has settled, and stuck requests, oldest first."""
+    """Effects in doubt that nobody has settled, and stuck requests, oldest first."""
     _check_limit(limit)
     page = select(*_LISTED, r.status).where(*only.conditions()).order_by(r.seq).limit(limit)
     if after is not None:
         page = page.where(r.seq > _position(connection, after).seq)
-    kinds: dict[str, Any] = {}
+    kinds: dict[str, AttentionKind] = {}
     rows = {}
     for row in connection.execute(page.where(r.stuck.is_not(None))).all():
         rows[row.id], kinds[row.id] = row, "stuck"
     # As text, since SQLite uses a partial index only for the very words of its condition.
     for row in connection.execute(page.where(text("unsettled"))).all():
-        rows[row.id], kinds[row.id] = row, "failed" if row.status == "failed" else "unknown"
+        rows[row.id], kinds[row.id] = row, _IN_DOUBT.get(row.status, "unknown")
     listed = _public(connection, sorted(rows.values(), key=lambda row: row.seq)[:limit])
     return [Attention(kinds[request.id], request) for request in listed]
 

@@ -165,8 +165,9 @@ class RequestPage(BaseModel):
 class Attention(BaseModel):
     """A request that needs a person."""
 
-    kind: Literal["unknown", "failed", "stuck"] = Field(
-        description="Settle the first two kinds, and retry the third."
+    kind: Literal["unknown", "failed", "stuck", "overruled"] = Field(
+        description="Retry `stuck`, and settle the others. An `overruled` effect was settled as "
+        "not having happened, and then reported its success."
     )
     request: RequestSummary = Field(description="The request.")
 

@@ -101,7 +101,9 @@ def why_not(item: ShownRequest, error: ApprovalError) -> str:
         return "The deadline passed before your decision arrived. The effect did not run."
     if not isinstance(error, AlreadyDecided):
         return problem_for(error).detail
-    first = (item.last("settled") if error.decision == "settle" else None) or item.decided
+    first = (item.settled if error.decision == "settle" else None) or item.decided
+    if first and first.type == "settled" and not first.by:
+        return f"{item.title(first)}. Your decision changed nothing."
     if first is None or not first.by:
         return f"This request no longer waits: {item.status_words}. Your decision changed nothing."
     who = "You" if item.is_me(first.by) else first.by

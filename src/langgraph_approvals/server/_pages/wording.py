@@ -30,6 +30,7 @@ _EVENTS = {
     "released": "Handed back to the graph", "paused": "Effect paused on a question of its own",
     "succeeded": "Effect finished", "failed": "Effect failed",
     "unknown": "Effect cut off, outcome unknown",
+    "caught": "The agent's code caught the error and went on",
 }  # fmt: skip
 _NOTES = ("message", "problem", "reason", "error", "note", "summary")
 _SOON = timedelta(hours=1)
@@ -89,8 +90,10 @@ class ShownRequest:
 
     @property
     def status_words(self) -> str:
-        if settled := self.last("settled"):
-            return "Happened" if settled.data["happened"] else "Did not happen"
+        if self.is_overruled:
+            return "Happened after all"
+        if settled := self.state.settled:
+            return "Happened" if settled["happened"] else "Did not happen"
         if self.is_outcome and self.status in ("responded", "rejected"):
             return "Happened" if self.status == "responded" else "Did not happen"
         return STATUS_WORDS.get(self.status, self.status)
@@ -106,6 +109,28 @@ class ShownRequest:
     @property
     def is_unsettled(self) -> bool:
         return self.state.is_in_doubt and not self.state.settled
+
+    @property
+    def is_overruled(self) -> bool:
+        return self.state.overruled is not None and self.is_unsettled
+
+    @property
+    def doubt(self) -> str:
+        """Why a person has to look at the effect."""
+        if self.is_overruled:
+            return (
+                "It was settled as not having happened, and then it succeeded. Check the other "
+                "system for whether it was done twice."
+            )
+        why = "The effect started, and its run stopped before the outcome was recorded."
+        if self.status == "failed":
+            why = "The effect ended in an error, but may have gone through before that."
+        return f"{why} Check the other system."
+
+    @property
+    def settled(self) -> ApprovalEvent | None:
+        """The word on the effect, unless a later outcome has overruled it."""
+        return self.last("settled") if self.state.settled else None
 
     @property
     def is_soon(self) -> bool:
@@ -134,7 +159,9 @@ class ShownRequest:
                 (self.may.escalated, "Escalated"),
             )
             return next((words for applies, words in notes if applies), "")
-        if (event := self.last("settled") or self.decided) is None:
+        if self.is_overruled:
+            return self.status_words
+        if (event := self.settled or self.decided) is None:
             return self.status_words
         approved = event.data.get("decision", {}).get("type") == "approve"
         who = ", ".join(self.request.votes) if approved and self.may.quorum > 1 else event.by
@@ -161,6 +188,9 @@ class ShownRequest:
         return [self._entry(event) for event in self.request.events]
 
     def title(self, event: ApprovalEvent) -> str:
+        if event.type == "settled" and event.data.get("automatic"):
+            word = "happened" if event.data["happened"] else "did not happen"
+            return f"The tool's own check found that it {word}"
         if event.type == "settled":
             return _OUTCOME["respond" if event.data["happened"] else "reject"]
         if event.type != "decided":
