@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from datetime import timedelta
 
-from .. import _deciding, _prune
-from .._store import dead_letters, queries
+from ..._model.limits import MAX_NAME
+from .. import _prune
+from .._store import dead_letters, queries, stops
 from .._store.dead_letters import DeadLetter, ReceiverBacklog
 from .._store.queries import Stop
 from .._streaming import Progress
@@ -14,15 +15,15 @@ from .caller import Calls
 class Operations(Calls):
     def pause(self, tool: str | None) -> bool:
         self._require_trusted()
-        return _deciding.pause(self._store, tool, self._by)
+        return stops.set_stop(self._store, _tool(tool), self._by)
 
     def unpause(self, tool: str | None) -> bool:
         self._require_trusted()
-        return _deciding.unpause(self._store, tool, self._by)
+        return stops.lift_stop(self._store, _tool(tool), self._by)
 
     def stops(self) -> list[Stop]:
         with self._store.database.connect() as connection:
-            return queries.stops_set(connection)
+            return queries.active_stops(connection)
 
     def receivers(self) -> list[ReceiverBacklog]:
         return dead_letters.backlogs(self._store)
@@ -53,6 +54,12 @@ class Operations(Calls):
         self._require_trusted()
         by = self._caller.name
         return _prune.prune(self._store, older_than, by=by, dry_run=dry_run, progress=progress)
+
+
+def _tool(tool: str | None) -> str | None:
+    if tool is not None and (not isinstance(tool, str) or not 0 < len(tool) <= MAX_NAME):
+        raise ValueError("Give the tool's name, or nothing for every tool.")
+    return tool
 
 
 def _listed(ids: Collection[str] | None) -> list[str] | None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TextIO, TypeVar
 
-from ... import _clock
 from .. import _audit, _export, _stats
 from .._audit import MAX_FINDINGS as MAX_FINDINGS
 from .._audit import AuditReport
@@ -44,7 +43,7 @@ class Reports(Calls):
             return Overview(
                 counts.waiting(connection, self._caller.roles),
                 counts.attention(connection) + len(dead_letters.in_trouble(connection)),
-                queries.stops_set(connection),
+                queries.active_stops(connection),
             )
 
     def stats(
@@ -80,7 +79,7 @@ class Reports(Calls):
         def scan() -> tuple[Gauges, Stats]:
             with self._store.database.snapshot() as connection:
                 gauges = counts.gauges(connection)
-            return gauges, self.stats(since=_clock.now() - timedelta(days=1))
+            return gauges, self.stats(since=self._store.now() - timedelta(days=1))
 
         return self._recent("metrics", scan)
 

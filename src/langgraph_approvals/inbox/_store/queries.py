@@ -7,9 +7,9 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, Row, literal, or_, select, text, tuple_
+from sqlalchemy import ColumnElement, Connection, literal, or_, select, text, tuple_
 
 from ... import _clock
 from ..._model.errors import ApprovalError
@@ -68,6 +68,11 @@ class Attention:
 
     kind: AttentionKind
     request: ApprovalRequest
+
+
+class _Position(NamedTuple):
+    seq: int
+    urgency: datetime
 
 
 @dataclass(frozen=True)
@@ -216,10 +221,6 @@ def names(connection: Connection, of: Literal["tool", "graph"]) -> list[str]:
     return found
 
 
-def stops_set(connection: Connection) -> list[Stop]:
-    return [Stop(row.tool or None, row.at, row.by) for row in active_stops(connection)]
-
-
 def full_id(connection: Connection, prefix: str) -> str:
     """The one id that starts with `prefix`. Raises RequestNotFound, or ApprovalError for two."""
     start = prefix.strip().lower()
@@ -239,9 +240,9 @@ def cursor(connection: Connection) -> int:
     return int(connection.execute(select(head.c.changes)).scalar_one())
 
 
-def active_stops(connection: Connection) -> list[Row[Any]]:
-    """`tool` (empty for every tool), `at` and `by` of each emergency stop."""
-    return list(connection.execute(select(stops).order_by(stops.c.tool)))
+def active_stops(connection: Connection) -> list[Stop]:
+    rows = connection.execute(select(stops).order_by(stops.c.tool)).all()
+    return [Stop(row.tool or None, row.at, row.by) for row in rows]
 
 
 def _in_time(now: datetime) -> ColumnElement[bool]:
@@ -256,11 +257,11 @@ def _check_limit(limit: int) -> None:
         )
 
 
-def _position(connection: Connection, request_id: str) -> Any:
+def _position(connection: Connection, request_id: str) -> _Position:
     where = select(r.seq, r.urgency).where(r.id == reading.checked_id(request_id))
     if (row := connection.execute(where).one_or_none()) is None:
         raise not_found(request_id)
-    return row
+    return _Position(*row)
 
 
 def _public(connection: Connection, rows: Sequence[Any]) -> list[ApprovalRequest]:
