@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from ._gate.call_flow import entrance
 from ._gate.options import ApprovalOptions, check_option_names
-from ._model.state import Mode
+from ._model.statuses import Mode
 from ._tools.signature import hints_of
 from ._tools.wrapper import Gated, gated_copy
 

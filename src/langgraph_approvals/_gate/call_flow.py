@@ -83,7 +83,7 @@ def through_gate(gate: Gate, call: Call) -> Flow[Any]:
 
 
 def _identify_and_advance(gate: Gate, call: Call, task: Task) -> Flow[object]:
-    attachment = task.configurable.get(INBOX_KEY)
+    attachment = task.context.configurable.get(INBOX_KEY)
     if attachment is None:
         require_inbox(gate, call.name)
     names = gate.signature.injected
@@ -153,7 +153,7 @@ class _CallFlow:
     def advance(self) -> Flow[object]:
         record, task = self.record, self.task
         task.run.in_flight.arrived(request.id for request in record.state.requests)
-        is_attached = task.configurable.get(INBOX_KEY) is not None
+        is_attached = task.context.configurable.get(INBOX_KEY) is not None
         if is_attached and not record.in_inbox and record.state.current.is_open:
             require_inbox(self.gate, self.call.name, asked_before=True)
         yield from concurrent_runs.stop_if_duplicate(record, task.run)
@@ -187,7 +187,8 @@ class _CallFlow:
         if record.exists and self.call.effect:
             request, made = record.state.current, (self.call.tool_call_id, task.message_key)
             if made != (request.asked.get("tool_call_id"), request.asked.get("message_key")):
-                record.stage(events.replayed, request, **self.questions.whereabouts())
+                where = self.questions.whereabouts()
+                record.state.extend([events.replayed(request.id, record.now(), **where)])
 
     def _step(self) -> Flow[object]:
         state = self.record.state
@@ -266,7 +267,7 @@ class _CallFlow:
         stray = set(task.run.stray_answers())
         if not stray or request.id in task.run.answers:
             return None
-        attachment = task.configurable.get(INBOX_KEY)
+        attachment = task.context.configurable.get(INBOX_KEY)
         for record in (yield from thread_records(task.saver, task.thread_id, attachment)):
             stray.difference_update(each.id for each in record.state.requests)
         words = (
@@ -317,7 +318,7 @@ class _CallFlow:
             else:
                 record.stage(events.refused, request, stage="after", message=why)
             return _GO_ON
-        record.stage(events.checked, request, **edited)
+        record.state.extend([events.checked(request.id, record.now(), **edited)])
         if self.call.effect is None:
             record.stage(events.released, request)
             yield from self._commit_unless_stopped(request)
@@ -392,7 +393,7 @@ class _CallFlow:
         try:
             yield from record.commit()
         except Stopped:
-            record.unstage(events.checked, "started", "released")
+            record.unstage("checked", "started", "released")
             held = record.state.find(request.id)
             assert held
             if not held.held:
@@ -430,7 +431,8 @@ class _CallFlow:
             except (Refused, BadArguments, Changed):
                 changed = ["rules"]  # perhaps because the first attempt did take effect
             if not changed:
-                self.record.stage(events.checked, request, **_kept_edit(request))
+                checked = events.checked(request.id, self.record.now(), **_kept_edit(request))
+                self.record.state.extend([checked])
                 return (yield from self._run(request, arguments, self._data(request)))
         if request.status == "failed":
             return (yield from self._reply(request))

@@ -5,7 +5,7 @@ import hmac
 import logging
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import TypeVar, Unpack
+from typing import TypeVar, Unpack, cast
 
 from .. import _clock
 from .._flow import Flow
@@ -54,7 +54,7 @@ class Questions:
         self._hides_details = bool(gate.details and set(gate.redact) - gate.signature.names)
 
     def scrub(self, value: J) -> J:
-        return scrubbed(value, self._secrets) if self._secrets else value
+        return cast(J, scrubbed(value, self._secrets)) if self._secrets else value
 
     def _values(self, arguments: Arguments) -> dict[str, object]:
         self._secrets += [each for each in arguments.secrets.values() if each not in self._secrets]
@@ -150,7 +150,7 @@ class Questions:
 
     def changed_pins(self, request: RequestState, arguments: Arguments) -> Flow[list[str]]:
         """What the reviewer relied on that is different now."""
-        before: dict[str, str] = request.asked.get("pins", {})
+        before = request.asked.get("pins")
         if not before:
             return []
         if self._gate.pin:
@@ -190,7 +190,8 @@ class Questions:
     ) -> Flow[Requested]:
         """A new request about these arguments."""
         gate = self._gate
-        fields: RequestFields = {**arguments.fixed, "key": (yield from self.key(arguments))}
+        key = yield from self.key(arguments)
+        fields = cast(RequestFields, {**arguments.fixed, "key": key})
         if mode in ("review", "node"):
             details, pins = yield from self.facts(arguments)
             policy = yield from self.policy(arguments)

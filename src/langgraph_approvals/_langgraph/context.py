@@ -54,7 +54,7 @@ class RunContext:
             self.send = configurable["__pregel_send"]
             self.attempt: int = configurable["__pregel_runtime"].execution_info.node_attempt
             # LangGraph makes this function anew for each task, and keeps it through retries.
-            self._kept: dict[object, object] = vars(self.scratchpad.get_null_resume)  # type: ignore[assignment]
+            self._kept: dict[object, object] = vars(self.scratchpad.get_null_resume)
             raw = task_caller(configurable[_CALL]).keywords["schedule_task"].__self__
         except (KeyError, AttributeError, TypeError) as error:
             raise unknown_langgraph(f"a task's config has changed: {error}") from error

@@ -11,7 +11,6 @@ from pydantic import ValidationError
 from .._flow import Flow, sleep
 from .._model.request import is_request
 from .context import Loop, RunContext
-from .context import task_caller as task_caller
 from .in_flight import InFlight
 from .saver import Saver, address
 
@@ -21,7 +20,7 @@ _CONTROL = (INTERRUPT, RESUME, "__error__", "__error_source_node__")
 _NULL_TASK = "00000000-0000-0000-0000-000000000000"
 _lock = threading.Lock()
 
-NO_ANSWER: Any = object()
+NO_ANSWER = object()
 
 
 def loop_of(configurable: Mapping[str, Any]) -> Any:
@@ -35,7 +34,7 @@ def invalid_resume(error: ValidationError) -> ValidationError:
     return error
 
 
-def waiting_in(writes: Iterable[Sequence[Any]]) -> dict[str, Any]:
+def waiting_in(writes: Iterable[Sequence[Any]]) -> dict[str, object]:
     # A finished task keeps its old interrupts in the store.
     writes = list(writes)
     finished = {task for task, channel, _ in writes if channel not in _CONTROL}
@@ -57,7 +56,7 @@ class Run:
         self.event_loop = root.event_loop
         self.saver = Saver(root.checkpointer, self.event_loop)
         resume_map = root.configurable.get("__pregel_resume_map")
-        self.answers: Mapping[str, Any] = resume_map or {}
+        self.answers: Mapping[str, object] = resume_map or {}
         given = root.input.resume if isinstance(root.input, Command) else None
         self._bare = given if resume_map is None else None
         self._bare_spent = False
@@ -93,7 +92,7 @@ class Run:
         self._entered.add(call)
         return first
 
-    def take_bare(self, interrupt_id: str, scratchpad: Any, *, alone: bool) -> Flow[Any]:
+    def take_bare(self, interrupt_id: str, scratchpad: Any, *, alone: bool) -> Flow[object]:
         """Spend this run's bare answer, if it is meant for the interrupt.
 
         LangGraph keeps a bare answer in the store and offers it to later runs too. So the answer

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
@@ -15,7 +14,6 @@ from .._model.errors import ApprovalError
 from .._model.json_types import Json, JsonObject
 from .._model.values import digest
 from .call_name import origin, places
-from .context import ENCLOSING_CALL as ENCLOSING_CALL
 from .context import RunContext
 from .lineage import is_written_since_input
 from .run import INTERRUPT, Run
@@ -42,7 +40,6 @@ class Task:
 
     def __init__(self, name: str, config: RunnableConfig, host: Host | None = None) -> None:
         self.config = config
-        self.configurable: dict[str, Any] = config.get("configurable", {})
         self.tool = name
         self._host = host
         self.context = context = _resumable(name, RunContext.of(config))
@@ -57,7 +54,6 @@ class Task:
         self.ns = context.ns
         self.run = Run.of(self.root, self.thread_id)
         self.saver = Saver(self._loop.checkpointer, self.run.event_loop)
-        self.scratchpad = context.scratchpad
         self._siblings = context.kept((Siblings, context.attempt), Siblings)
         self.enclosing_call = context.enclosing_call
         self.messages_key = host.messages_key if host else "messages"
@@ -162,12 +158,12 @@ class Task:
     def has_no_rival_task(self) -> bool:
         return not self._loop.is_nested and len(self._loop.tasks) == 1
 
-    def take_bare(self, interrupt_id: str) -> Flow[Any]:
+    def take_bare(self, interrupt_id: str) -> Flow[object]:
         only_call = bool(
             self.message_key and self._turn and len(self._turn.message.tool_calls) == 1
         )
         alone = only_call and self.has_no_rival_task and self._is_the_node
-        return self.run.take_bare(interrupt_id, self.scratchpad, alone=alone)
+        return self.run.take_bare(interrupt_id, self.context.scratchpad, alone=alone)
 
     def show(self, interrupts: Iterable[Interrupt]) -> GraphInterrupt:
         """Add to what the task shows when it stops. The exception carries the siblings' too."""

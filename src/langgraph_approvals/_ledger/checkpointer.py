@@ -22,7 +22,7 @@ from .. import _clock
 from .._flow import Flow, sleep
 from .._langgraph.saver import Saver, address
 from .._model.errors import ApprovalError
-from .._model.state import Event
+from .._model.event_types import Event
 from .._model.values import dumps
 from .protocol import Stream
 

@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Concatenate, ParamSpec, cast
 
-from .. import _clock, _observing
+from .. import _observing
 from .._flow import Flow
 from .._langgraph.saver import Saver
 from .._model.errors import ApprovalError
-from .._model.state import FORMAT, Event, RequestState, event, fold
+from .._model.event_types import FORMAT, Event
+from .._model.state import RequestState, event, fold
 from .checkpointer import CheckpointerLedger
 from .protocol import Attachment, Ledger, Stream
 
@@ -48,8 +49,7 @@ class Record:
         return self.state.events[self._stored :]
 
     def now(self) -> datetime:
-        now: Callable[[], datetime] = getattr(self.ledger, "now", _clock.now)
-        return now()
+        return self.ledger.now()
 
     def stage(
         self,

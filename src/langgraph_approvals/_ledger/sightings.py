@@ -57,8 +57,8 @@ class Sighting(NamedTuple):
 
 
 def _sighting(stored: str) -> Sighting:
-    found = Sighting(*json.loads(stored)[: len(Sighting._fields)])
-    return found._replace(frames=[Frame(*frame[: len(Frame._fields)]) for frame in found.frames])
+    found = Sighting._make(json.loads(stored)[: len(Sighting._fields)])
+    return found._replace(frames=[Frame._make(each[: len(Frame._fields)]) for each in found.frames])
 
 
 def thread_sightings(ledger: CheckpointerLedger) -> Flow[list[Sighting]]:
