@@ -127,7 +127,7 @@ class CheckpointerLedger:
 
     def _list(self) -> Flow[dict[str, dict[str, str]]]:
         # A shallow saver has no history to skip, and PostgreSQL's fails when asked to.
-        kinds = type(self._saver.checkpointer).__mro__
+        kinds = self._saver.checkpointer.__class__.__mro__
         is_shallow = any("Shallow" in kind.__name__ for kind in kinds)
         before: Any = None if is_shallow else {"configurable": {"checkpoint_id": _AFTER_CHECKPOINT}}
         found = yield from self._saver.list(
@@ -184,7 +184,7 @@ class CheckpointerLedger:
 
     def _probe(self, place: str) -> Flow[bool]:
         """Find out, once for each kind of saver, whether a claim holds across processes."""
-        kind = type(self._saver.checkpointer)
+        kind = self._saver.checkpointer.__class__
         if kind not in _keeps_first_writer:
             slot = _PROBE + _clock.new_id()[:12]
             yield from self._write(place, slot, "first")
