@@ -62,7 +62,15 @@ if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
     def __getattr__(name: str) -> object:
         for module, names in _MODULES.items():
             if name in names:
-                value = globals()[name] = getattr(import_module(module, __name__), name)
+                try:
+                    value = globals()[name] = getattr(import_module(module, __name__), name)
+                except ImportError as error:
+                    if (error.name or "").startswith("langgraph."):
+                        error.add_note(
+                            "langgraph-approvals does not know this version of LangGraph. Upgrade "
+                            "langgraph-approvals, or go back to the LangGraph that you had."
+                        )
+                    raise
                 return value
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

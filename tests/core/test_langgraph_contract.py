@@ -11,10 +11,11 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, Interrupt, RetryPolicy, interrupt
 from support.harness import call, only
 
-from langgraph_approvals._langgraph.run import invalid_resume, loop_of
+from langgraph_approvals._langgraph.context import RunContext
+from langgraph_approvals._langgraph.run import invalid_resume
 from langgraph_approvals._langgraph.saver import Saver, address
 from langgraph_approvals._langgraph.toolnode import Postponed
-from langgraph_approvals._model.errors import invalid
+from langgraph_approvals._model.validation import invalid
 
 CONFIG = {"configurable": {"thread_id": "1"}}
 EMPTY = {"messages": []}
@@ -30,8 +31,8 @@ def test_a_task_can_reach_its_loop_and_the_root_loop_holds_the_runs_input():
     seen = []
 
     def node(state, config: RunnableConfig):
-        loop = loop_of(config["configurable"])
-        root = loop_of(loop.config["configurable"])
+        context = RunContext.of(config)
+        loop, root = context.loop, context.root
         seen.append((loop.is_nested, root.is_nested, loop.checkpointer, root.input))
 
     graph_of(graph_of(node, False), InMemorySaver()).invoke(EMPTY, CONFIG)
