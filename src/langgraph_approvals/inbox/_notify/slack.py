@@ -3,11 +3,11 @@
 import logging
 import re
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from ... import _clock
 from ..._flow import drive, user_code
 from ..._model.errors import ApprovalError
 from ..._model.state import RequestState
@@ -79,10 +79,12 @@ class Slack(Receiver):
 
         with store.database.connect() as connection:
             stored = reading.call_of(connection, notification.request_id)
-        request = stored.request(notification.request_id)
+        request, now = stored.request(notification.request_id), store.now()
         if posted := slack_messages.find(store, notification):
             try:
-                self._send(self._client.chat_update, request, channel=posted.channel, ts=posted.ts)
+                self._send(
+                    self._client.chat_update, request, now, channel=posted.channel, ts=posted.ts
+                )
                 is_kept = not _is_over(request)
             except SlackSaidNo as no:
                 if no.code != "message_not_found":  # somebody has deleted it
@@ -93,16 +95,22 @@ class Slack(Receiver):
             slack_messages.remove(store, notification)
         if request.status == "pending":
             quiet = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
-            new = self._send(self._client.chat_postMessage, request, channel=self._channel, **quiet)
+            new = self._send(
+                self._client.chat_postMessage, request, now, channel=self._channel, **quiet
+            )
             posted = slack_messages.Posted(str(new["channel"]), str(new["ts"]))
             slack_messages.add(store, notification, posted)
 
     def _send(
-        self, method: "Callable[..., SlackResponse]", request: RequestState, **more: object
+        self,
+        method: "Callable[..., SlackResponse]",
+        request: RequestState,
+        now: datetime,
+        **more: object,
     ) -> "SlackResponse":
         from .slack_client import SlackSaidNo, call
 
-        page, now = f"{self._page_url}/requests/{request.id}", _clock.now()
+        page = f"{self._page_url}/requests/{request.id}"
         try:
             return call(
                 method, **blocks.message(request, self.name, page, now), **_NO_MARKUP, **more

@@ -4,7 +4,6 @@ import base64
 import json
 from collections.abc import Collection
 
-from ... import _clock
 from ..._model.shapes import webhook_data
 from ..._model.values import portable
 from .._store.notification_kinds import WEBHOOK_KINDS
@@ -52,7 +51,7 @@ class Webhook(Receiver):
         from .webhook_client import post
 
         content = portable(_payload(call_then(store, notification), notification))
-        body, now = json.dumps(content, separators=(",", ":")), _clock.now()
+        body, now = json.dumps(content, separators=(",", ":")), store.now()
         signatures = (signer.sign(notification.id, now, body) for signer in self._signers)
         headers = {
             "webhook-id": notification.id,
