@@ -68,12 +68,26 @@ class Inbox:
         inbox._open(url, audit_key, create=False)
         return inbox
 
-    def _open(self, url: str, audit_key: str | bytes | None, *, create: bool) -> None:
+    @classmethod
+    def _with_clock(cls, url: str, clock: Callable[[], datetime]) -> Self:
+        """An inbox whose events and deadlines, and those of its graphs, go by this clock."""
+        inbox = cls.__new__(cls)
+        inbox._open(url, None, create=True, clock=clock)
+        return inbox
+
+    def _open(
+        self,
+        url: str,
+        audit_key: str | bytes | None,
+        *,
+        create: bool,
+        clock: Callable[[], datetime] | None = None,
+    ) -> None:
         if audit_key is not None and not (isinstance(audit_key, str | bytes) and audit_key):
             raise ValueError("audit_key must be a secret of text or bytes, and not empty.")
         key = audit_key or os.environ.get("APPROVALS_AUDIT_KEY") or None
         key = key.encode(errors="surrogateescape") if isinstance(key, str) else key
-        self._store = Store(Database(url, create=create), key)
+        self._store = Store(Database(url, create=create), key, clock)
         self._access = Access(self._store)
         self._dispatcher = self._courier = Dispatcher(self._store)
         self._workers = WorkerResources(self._store, self._dispatcher)
