@@ -10,16 +10,23 @@ import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from gate import Postgres, medians, table, verdict
-from inbox_app import end, thread, until
+from inbox_app import App, end, thread, until
 from inbox_seed import clone_threads, opened, saver_engine, seed
 from langgraph.types import Command
 from sqlalchemy import text
+from support.slow_link import SlowLink
 
 from langgraph_approvals import pending
+from langgraph_approvals.inbox import Inbox
 
 orders = (f"order-{number}" for number in itertools.count())
 # A child's ru_maxrss starts at its parent's, so the command reports its own peak.
@@ -158,6 +165,78 @@ def _throughput(app, batch):
     ]
 
 
+@contextmanager
+def far_away(postgres):
+    """An app whose inbox, and not its checkpointer, is reached over a link that can be slowed."""
+    url = postgres.create_database()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        App(folder, url) as app,
+        SlowLink(url) as link,
+        Inbox(link.url) as inbox,
+    ):
+        yield app, inbox, link
+    postgres.drop_database(url)
+
+
+def writers(databases, scale):
+    each = max(int(16 * scale), 4)
+    with far_away(databases["PostgreSQL"]) as (app, inbox, link):
+        link.delay = 0.02
+
+        def per_decision(count):
+            ids = [app.ask(order) for order in itertools.islice(orders, count * each)]
+            with ThreadPoolExecutor(count) as pool:
+                approve = partial(inbox.decide, decision="approve", by="ana")
+                return timed(lambda: list(pool.map(approve, ids))) / len(ids)
+
+        one, many = medians(3, lambda: per_decision(1), lambda: per_decision(16))
+        assert inbox.verify_audit().ok
+    heads = ["added to a round trip", "1 writer, decisions/s", "16 writers", "ratio"]
+    table(heads, ["20 ms", f"{1 / one:.1f}", f"{1 / many:.1f}", at_least(one / many, 8, ".1f")])
+
+
+def round_trips(databases, scale):
+    with far_away(databases["PostgreSQL"]) as (app, inbox, link):
+        graph = inbox.attach(app.alone, name="refunds")
+        count, ids, rows = max(int(40 * scale), 10), [], []
+        steps = {
+            "ask": lambda: ids.extend(app.ask(next(orders), graph) for _ in range(count)),
+            "decide": lambda: [inbox.decide(id, "approve", by="ana") for id in ids],
+            "a worker's resume": inbox.resume_ready,
+        }
+        for name, step in steps.items():
+            before = link.trips
+            step()
+            rows.append([name, (link.trips - before) / count])
+        assert len(app.log.read("effect")) == count
+    rows.append(["the whole approval", sum(trips for _, trips in rows)])
+    table(["step", "round trips to the inbox"], *([name, f"{n:.1f}"] for name, n in rows))
+
+
+def recent_figures(app):
+    since = datetime.now(UTC)
+    for order in itertools.islice(orders, 20):
+        app.ask(order)
+
+    def read():
+        assert app.inbox.stats(since=since).total.requests == 20
+
+    return lambda: timed(read)
+
+
+def figures(databases, scale):
+    many, rows = max(int(1_000_000 * scale), 1000), []
+    for name, postgres in databases.items():
+        with opened(postgres) as small, opened(postgres) as large:
+            seed(small, ended=1000)
+            seed(large, ended=many)
+            time.sleep(many / 1e6)  # each clone is a microsecond younger than the one before
+            few, lots = medians(30, recent_figures(small), recent_figures(large))
+            rows.append([name, ms(few), ms(lots), verdict(lots / few, 2)])
+    table(["`stats(since=)` of 20 requests", "1,000 stored", f"{many:,} stored", "ratio"], *rows)
+
+
 def peak(status):
     return int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) / 1024
 
@@ -199,7 +278,8 @@ def memory(databases, scale):
 
 
 def main():
-    parts = {part.__name__: part for part in (growth, scan, latency, throughput, memory)}
+    every = (growth, scan, figures, latency, throughput, writers, round_trips, memory)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--scale", type=float, default=1.0)

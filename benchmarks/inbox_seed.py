@@ -63,6 +63,7 @@ def saver_engine(app):
 
 
 def _clone_request(app, request_id, count):
+    app.inbox._store.sealer.now()
     database = app.inbox._store.database
     with database.transaction() as connection:
         own = requests.select().where(requests.c.id == request_id)
@@ -86,7 +87,8 @@ def _clone_request(app, request_id, count):
                     values[name] = f'"{name}"' + " + n" * (name in _TIMES)
             where = f"{key} = '{request_id if table is deciders else call}'"
             _copy(connection, table.name, values, where, count)
-        connection.execute(text(f"UPDATE approvals_head SET seq = seq + {count * step}"))
+        for end in ("head", "seal"):
+            connection.execute(text(f"UPDATE approvals_{end} SET seq = seq + {count * step}"))
     if database.is_postgres:  # as autovacuum would, but not in the middle of a measurement
         with database.connect() as connection:
             connection.execute(text("VACUUM ANALYZE"))

@@ -10,10 +10,10 @@ from langgraph.func import entrypoint
 from langgraph.types import Command
 from pydantic import BaseModel
 from sqlalchemy import select, text, update
+from store_process import event
 from support.harness import call, edit, statuses, tool_messages
 
 from langgraph_approvals import ApprovalError, _clock, request_approval
-from langgraph_approvals._model.state import event
 from langgraph_approvals.inbox import Inbox, _prune
 from langgraph_approvals.inbox._store import chain
 from langgraph_approvals.inbox._store.reading import StoredCall

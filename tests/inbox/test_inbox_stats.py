@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from langchain_core.tools import tool
 from langgraph.types import Command, interrupt
+from store_process import event
 from support.harness import call, edit
 
 from langgraph_approvals import _clock, run_once
-from langgraph_approvals._model.state import event
 from langgraph_approvals.inbox import Figures, _stats
 from langgraph_approvals.inbox._store.reading import StoredCall
 

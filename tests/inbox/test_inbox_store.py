@@ -7,11 +7,11 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import create_engine, inspect, select, update
+from store_process import event
 from support.harness import call, statuses
 
 from langgraph_approvals import ApprovalError, Policy, Reject, _clock, requires_approval
 from langgraph_approvals._flow import drive
-from langgraph_approvals._model.state import event
 from langgraph_approvals.inbox import Inbox, InboxUnavailable, RequestNotFound
 from langgraph_approvals.inbox._store import chain, migrations, queries, tables
 from langgraph_approvals.inbox._store.ledger import InboxLedger

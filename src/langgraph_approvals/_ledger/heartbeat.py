@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 
 from .. import _clock
 from .._flow import Flow, drive, sleep
@@ -86,12 +85,6 @@ def beating(record: Record, nonce: str) -> Iterator[None]:
         yield
     finally:
         _pulse.claims.pop(nonce, None)
-
-
-def silence(started: Started, heartbeat: str | None) -> float:
-    """Seconds since a claim's last sign of life."""
-    last = max(datetime.fromisoformat(at) for at in (started["at"], heartbeat) if at)
-    return (_clock.now() - last).total_seconds()
 
 
 def is_dead(record: Record, started: Started) -> Flow[bool]:

@@ -27,12 +27,12 @@ def stored_revision(connection: Connection) -> str | None:
     return connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
 
 
-def upgrade(connection: Connection) -> None:
-    """Run the missing revisions, within the caller's transaction."""
+def upgrade(connection: Connection, revision: str = "head") -> None:
+    """Run the missing revisions up to this one, within the caller's transaction."""
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_HERE).replace("%", "%%"))
     with _alembic:
-        command.upgrade(config, "head")
+        command.upgrade(config, revision)

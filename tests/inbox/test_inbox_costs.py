@@ -1,0 +1,68 @@
+"""How work grows with what is stored, counted in steps of SQLite's virtual machine."""
+
+from datetime import timedelta
+
+import pytest
+from store_process import append, ask
+
+from langgraph_approvals import _clock
+from langgraph_approvals._flow import drive
+from langgraph_approvals._model import events
+from langgraph_approvals.inbox import Inbox
+from langgraph_approvals.inbox._store.ledger import InboxAttachment
+
+
+@pytest.fixture
+def inbox():
+    with Inbox("sqlite://") as made:
+        yield made
+
+
+def finish(inbox, count, **fields):
+    for _ in range(count):
+        call = ask(inbox, **fields)
+        append(inbox, call, events.expired(call.id, _clock.now()))
+
+
+def work(inbox, job):
+    steps = []
+    with inbox._store.database.connect() as connection:
+        raw = connection.connection.driver_connection
+    raw.set_progress_handler(lambda: steps.append(1), 1)
+    result = job()
+    raw.set_progress_handler(None, 1)
+    return len(steps), result
+
+
+def test_pruning_a_thread_is_linear_in_its_calls(inbox):
+    costs = []
+    for count in (20, 200):
+        finish(inbox, count, thread_id=f"thread {count}")
+        steps, pruned = work(inbox, lambda: inbox.prune(older_than=timedelta(0)))
+        assert pruned == count
+        costs.append(steps)
+    assert costs[1] < 12 * costs[0]
+
+
+def test_figures_since_a_time_cost_what_came_after_it(inbox, later):
+    ask(inbox)
+    costs = []
+    for count in (10, 200):
+        finish(inbox, count)
+        later(days=1)
+        since = _clock.now()
+        finish(inbox, 3)
+        steps, stats = work(inbox, lambda since=since: inbox.stats(since=since))
+        assert (stats.total.expired, stats.total.backlog) == (3, 1)
+        costs.append(steps)
+    assert costs[1] < 1.2 * costs[0]
+
+
+def test_whether_a_thread_has_open_calls_costs_the_same_after_many(inbox):
+    attachment, costs = InboxAttachment(inbox._store, "returns"), []
+    for count in (5, 100):
+        finish(inbox, count, thread_id="t")
+        costs.append(work(inbox, lambda: drive(attachment.has_open_calls("t"))))
+    assert costs == [(costs[0][0], False)] * 2
+    ask(inbox, thread_id="t")
+    assert drive(attachment.has_open_calls("t"))
