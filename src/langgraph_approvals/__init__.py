@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ._decorators import requires_approval, run_once
-    from ._gate.effect import Approval, current_approval
+    from ._gate.approval import Approval, current_approval
     from ._gate.options import ApprovalOptions
     from ._model.decisions import Approve, Decision, Edit, EditedAction, Reject, Respond
     from ._model.errors import ApprovalError, NotApproved, Refused
@@ -46,7 +46,7 @@ __all__ = [
 # Each name is imported when it is first used, so that `approvals --help` loads no LangGraph.
 _MODULES = {
     "._decorators": ("requires_approval", "run_once"),
-    "._gate.effect": ("Approval", "current_approval"),
+    "._gate.approval": ("Approval", "current_approval"),
     "._gate.options": ("ApprovalOptions",),
     "._model.decisions": ("Approve", "Decision", "Edit", "EditedAction", "Reject", "Respond"),
     "._model.errors": ("ApprovalError", "NotApproved", "Refused"),

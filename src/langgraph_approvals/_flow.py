@@ -8,27 +8,28 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import copy_context
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar, cast
 
 from ._executors import in_thread
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
 class Step(NamedTuple):
     """One piece of I/O, in both of its forms."""
 
-    run: Callable[[], Any]
-    arun: Callable[[], Awaitable[Any]]
+    run: Callable[[], object]
+    arun: Callable[[], Awaitable[object]]
 
     def within(self, context: Callable[[], AbstractContextManager[object]]) -> "Step":
         """The same step, performed inside a `with` block."""
 
-        def run() -> Any:
+        def run() -> object:
             with context():
                 return self.run()
 
-        async def arun() -> Any:
+        async def arun() -> object:
             with context():
                 return await self.arun()
 
@@ -72,7 +73,7 @@ def either(run: Callable[[], T], arun: Callable[[], Awaitable[T]]) -> Flow[T]:
     return cast(T, (yield Step(run, arun)))
 
 
-def blocking(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Flow[T]:
+def blocking(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Flow[T]:
     """Do a short piece of sync I/O, off the event loop if there is one."""
     call = partial(function, *args, **kwargs)
     return either(call, partial(in_thread, call))
@@ -82,7 +83,7 @@ def sleep(seconds: float) -> Flow[None]:
     return either(partial(time.sleep, seconds), partial(asyncio.sleep, seconds))
 
 
-def user_code(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Flow[Any]:
+def user_code(function: Callable[..., object], /, *args: object, **kwargs: object) -> Flow[Any]:
     """Call a function of the user's, which may be sync or async under either driver."""
     if inspect.iscoroutinefunction(function):
         result = function(*args, **kwargs)
@@ -106,10 +107,10 @@ def shielded(flow: Flow[T]) -> Flow[T]:
     return either(partial(drive, flow), arun)
 
 
-_shielded: set["asyncio.Task[Any]"] = set()  # the event loop holds tasks only weakly
+_shielded: set["asyncio.Task[object]"] = set()  # the event loop holds tasks only weakly
 
 
-def _forget(task: "asyncio.Task[Any]") -> None:
+def _forget(task: "asyncio.Task[object]") -> None:
     _shielded.discard(task)
     if not task.cancelled():
         task.exception()

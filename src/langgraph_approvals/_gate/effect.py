@@ -24,7 +24,6 @@ from .._model.text import clipped
 from .._tools.arguments import Arguments
 from .._tools.call import Call
 from . import failures, replies
-from .approval import Approval as Approval
 from .approval import current_approval as current_approval
 from .approval import under_approval
 from .outcomes import Known, record_outcome
@@ -136,14 +135,14 @@ class Attempt:
     def _succeeded(
         self, result: object, *, summary: str | None = None, raised: bool = False
     ) -> Flow[None]:
-        made = partial(events.succeeded, self.request.id, _clock.now(), claim=self.claim)
+        made = partial(events.succeeded, self.request.id, self.record.now(), claim=self.claim)
         return self._record(made(result=self._pack(result), summary=summary, raised=raised))
 
     def _failed(self, text: str, arguments: Arguments, **packed: str | None) -> Flow[bool | None]:
         """Record the failure. Returns whether it took effect, if `reconcile` can tell."""
         record, id = self.record, self.request.id
         error = clipped(self.questions.scrub(text), _SUMMARY)
-        failed = events.failed(id, _clock.now(), claim=self.claim, error=error, **packed)
+        failed = events.failed(id, self.record.now(), claim=self.claim, error=error, **packed)
         yield from self._record(failed)
         try:
             if self.reconciler:
@@ -154,11 +153,11 @@ class Attempt:
         return request.settled["happened"] if request and request.settled else None
 
     def _paused(self) -> Flow[None]:
-        made = partial(events.paused, self.request.id, _clock.now(), claim=self.claim)
+        made = partial(events.paused, self.request.id, self.record.now(), claim=self.claim)
         return self._record(made(nested=self.scope.packed(), ns=self.scope.ns))
 
     def _cut_off(self) -> Flow[None]:
-        unknown = events.unknown(self.request.id, _clock.now(), claim=self.claim)
+        unknown = events.unknown(self.request.id, self.record.now(), claim=self.claim)
         self.record.state.extend([unknown])
         with suppress(Exception):  # the claim goes silent, which comes to the same
             yield from self.record.commit()
@@ -181,7 +180,7 @@ class Attempt:
 
 def new_claim(record: Record, request: RequestState, reconciler: str | None = None) -> str:
     claim = _clock.new_id()
-    started = events.started(request.id, _clock.now(), claim=claim, reconciler=reconciler)
+    started = events.started(request.id, record.now(), claim=claim, reconciler=reconciler)
     record.state.extend([started])
     return claim
 

@@ -11,7 +11,6 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import NamedTuple, TypedDict
 
-from .. import _clock
 from .._flow import Flow
 from .._langgraph.saver import Saver
 from .._ledger.record import LostRace, Record
@@ -77,7 +76,7 @@ def record_caught(entering: Record) -> Flow[None]:
             request = record.state.current
             if request.status != "failed" or _caught(request) == _failures(request):
                 break
-            record.state.extend([events.caught(request.id, _clock.now())])
+            record.state.extend([events.caught(request.id, record.now())])
             try:
                 yield from record.commit()
             except LostRace:

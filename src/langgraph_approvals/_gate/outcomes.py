@@ -72,7 +72,7 @@ def _write(record: Record, outcome: Known) -> Flow[bool]:
 
 
 def _stage(record: Record, outcome: Known) -> bool:
-    state, now = record.state, _clock.now()
+    state, now = record.state, record.now()
     kind, claim = outcome["type"], outcome["claim"]
     request = state.find(outcome["request_id"])
     if request is None or request.started is None:  # the thread has been deleted

@@ -1,11 +1,11 @@
 """Asking a tool's `reconcile` whether an effect that is in doubt happened."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 
-from .. import _clock
 from .._flow import Flow, adrive, drive, either, user_code
 from .._ledger.record import LostRace, Record
 from .._model import events
@@ -60,7 +60,7 @@ class Reconciler:
             values = self._values(effect, arguments)
             self._verdicts[claim] = yield from _ask(self._gate, effect, record.call, values)
         if (happened := self._verdicts[claim]) is not None:
-            record.state.extend(_settling(record.state, effect, happened))
+            record.state.extend(_settling(record.state, effect, happened, record.now()))
             yield from record.commit()
 
     def _values(
@@ -81,7 +81,7 @@ class Reconciler:
 def settle_left_behind(records: Iterable[Record], graph: object) -> Flow[None]:
     """Settle what can be of the effects in doubt, where no run will enter their calls again."""
     for record in records:
-        while new := (yield from verdict_on(record.state, record.call, graph)):
+        while new := (yield from verdict_on(record.state, record.call, graph, record.now)):
             record.state.extend(new)
             with suppress(LostRace):
                 yield from record.commit()
@@ -92,7 +92,9 @@ def can_be_asked(call: CallState) -> bool:
     return bool(effect and effect.started and "reconciler" in effect.started)
 
 
-def verdict_on(call: CallState, call_id: str, graph: object) -> Flow[list[Event]]:
+def verdict_on(
+    call: CallState, call_id: str, graph: object, now: Callable[[], datetime]
+) -> Flow[list[Event]]:
     """The events that settle a call of the graph, from outside its run. There may be none."""
     effect = call.effect
     if not can_be_asked(call) or effect is None or effect.started is None:
@@ -102,7 +104,7 @@ def verdict_on(call: CallState, call_id: str, graph: object) -> Flow[list[Event]
         _leave(effect, "cannot be found from its graph")
         return []
     happened = yield from _ask(gate, effect, call_id, _recorded_values(gate, effect, {}))
-    return [] if happened is None else _settling(call, effect, happened)
+    return [] if happened is None else _settling(call, effect, happened, now())
 
 
 def _recorded_values(
@@ -165,8 +167,8 @@ def _leave(effect: RequestState, why: str) -> None:
     )
 
 
-def _settling(call: CallState, effect: RequestState, happened: bool) -> list[Event]:
-    now, question = _clock.now(), call.requests[-1]
+def _settling(call: CallState, effect: RequestState, happened: bool, now: datetime) -> list[Event]:
+    question = call.requests[-1]
     settled = events.settled(effect.id, now, happened=happened, automatic=True)
     if question.is_open:
         return [events.cancelled(question.id, now, reason=_CLOSED), settled]

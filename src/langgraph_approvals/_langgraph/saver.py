@@ -2,16 +2,18 @@
 
 import asyncio
 import base64
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from .._executors import with_own_threads
 from .._flow import Flow, blocking, either, running_loop
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,31 +27,29 @@ class Saver:
     event_loop: asyncio.AbstractEventLoop | None = None
     """The loop of an async run."""
 
-    def call(self, method: str, *args: Any) -> Flow[Any]:
+    def call(self, method: str, *args: object) -> Flow[Any]:
         plain = getattr(self.checkpointer, method)
         return self._bridge(
             partial(plain, *args), lambda: getattr(self.checkpointer, f"a{method}")(*args)
         )
 
     def list(self, config: RunnableConfig, before: RunnableConfig) -> Flow[list[CheckpointTuple]]:
-        async def collect() -> Any:
+        async def collect() -> list[CheckpointTuple]:
             return [saved async for saved in self.checkpointer.alist(config, before=before)]
 
         return self._bridge(lambda: [*self.checkpointer.list(config, before=before)], collect)
 
-    def _bridge(
-        self, plain: Callable[[], Any], start: Callable[[], Coroutine[Any, Any, Any]]
-    ) -> Flow[Any]:
+    def _bridge(self, plain: Callable[[], T], start: Callable[[], Awaitable[T]]) -> Flow[T]:
         loop = self.event_loop
         if loop is None or loop.is_closed():  # an outcome may be recorded after its run
             return blocking(plain)
 
-        def run() -> Any:
+        def run() -> T:
             if running_loop() is loop:  # waiting here would stop the loop that has to answer
                 return plain()
             return asyncio.run_coroutine_threadsafe(with_own_threads(start), loop).result()
 
-        async def arun() -> Any:
+        async def arun() -> T:
             if running_loop() is loop:
                 return await with_own_threads(start)
             there = asyncio.run_coroutine_threadsafe(with_own_threads(start), loop)
@@ -57,7 +57,7 @@ class Saver:
 
         return either(run, arun)
 
-    def pack(self, value: Any) -> str:
+    def pack(self, value: object) -> str:
         """Any value as text, through the checkpointer's serializer (and so its encryption)."""
         kind, data = self.checkpointer.serde.dumps_typed(value)
         return f"{kind}:{base64.b64encode(data).decode()}"

@@ -45,5 +45,9 @@ def reconciled(
         return list(closing)
     facts = [each for each in closing if each["type"] != "requested"]
     closed = fold([*call.state.events, *facts])
-    verdict = wait_for(adrive(verdict_on(closed, call.id, graph))) if can_be_asked(closed) else []
+    verdict = (
+        wait_for(adrive(verdict_on(closed, call.id, graph, _clock.now)))
+        if can_be_asked(closed)
+        else []
+    )
     return [*facts, *verdict] if verdict else list(closing)
