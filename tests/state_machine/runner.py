@@ -18,7 +18,7 @@ from .invariants import check_all
 from .shapes import SHAPES
 from .world import DURABILITIES, LEDGERS, MODES, Broken, World
 
-LENGTH = 25
+LENGTH = 40
 SETUPS = [
     [shape, mode, durability, ledger]
     for durability, ledger, mode, shape in itertools.product(DURABILITIES, LEDGERS, MODES, SHAPES)

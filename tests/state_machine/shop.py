@@ -7,6 +7,7 @@ from typing import Annotated
 
 from langchain_core.tools import StructuredTool
 from langgraph.prebuilt import InjectedState
+from pydantic import BaseModel
 
 from langgraph_approvals import Refused, current_approval
 
@@ -18,6 +19,12 @@ Messages = Annotated[list | None, InjectedState("messages")]
 
 calling_for = ContextVar("calling_for")
 """The model's message, where code calls a tool and no `ToolNode` injects the state."""
+
+
+class _Arguments(BaseModel):
+    order: str
+    amount: int
+    messages: Messages = None
 
 
 class Declined(Exception):
@@ -96,7 +103,7 @@ class Shop:
             return effect(order, amount, messages)
 
         body = {"coroutine": aeffect} if is_async else {"func": effect}
-        return StructuredTool.from_function(**body, name=name, description="An effect.")
+        return StructuredTool(**body, name=name, description="An effect.", args_schema=_Arguments)
 
     def ran(self, marker):
         return any(effect.marker == marker for effect in self.effects)
