@@ -10,7 +10,7 @@ from langgraph.types import Command
 from .script import IDS
 from .shop import LIMIT
 from .stores import Outage
-from .world import FAILED, Answer
+from .world import FAILED, Answer, is_in_doubt
 
 ACTIONS = {}
 DECISIONS = ("approve",) * 4 + ("edit", "reject", "respond", "bad_edit", "nonsense")
@@ -86,6 +86,12 @@ def decision(world, request, kind):
     if request.mode == "outcome":  # the reviewer looks it up, and tells the truth
         ran = any(effect.request_id == request.replaces for effect in world.shop.effects)
         kind = kind if kind == "nonsense" else "respond" if ran else "reject"
+    if (
+        is_in_doubt(world.records[request.id])
+        and kind != "nonsense"
+        and _is_a_repeat(world, request)
+    ):
+        kind = "respond"
     if kind in ("edit", "bad_edit"):
         amount = request.args["amount"] + (1 if kind == "edit" else LIMIT)
         edited = {"name": request.name, "args": {**request.args, "amount": amount}}
@@ -93,6 +99,15 @@ def decision(world, request, kind):
     if kind == "respond":
         return {"type": "respond", "message": f"answer to {request.id}"}
     return {"type": kind}
+
+
+def _is_a_repeat(world, request):
+    """Asked whether a call should run as well as an earlier one, the reviewer looks that up."""
+    own = world.marker(request)  # `run_once` shows no details, so there the reviewer plays safe
+    others = [each for each in world.records.values() if each.id != request.id]
+    return own is None or any(
+        world.marker(each) == own and each.status not in ("cancelled", "refused") for each in others
+    )
 
 
 def send_answers(world, answers, *, how="by_id", config=None):
@@ -104,6 +119,8 @@ def send_answers(world, answers, *, how="by_id", config=None):
         return
     resume = answers[0].decision if how == "bare" else {a.request.id: a.decision for a in answers}
     copies = 2 if how == "twice_at_once" else 1
+    if copies > 1:
+        world.note("race")
     world.at_once(*[world.invocation(Command(resume=resume), config)] * copies)
 
 

@@ -9,7 +9,7 @@ from collections import Counter
 
 from .script import marker, order_of, turn_of
 from .shop import AUTOMATIC, LIMIT
-from .world import Broken
+from .world import Broken, is_in_doubt
 
 INVARIANTS = []
 _STARTED = ("running", "succeeded", "failed", "unknown")
@@ -50,7 +50,8 @@ def checked_first(world):
 @invariant
 def bound(world):
     for effect in world.shop.effects:
-        if effect.tool == "ship" or effect.amount <= AUTOMATIC:
+        request = world.records.get(effect.request_id)
+        if effect.amount <= AUTOMATIC and not (request and request.mode == "review"):
             continue
         granted = [
             (
@@ -60,7 +61,7 @@ def bound(world):
             for each in world.answers
             if each.request.id == effect.request_id and each.decision["type"] in ("approve", "edit")
         ]
-        details = {"marker": effect.marker, "price": effect.price}
+        details = {"marker": effect.marker, "price": effect.price} if effect.tool == "pay" else {}
         if (details, {"order": effect.order, "amount": effect.amount}) not in granted:
             yield f"{effect} ran, and its reviewers approved {granted}"
 
@@ -70,6 +71,13 @@ def at_most_once(world):
     for field in ("marker", "request_id"):
         counts = Counter(getattr(effect, field) for effect in world.shop.effects)
         yield from (f"{key} ran {count} times" for key, count in counts.items() if count > 1)
+
+
+@invariant
+def a_real_repeat_is_not_held_up(world):
+    for request in world.records.values():
+        if is_in_doubt(request) and not world.did("fork", "update", "outage", "error", "race"):
+            yield f"a person is asked whether {request.args} is a repeat, and nothing was rerun"
 
 
 @invariant
@@ -219,7 +227,7 @@ def _is_true(world, call, text):
         about = world.marker(
             world.records[request.replaces] if request.mode == "outcome" else request
         )
-        return about == call
+        return about in (call, None)
     if "a reviewer rejected it" in text:
         # A rejection also holds for the same call later in its turn.
         return not ran and any(

@@ -3,11 +3,12 @@
 The customer's message `t3` starts turn 3, whose plan is a list of steps, each a list of calls.
 The model's message for step 1 reads `t3.s1`, and its call for the order `A` has the marker
 `t3.s1:A`. The marker is in no argument and no id, so two calls can look exactly alike to the gate
-and still be told apart here.
+and still be told apart here. A model that is asked again for a step makes the same calls, so they
+keep their markers, whatever their ids.
 """
 
-import itertools
 import re
+import uuid
 from dataclasses import dataclass
 
 from langchain_core.messages import AIMessage
@@ -28,7 +29,7 @@ IDS = {
     "own": lambda tag, position: f"{tag}-{position}",
     "same": lambda tag, position: f"call-{position}",  # in every step and every turn
     "shared": lambda tag, position: "call",  # even within one message
-    "fresh": lambda tag, position: f"{tag}-{position}",  # other ones if the model is asked again
+    "fresh": lambda tag, position: uuid.uuid4().hex,  # other ones if the model is asked again
 }
 _TAG = re.compile(r"(t\d+)(?:\.s(\d+))?")
 
@@ -56,7 +57,6 @@ class Script:
     def __init__(self):
         self.turns = {}
         self.prompts = []
-        self._serial = itertools.count()
 
     def add_turn(self, plan, ids, began):
         """`A+small/A` is two calls in one message, and then the first again."""
@@ -75,7 +75,7 @@ class Script:
             turn, step = self._next(messages)
             if turn is None:
                 return AIMessage("done")
-            tag = self._tag(turn, step)
+            tag = f"{turn}.s{step}"
             call_id = IDS[self.turns[turn].ids](tag, 0)
             call = {"name": "delegate", "args": {"task": "See to it."}, "id": call_id}
             return AIMessage(tag, tool_calls=[call])
@@ -88,8 +88,8 @@ class Script:
         def reply(messages):
             if messages[-1].type != "human":
                 return AIMessage("done")
-            turn, step = _TAG.match(tag := messages[-1].text).groups()
-            return self._calling(turn, int(step), names, tag)
+            turn, step = _TAG.match(messages[-1].text).groups()
+            return self._calling(turn, int(step), names)
 
         return self._model(reply)
 
@@ -108,16 +108,10 @@ class Script:
                 return turn, step
         return None, None
 
-    def _tag(self, turn, step):
-        # A model that is asked again and answers under new ids has made new calls: nothing can
-        # tell them from ones that it meant to add. Under the old ids they are the old calls.
-        again = f"#{next(self._serial)}" if self.turns[turn].ids == "fresh" else ""
-        return f"{turn}.s{step}{again}"
-
-    def _calling(self, turn, step, names, tag=None):
+    def _calling(self, turn, step, names):
         if turn is None:
             return AIMessage("done")
-        tag, plan, calls = tag or self._tag(turn, step), self.turns[turn], []
+        tag, plan, calls = f"{turn}.s{step}", self.turns[turn], []
         for position, order in enumerate(plan.steps[step]):
             tool, amount = CALLS[order]
             args = {"order": order, "amount": amount} if amount else {}

@@ -17,7 +17,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 from langgraph_approvals import _clock, _flow
+from langgraph_approvals._gate import outcomes
 from langgraph_approvals.inbox import Inbox
+from langgraph_approvals.inbox._store import columns
 
 _IN_MEMORY = "/dev/shm" if os.path.isdir("/dev/shm") else None
 
@@ -69,12 +71,25 @@ class Stores:
             operation()
         raise error
 
+    def recover(self):
+        """End the outage, and give it if it struck."""
+        outage, self.outage = self.outage, None
+        if not (outage and outage.struck):
+            return None
+        if outage.extent == "crash":
+            outcomes._kept.clear()
+        return outage
+
     @contextmanager
     def installed(self):
         """Put the clock and the inbox's driver under this object's control."""
         now = _clock.now
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(_clock, "now", lambda: now() + self.ahead)
+            patch.setattr(columns, "sqlite_now", lambda: int(_clock.now().timestamp() * 1e6))
+            # The next run or worker records a kept outcome. A thread that does so would race them.
+            patch.setattr(outcomes, "_keep_trying", lambda *arguments: arguments[-1].close())
+            patch.setattr(outcomes, "_kept", {})
             patch.setattr(_clock, "HANDOVER", 0.01)
             patch.setattr(_flow, "time", _Hurried(time))
             patch.setattr(_flow, "asyncio", _Hurried(_flow.asyncio))
@@ -92,7 +107,7 @@ class Stores:
 
 
 class _Hurried:
-    """`time` or `asyncio`, with sleeps of a millisecond at most."""
+    """`time` or `asyncio`, with sleeps that take next to no time."""
 
     def __init__(self, module):
         self._module = module
@@ -101,7 +116,7 @@ class _Hurried:
         return getattr(self._module, name)
 
     def sleep(self, seconds):
-        return self._module.sleep(min(seconds, 0.001))
+        return self._module.sleep(seconds / 500)
 
 
 class _Saver(InMemorySaver):

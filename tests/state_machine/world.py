@@ -42,6 +42,11 @@ class Answer:
     acknowledged: bool = False
 
 
+def is_in_doubt(request):
+    """Whether the gate could not tell if it has seen this call, and so asks a person."""
+    return "This may repeat" in request.events[0].data.get("problem", "")
+
+
 class World:
     """The application, set up as a trace's first line says.
 
@@ -161,8 +166,8 @@ class World:
         try:
             yield
         finally:
-            outage, self.stores.outage = self.stores.outage, None
-        if outage and outage.struck:
+            outage = self.stores.recover()
+        if outage:
             self.note("outage")
             self.seen[f"outage of {outage.kind}"] += 1
         if can_fail:
