@@ -64,7 +64,7 @@ def resend(world):
 
 
 def _holds(world, turn):
-    return any(each.id == turn for each in world.messages())
+    return any(each.id == turn for each in world.messages(with_input=True))
 
 
 def _send(world, turn, beside=()):
@@ -174,7 +174,8 @@ def update_state(world, kind):
     starts = [at for at, each in enumerate(messages) if each.type == "human"]
     if kind == "summarise" and messages[-1].type != "human":
         starts = [at for at, each in enumerate(messages) if each.type == "ai"]
-    old = [] if kind == "title" else messages[: starts[-1]]
+    old = messages[: starts[-1]] if starts and kind != "title" else []
+    world.unsent = None if old else world.unsent
     world.accepted -= {each.id for each in old}
     changes = [RemoveMessage(id=each.id) for each in old]
     if kind == "summarise" and old:
@@ -191,6 +192,7 @@ def fork(world, back, how):
     outage, world.stores.outage = world.stores.outage, None
     world.accepted &= {each.id for each in world.messages(world.graph.get_state(config))}
     world.stores.outage = outage
+    world.unsent = None
     world.note("fork")
     if how == "update" and world.shape.has_state:
         config = world.call(world.graph, "update_state", config, {"title": "forked"})

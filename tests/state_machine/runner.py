@@ -89,33 +89,32 @@ def kind_of(error):
 
 def shrink(trace, error, seconds=_SHRINKING):
     """A shorter and plainer trace that fails in the same way, and its error."""
-    deadline, shrunk = time.monotonic() + seconds, True
-    while shrunk:
-        shrunk = False
-        for candidate in _simpler(trace):
-            if time.monotonic() > deadline:
-                break
-            taken, _, new = replay(candidate)
-            if new is not None and kind_of(new) == kind_of(error):
-                trace, error, shrunk = taken, new, True
-                break
+    deadline = time.monotonic() + seconds
+
+    def adopt(candidate):
+        nonlocal trace, error
+        taken, _, new = replay(candidate) if time.monotonic() < deadline else (None, None, None)
+        if fails_alike := new is not None and kind_of(new) == kind_of(error):
+            trace, error = taken, new
+        return fails_alike
+
+    before = None
+    while trace != before:
+        before = trace
+        for size in (16, 8, 4, 2, 1):
+            start = 1
+            while start < len(trace):
+                if not adopt(trace[:start] + trace[start + size :]):
+                    start += size
+        while any(map(adopt, _plainer(trace))):
+            pass
     return trace, error
 
 
-def _simpler(trace):
-    size = len(trace) // 2
-    while size:
-        for start in range(1, len(trace), size):
-            yield trace[:start] + trace[start + size :]
-        size //= 2
+def _plainer(trace):
     for at, line in enumerate(trace):
         for position, word in enumerate(line):
-            if at == 0:
-                plainest = SETUPS[0][position]
-                words = [] if word == plainest else [plainest]
-            else:
-                words = _parts_left_out(word)
-            for new in words:
+            for new in _parts_left_out(word) if at else {SETUPS[0][position]} - {word}:
                 changed = [*line[:position], new, *line[position + 1 :]]
                 yield [*trace[:at], changed, *trace[at + 1 :]]
 

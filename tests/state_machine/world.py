@@ -200,14 +200,15 @@ class World:
                 self.status_since[request.id] = self.step
                 self.seen[request.status] += 1
 
-    def messages(self, state=None):
+    def messages(self, state=None, *, with_input=False):
         state = state or self.state
         if self.shape.has_state:
             return state.values.get("messages", [])
         # An entrypoint's snapshot has no values while a turn is under way.
         saved = InMemorySaver.get_tuple(self.stores.saver, state.config)
         values = saved.checkpoint["channel_values"] if saved else {}
-        return values.get("__previous__", {}).get("messages", [])
+        channels = ["__previous__", "__start__"] if with_input else ["__previous__"]
+        return [each for name in channels for each in values.get(name, {}).get("messages", [])]
 
     def waiting(self):
         """What a reviewer is shown, in an order that no random id decides."""
