@@ -247,6 +247,21 @@ def test_calls_that_differ_only_in_a_redacted_value_are_two(host):
     assert sorted(cards) == ["4111", "5500"]
 
 
+def test_a_rerun_with_another_redacted_value_does_not_get_the_first_ones_approval(host):
+    cards = iter(["4111", "5500"])
+    model = ScriptedModel(lambda _: AIMessage("", tool_calls=[call("A", card=next(cards))]))
+
+    @requires_approval(redact=["card"])
+    def refund(order_id: str, card: str) -> str:
+        """Refund to a card."""
+        raise AssertionError
+
+    thread = Thread(in_a_row(InMemorySaver(), build(host, [refund], None, model=model)))
+    [first] = pending(thread.invoke({"messages": [HumanMessage("please")]}))
+    thread.update({"title": "Refunds"})
+    assert first.id not in [each.id for each in pending(thread.invoke(None))]
+
+
 @pytest.mark.parametrize("given", [EMPTY, {"title": "x"}, "the message", "a word"])
 def test_new_input_that_leads_back_to_the_same_message_repeats_nothing(shop, given):
     from langgraph.prebuilt import ToolNode

@@ -20,6 +20,7 @@ from .._langgraph.run import invalid_resume
 from .._langgraph.scope import Scope
 from .._langgraph.task import Task
 from .._langgraph.toolnode import Postponed
+from .._langgraph.versions import require_working_langgraph
 from .._ledger import heartbeat
 from .._ledger.checkpointer import PlaceTaken
 from .._ledger.protocol import INBOX_KEY, KeyHeld, Stopped
@@ -36,6 +37,7 @@ from .._model.values import jsonable, over_limit
 from .._tools.arguments import Arguments, Binder, Changed
 from .._tools.call import Call, Entrance
 from .._tools.signature import BadArguments, signature_of
+from .._tools.wrapper import gated_copy
 from . import concurrent_runs, failures, outcomes, replies
 from .answers import Answers, parsed_data
 from .effect import FROM_GATE, SETTLED, Attempt, FromEffect, handed_off, new_claim
@@ -58,8 +60,13 @@ def entrance(tool: BaseTool, options: ApprovalOptions, mode: Mode = "review") ->
     return Entrance(gate.signature, partial(through_gate, gate))
 
 
+def _plainly_gated(tool: BaseTool) -> BaseTool:
+    return gated_copy(tool, partial(entrance, options={}))
+
+
 def through_gate(gate: Gate, call: Call) -> Flow[Any]:
     """The tool's result, a message in its place, or for `request_approval` the ended request."""
+    yield from require_working_langgraph(_plainly_gated)
     task = Task(call.name, call.config, call.host)
     host, in_flight = call.host, task.run.in_flight
     try:

@@ -52,7 +52,7 @@ def stop_if_duplicate(record: Record, run: Run) -> Flow[None]:
         return
     if run.replays_on_purpose or not run.found_waiting(request.id):
         return
-    age = max((_clock.now() - datetime.fromisoformat(ended["at"])).total_seconds(), 0)
+    age = max((record.now() - datetime.fromisoformat(ended["at"])).total_seconds(), 0)
     raised = request.started is not None and "result" not in ended
     looks = 0 if raised or age >= _clock.HANDOVER else round(_LOOKS * (1 - age / _clock.HANDOVER))
     while not (yield from run.is_overtaken(request.id)):

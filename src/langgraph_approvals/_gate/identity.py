@@ -98,6 +98,7 @@ class Finder:
             subject=digest(subject) if subject else None,
             enclosing=task.enclosing_call,
             message=task.message_key,
+            position=task.position,
             route=self._lineage.route,
             frames=self._lineage.frames,
             turn=version,
@@ -201,9 +202,9 @@ class Finder:
             shares_messages = other.message and own.message and other.frames[-1].ns == self._ns
             relation = relation if shares_messages else Relation.BEHIND
         if relation is Relation.SAME_TASK:
-            is_sibling = self._task.has_named(other.name) or (
-                own.message is not None and other.message == own.message
-            )
+            in_one_message = own.message is not None and other.message == own.message
+            is_twin = in_one_message and other.position != own.position
+            is_sibling = is_twin or self._task.has_named(other.name)
             relation = Relation.BESIDE if is_sibling else Relation.DROPPED
         if other.enclosing != own.enclosing and relation is not Relation.BEHIND:
             return Relation.BESIDE  # it is part of another effect

@@ -79,7 +79,16 @@ class RunContext:
     def task(self) -> PregelExecutableTask:
         if (task := self.loop.tasks.get(self.task_id)) is None:
             raise unknown_langgraph("the running task is not among its graph's tasks")
-        return task
+        path: tuple[object, ...] = task.path
+        match path:  # it is part of the name that a call is stored under
+            case (
+                ("__pregel_pull", str())
+                | ("__pregel_push", int(), False)
+                | ("__pregel_push", tuple(), int(), True)
+                | (*_, "node_error_handler", False)
+            ):
+                return task
+        raise unknown_langgraph("a task's path has another form")
 
     @property
     def root(self) -> "Loop":

@@ -33,6 +33,7 @@ class Sighting(NamedTuple):
     """A hash of the injected ids, such as an account's."""
     enclosing: str | None
     message: str | None
+    position: int
     route: str
     frames: list[Frame]
     turn: str
