@@ -2,26 +2,33 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar, cast
+from uuid import uuid4
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels import LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.constants import END
+from langgraph.constants import END, START
 from langgraph.pregel import Pregel
-from langgraph.types import Interrupt, StateSnapshot, StateUpdate
+from langgraph.types import Interrupt, Overwrite, StateSnapshot, StateUpdate
+from pydantic import BaseModel
 
 from ._flow import Flow, adrive, drive, either, running_loop
 from ._gate import closing
+from ._gate.exchanges import History, results_in, split_input, starts_with
+from ._langgraph.agent import is_agent, nodes_of
 from ._langgraph.saver import Saver, address
-from ._langgraph.turn import latest_turn
+from ._ledger import size
 from ._ledger.protocol import INBOX_KEY, Attachment
 from ._ledger.record import Record, thread_records
 from ._model.errors import ApprovalError
 from ._model.request import ApprovalRequest, is_request, public_request, request_from_interrupt
 from ._model.state import RequestState
+from ._tools.by_name import gated_names
 
 Graph = Pregel[Any, Any, Any, Any]
+T = TypeVar("T")
 
 
 def pending(source: object) -> list[ApprovalRequest]:
@@ -82,7 +89,8 @@ def cancel_pending(graph: Graph, config: RunnableConfig) -> list[ApprovalRequest
     """Close a paused turn, so that the thread can take a new message.
 
     Cancels the requests that wait, and gives every open tool call a `ToolMessage` that says what
-    became of it. A late approval then does nothing. A thread that is not paused stays as it is.
+    became of it. A late approval then does nothing. It also mends a history in which a message
+    has come between a call and its result. Any other thread that is not paused stays as it is.
 
     Returns:
         The requests that were cancelled.
@@ -90,12 +98,12 @@ def cancel_pending(graph: Graph, config: RunnableConfig) -> list[ApprovalRequest
     Raises:
         ApprovalError: An effect is running. Nothing was cancelled.
     """
-    return drive(_cancel(_Thread(graph, config, is_async=False)))
+    return drive(cancel_flow(graph, config, is_async=False))
 
 
 async def acancel_pending(graph: Graph, config: RunnableConfig) -> list[ApprovalRequest]:
     """`cancel_pending` for async code."""
-    return await adrive(_cancel(_Thread(graph, config, is_async=True)))
+    return await adrive(cancel_flow(graph, config, is_async=True))
 
 
 class _Thread:
@@ -120,11 +128,24 @@ class _Thread:
         name = self.attachment.graph_name if self.attachment else None
         return [public_request(request, name) for request in requests]
 
-    def call(self, method: str, *args: Any) -> Flow[Any]:
-        where = address(self.id)
+    def may_have_open_calls(self) -> Flow[bool]:
+        """Whether to look for a request that an idle thread has left behind, at a flat cost.
+
+        The checkpointer has no index of open calls, so a long ledger waits for the next pause.
+        """
+        if self.attachment:
+            return self.attachment.has_open_calls(self.id)
+        return size.is_short(self.saver.checkpointer, self.id)
+
+    def state(self) -> Flow[StateSnapshot]:
+        graph, where = self.graph, address(self.id)
+        return either(partial(graph.get_state, where), partial(graph.aget_state, where))
+
+    def update(self, steps: list[list[StateUpdate]]) -> Flow[RunnableConfig]:
+        graph, where = self.graph, address(self.id)
         return either(
-            partial(getattr(self.graph, method), where, *args),
-            partial(getattr(self.graph, f"a{method}"), where, *args),
+            partial(graph.bulk_update_state, where, steps),
+            partial(graph.abulk_update_state, where, steps),
         )
 
 
@@ -145,36 +166,85 @@ def _batch(request: RequestState) -> Any:
     return asked["message_key"], asked.get("checkpoint_id")
 
 
-def _cancel(thread: _Thread) -> Flow[list[ApprovalRequest]]:
+def cancel_flow(
+    graph: Graph, config: RunnableConfig, *, is_async: bool
+) -> Flow[list[ApprovalRequest]]:
+    thread = _Thread(graph, config, is_async=is_async)
+    if _is_settled((yield from thread.state())) and not (yield from thread.may_have_open_calls()):
+        return []
+    return thread.public((yield from _close(thread, {})))
+
+
+def close_turn(graph: Graph, config: RunnableConfig, input: T, *, is_async: bool) -> Flow[T]:
+    """Make a thread ready for new input, as `cancel_pending` does.
+
+    Returns the input without its results for the thread's calls, which have their answers now.
+    """
+    thread = _Thread(graph, config, is_async=is_async)
+    snapshot = yield from thread.state()
+    given: dict[str | None, object] = _channels(input)
+    offered, others = {}, {}
+    for key, messages in _histories(snapshot).items():
+        results, rest = split_input(given.get(key), messages)
+        if results:
+            offered[key], others[key] = results, rest
+    if offered or not _is_settled(snapshot):
+        yield from _close(thread, offered)
+    return cast(T, others.get(None, {**given, **others})) if others else input
+
+
+def _channels(values: object) -> dict[str | None, object]:
+    """A state or an input by key. A list that is the whole state has the key None."""
+    return dict(values) if isinstance(values, Mapping | BaseModel) else {None: values}
+
+
+def _histories(snapshot: StateSnapshot) -> dict[str | None, list[object]]:
+    return {
+        key: value
+        for key, value in _channels(snapshot.values).items()
+        if isinstance(value, list) and any(isinstance(each, AIMessage) for each in value)
+    }
+
+
+def _is_settled(snapshot: StateSnapshot) -> bool:
+    histories = map(History, _histories(snapshot).values())
+    return not snapshot.tasks and not any(h.lacks_answers or h.is_changed for h in histories)
+
+
+def _close(
+    thread: _Thread, offered: Mapping[str | None, list[ToolMessage]]
+) -> Flow[list[RequestState]]:
     records = yield from thread.records()
-    cancelled = yield from closing.cancel_all(records)
-    snapshot: StateSnapshot = yield from thread.call("get_state")
-    if not snapshot.next:
-        return thread.public(cancelled)
-    values = snapshot.values
-    channels = values.items() if isinstance(values, Mapping) else [(None, values)]
-    update: Any = {}
-    for key, messages in channels:
-        if isinstance(messages, list) and (answers := _answers(messages, records, thread.saver)):
-            update = answers if key is None else {**update, key: answers}
+    cancelled = yield from closing.cancel_all(records, thread.graph)
+    snapshot = yield from thread.state()  # a run may have got further before the cancel
+    graph = thread.graph
+    evidence = closing.Evidence(records, thread.saver, gated_names(nodes_of(graph.nodes)))
+    update: dict[str | None, object] = {}
+    for key, messages in _histories(snapshot).items():
+        mended = History(messages)
+        evidence.complete(mended, offered=offered.get(key, ()), keeps_open=not snapshot.tasks)
+        if mended.is_changed:
+            update[key] = _write(graph, key, messages, mended.messages())
     # The first step keeps the results of the tasks that finished. The last leaves nothing to
     # run, or a late resume would set the model going again.
     clear = [StateUpdate(None, END)]
-    if update:
-        steps = [clear, [StateUpdate(update, snapshot.next[0])], clear]
-        yield from thread.call("bulk_update_state", steps)
-    elif cancelled:
-        yield from thread.call("bulk_update_state", [clear])
-    return thread.public(cancelled)
+    if update and (snapshot.tasks or START in graph.nodes):
+        # The update goes through a node's edges, and those of create_agent's model expect a reply.
+        node = snapshot.tasks[0].name if snapshot.tasks and not is_agent(graph) else START
+        yield from thread.update([clear, [StateUpdate(update.get(None, update), node)], clear])
+    elif len(snapshot.tasks) > len(snapshot.next):
+        yield from thread.update([clear, clear])
+    elif cancelled and snapshot.tasks:
+        yield from thread.update([clear])
+    return cancelled
 
 
-def _answers(messages: list[Any], records: list[Record], saver: Saver) -> list[ToolMessage]:
-    turn = latest_turn(messages)
-    if turn is None:
-        return []
-    own = closing.records_of(turn.message, records)
-    return [
-        closing.take_answer(call, own, saver) or closing.no_result(call)
-        for call in turn.message.tool_calls
-        if turn.calls(call["id"], call["name"])
-    ]
+def _write(graph: Graph, key: str | None, old: list[object], new: list[object]) -> object:
+    """The update that turns a channel's old messages into the new, whatever its reducer."""
+    if isinstance(graph.channels.get(key or "__root__"), LastValue):
+        return new
+    if starts_with(new, old):
+        return new[len(old) :]
+    for message in results_in(new):  # an Overwrite passes by the reducer, which gives the ids
+        message.id = message.id or str(uuid4())
+    return Overwrite(new)

@@ -16,6 +16,7 @@ from support.harness import build, by_order, call, only, statuses, tool_messages
 from langgraph_approvals import ApprovalError, ApprovalRequest, history, pending
 
 
+@pytest.mark.every_ledger
 def test_history_is_oldest_first_and_per_thread(start, shop):
     thread, other = start(shop.tool()), start(shop.tool())
     other.ask(call("Z"))
@@ -31,6 +32,7 @@ def test_history_is_oldest_first_and_per_thread(start, shop):
 
 
 @only("memory", "sqlite", "postgres")
+@pytest.mark.every_ledger
 def test_the_ledger_stays_out_of_the_threads_own_history_and_goes_with_it(start, backend, shop):
     thread = start(shop.tool())
     thread.ask(call("A"))
@@ -49,6 +51,7 @@ def test_the_ledger_survives_pruning(start, backend, shop):
     assert (shop.effects, len(thread.history())) == (["A", "B"], 2)
 
 
+@pytest.mark.every_ledger
 def test_after_cancelling_every_call_has_a_truthful_message(start, shop):
     @tool
     def lookup(order_id: str) -> str:

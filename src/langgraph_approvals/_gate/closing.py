@@ -1,27 +1,29 @@
 """Closing a turn that will not be resumed: cancel what waits, and answer each call truthfully."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
-from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 
-from .. import _clock
 from .._flow import Flow
 from .._langgraph.saver import Saver
 from .._langgraph.task import message_key
 from .._ledger import heartbeat
 from .._ledger.record import LostRace, Record
-from .._model import voting
+from .._model import events, voting
 from .._model.errors import ApprovalError
 from .._model.state import RequestState
 from .._model.values import same
-from . import replies
+from . import outcomes, reconcile, replies
+from .exchanges import History, ModelCall, is_filler, status_of, take
+from .stored_result import stored_result
 
 REASON = "The conversation moved on."
 
 
-def cancel_all(records: Iterable[Record]) -> Flow[list[RequestState]]:
-    """Cancel every open request. Raises ApprovalError while an effect is running."""
+def cancel_all(records: Iterable[Record], graph: object) -> Flow[list[RequestState]]:
+    """Cancel what is open, and settle what can be. Raises ApprovalError while an effect runs."""
     records = list(records)
     for record in records:  # first, so that a running effect leaves everything as it was
         yield from _require_still(record)
@@ -29,18 +31,20 @@ def cancel_all(records: Iterable[Record]) -> Flow[list[RequestState]]:
     for record in records:
         while True:
             request = record.state.current
-            events = voting.cancel(record.state, REASON, _clock.now())
-            record.state.extend(events)
+            new = voting.cancel(record.state, REASON, record.now())
+            record.state.extend(new)
             with suppress(LostRace):
                 yield from record.commit()
                 break
             yield from _require_still(record)
-        if events:
+        if new:
             cancelled.append(request)
+    yield from reconcile.settle_left_behind(records, graph)
     return cancelled
 
 
 def _require_still(record: Record) -> Flow[None]:
+    yield from outcomes.record_kept(record)
     request = record.state.current
     if request.status != "running" or request.waiting_inside or request.started is None:
         return
@@ -49,7 +53,7 @@ def _require_still(record: Record) -> Flow[None]:
             f"{request.name} is running (request {request.id}) and cannot be cancelled. Wait for "
             "that run to end, then try again."
         )
-    record.stage("unknown", request, claim=request.started["claim"])
+    record.stage(events.unknown, request, claim=request.started["claim"])
 
 
 def records_of(message: AIMessage, records: Iterable[Record]) -> list[Record]:
@@ -64,35 +68,99 @@ def records_of(message: AIMessage, records: Iterable[Record]) -> list[Record]:
     return sorted(found, key=lambda record: record.state.requests[0].asked["at"])
 
 
-def take_answer(call: ToolCall, records: list[Record], saver: Saver) -> ToolMessage | None:
-    """The message for a call that the ledger knows. Its record is taken out of the list."""
-    fitting = [
-        record
-        for record in records
-        if (asked := record.state.requests[0].asked).get("tool_call_id") == call["id"]
-        and asked["name"] == call["name"]
-    ]
-    if not fitting or call["id"] is None:
-        return None
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """What is known of a thread's calls, apart from its messages."""
 
-    def likeness(record: Record) -> int:  # ids can be shared, and update_state can change arguments
-        shown = record.state.requests[0].asked["args"]
-        return sum(same(shown.get(key), value) for key, value in call["args"].items())
+    records: list[Record]
+    saver: Saver
+    gated: Container[str]
+    """The names of the tools that cannot run without a record."""
 
-    record = max(fitting, key=likeness)
-    records.remove(record)
-    request = record.state.current
-    if "result" in (request.ended or {}):
-        assert request.ended
-        if own := replies.own_message(saver.unpack(request.ended["result"]), call["id"]):
-            return own
-    return replies.message(request, call["id"])
+    def complete(
+        self,
+        history: History,
+        *,
+        finished: Sequence[ToolMessage] = (),
+        offered: Sequence[ToolMessage] = (),
+        doubts_results: bool = False,
+        keeps_open: bool = False,
+    ) -> None:
+        """Give each call of a history its answer. The options concern the last exchange.
 
+        Args:
+            history: Changed in place.
+            finished: Results that their tools returned, and that never reached the state.
+            offered: Results that came with new input. They count where nothing better is known.
+            doubts_results: The results in the history may have come with new input too.
+            keeps_open: The graph has ended on these calls, which may be the client's to answer.
+        """
+        keys = {message_key(each.message.id) for each in history.exchanges}
+        for exchange in history.exchanges[:-1]:
+            if not all(exchange.answers):
+                own = records_of(exchange.message, self.records)
+                for at, call in enumerate(exchange.calls):
+                    recorded = self._recorded(call, own)
+                    answer = exchange.answers[at] or recorded or self._unrecorded(call, keys)
+                    exchange.answers[at] = answer
+        for exchange in history.exchanges[-1:]:
+            own = records_of(exchange.message, self.records)
+            real, claimed = list(finished), [each for each in offered if not is_filler(each)]
+            for at, call in enumerate(exchange.calls):
+                known = take(real, call), self._recorded(call, own)
+                found = exchange.answers[at]
+                if found and is_filler(found):
+                    found = None
+                if found and (status_of(found) or not doubts_results):
+                    continue
+                answer = known[0] or known[1] or found or take(claimed, call)
+                if answer or exchange.following or not keeps_open:
+                    exchange.answers[at] = answer or self._unrecorded(call, keys)
 
-def no_result(call: ToolCall) -> ToolMessage:
-    return ToolMessage(
-        f"{call['name']} has no result: the turn was cancelled. It may or may not have run.",
-        name=call["name"],
-        tool_call_id=call["id"] or "",
-        status="error",
-    )
+    def _recorded(self, call: ModelCall, records: list[Record]) -> ToolMessage | None:
+        """The message for a call that the ledger knows. Its record is taken out of the list."""
+        fitting = [
+            record
+            for record in records
+            if (asked := record.state.requests[0].asked).get("tool_call_id") == call["id"]
+            and asked["name"] == call["name"]
+        ]
+        args = call["args"]
+        if not fitting or call["id"] is None or not isinstance(args, dict):
+            return None
+
+        def likeness(record: Record) -> int:  # ids can be shared, and update_state can change args
+            shown = record.state.requests[0].asked["args"]
+            return sum(same(shown.get(key), value) for key, value in args.items())
+
+        record = max(fitting, key=likeness)
+        records.remove(record)
+        request = record.state.current
+        own = None
+        if request.result and not (request.settled and request.status == "failed"):
+            own = replies.own_message(
+                stored_result(record.state, request.result, self.saver, call["id"]), call["id"]
+            )
+        return own or replies.message(request, call["id"])
+
+    def _unrecorded(self, call: ModelCall, message_keys: Container[str]) -> ToolMessage:
+        name = call["name"] or "The tool"
+        if not isinstance(call["args"], dict):
+            text = f"{name} did not run: the call's arguments could not be read."
+        elif name in self.gated and not self._may_have_started(call, message_keys):
+            text = f"{name} did not run: the turn ended before anyone was asked to approve it."
+        else:
+            text = f"{name} has no result: the turn was cancelled. It may or may not have run."
+        return ToolMessage(text, name=call["name"], tool_call_id=call["id"] or "", status="error")
+
+    def _may_have_started(self, call: ModelCall, message_keys: Container[str]) -> bool:
+        """Whether an effect is on record that could be this call's, under another name or id."""
+        for record in self.records:
+            asked = record.state.requests[0].asked
+            if record.state.effect is None:
+                continue
+            if asked.get("tool_call_id") == call["id"] and asked["name"] != call["name"]:
+                return True
+            if asked["name"] == call["name"] and asked.get("message_key") not in message_keys:
+                return True
+        return False

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeGuard
+
+from langchain_core.messages import ToolCall
+from langchain_core.tools import BaseTool
 
 _RUNS = frozenset({"run", "arun"})
 _SYNC_WAYS = frozenset({"invoke", "run"})
@@ -14,8 +17,8 @@ _SYNC_WAYS = frozenset({"invoke", "run"})
 class Permit:
     seal: object
     """Stands for a gated tool and its copies."""
-    supplied: dict[str, Any]
-    parsed: dict[str, Any]
+    supplied: dict[str, object]
+    parsed: dict[str, object]
     tool_call_id: str | None
     live: list[bool]
     """Emptied when the effect ends: a task that the effect started keeps a copy of its context."""
@@ -23,6 +26,7 @@ class Permit:
 
 
 _permit: ContextVar[Permit | None] = ContextVar("approval_permit", default=None)
+_effect: ContextVar[tuple[Permit, BaseTool] | None] = ContextVar("approval_effect", default=None)
 
 
 @contextmanager
@@ -35,13 +39,21 @@ def holding(permit: Permit | None) -> Iterator[None]:
 
 
 @contextmanager
-def spending(permit: Permit) -> Iterator[None]:
+def spending(permit: Permit, tool: BaseTool) -> Iterator[None]:
     """Hold a new permit for its one effect, after which it is void everywhere."""
+    token = _effect.set((permit, tool))
     try:
         with holding(permit):
             yield
     finally:
         permit.live.clear()
+        _effect.reset(token)
+
+
+def running_tool() -> BaseTool | None:
+    """The gated tool inside whose effect this code runs."""
+    effect = _effect.get()
+    return effect[1] if effect and effect[0].live else None
 
 
 def held(seal: object) -> Permit | None:
@@ -50,7 +62,7 @@ def held(seal: object) -> Permit | None:
 
 
 def admitted(
-    seal: object, way: str, tool_input: Any = None, *, last: bool = False
+    seal: object, way: str, tool_input: object = None, *, last: bool = False
 ) -> Permit | None:
     """The permit, if this entry is the approved call on its way down to the tool's body.
 
@@ -69,11 +81,11 @@ def admitted(
     return replace(permit, used=permit.used | {way} | (_SYNC_WAYS if last else frozenset()))
 
 
-def _is_same_call(permit: Permit, tool_input: Any) -> bool:
+def _is_same_call(permit: Permit, tool_input: object) -> bool:
     if isinstance(tool_input, str):
         return [tool_input] == list(permit.parsed.values())
     return tool_input in (permit.supplied, permit.parsed)
 
 
-def is_tool_call(value: Any) -> bool:
+def is_tool_call(value: object) -> TypeGuard[ToolCall]:
     return isinstance(value, dict) and value.get("type") == "tool_call"

@@ -17,14 +17,14 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool, Tool
 
 from .._flow import Flow, Step, adrive, drive
-from .._langgraph.config import with_task
-from .._langgraph.run import loop_of
+from .._langgraph.agent import RunningAgent
+from .._langgraph.context import with_task
 from .._langgraph.toolnode import Host, host_of
-from .._langgraph.turn import turn_of
+from .._langgraph.turn import latest_turn
 from .._model.errors import ApprovalError
-from .._model.values import same
 from .bodies import is_sync_only, lacks_body
 from .call import Call, Entrance
+from .injected import without_forged
 from .permit import Permit, admitted, held, holding, is_tool_call, spending
 from .shortcuts import quicker_methods
 from .signature import hints_of
@@ -59,13 +59,13 @@ class Gated(BaseTool if TYPE_CHECKING else object):  # type: ignore[misc]
         if permit := admitted(type(self).__seal__, "run", tool_input):
             with holding(permit):
                 return super().run(tool_input, *args, **kwargs)
-        return drive(_by_run(self, tool_input, args, kwargs, sync=True))
+        return drive(_by_run(self, tool_input, args, kwargs, sys._getframe(1), sync=True))
 
     async def arun(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
         if permit := admitted(type(self).__seal__, "arun", tool_input, last=is_sync_only(self)):
             with holding(permit):
                 return await super().arun(tool_input, *args, **kwargs)
-        return await adrive(_by_run(self, tool_input, args, kwargs, sync=False))
+        return await adrive(_by_run(self, tool_input, args, kwargs, sys._getframe(1), sync=False))
 
     def _parse_input(self, tool_input: Any, tool_call_id: str | None) -> Any:
         permit = held(type(self).__seal__)
@@ -130,42 +130,38 @@ def _by_invoke(
         method = tool.invoke if sync else tool.ainvoke
         return method({**input, "args": given} if from_model else given, own, **kwargs)
 
+    args, call_id = (input["args"], input["id"]) if from_model else (input, None)
     host = host_of(caller)
-    args = input["args"] if from_model else input
-    return _pass(
-        tool,
-        _without_forged(tool, input, config, host) if host and from_model else args,
-        config,
-        enter,
-        sync=sync,
-        tool_call_id=input["id"] if from_model else None,
-        host=host,
-    )
+    return _pass(tool, args, config, enter, caller, sync=sync, tool_call_id=call_id, host=host)
 
 
-def _without_forged(tool: Gated, call: Any, config: RunnableConfig | None, host: Host) -> Any:
-    """Drop the model's values for injected arguments, which no reviewer would be shown.
-
-    ToolNode does this itself, but misses those that only a subclass's `_run` declares.
-    """
-    args = call["args"]
-    missed = args.keys() & tool.__gate__.signature.only_in_body
-    loop = loop_of(with_task(config)["configurable"]) if missed else None
-    if not (turn := loop and turn_of(loop, host.messages_key)):
-        return args
-    sent = [each["args"] for _, each in turn.calls(call["id"], call["name"])]
-    forged = {key for key in missed for each in sent if key in each and same(each[key], args[key])}
-    return {key: value for key, value in args.items() if key not in forged}
+def _ends_the_run(tool: Gated, config: RunnableConfig, host: Host | None) -> bool:
+    """`create_agent` ends only if every call of the message is direct. Other graphs may on any."""
+    agent = RunningAgent.current(config) if tool.return_direct and host else None
+    if agent is None or host is None or agent.agents_tool_node is not host.node:
+        return tool.return_direct
+    turn, tools = latest_turn(agent.loop.value(host.messages_key)), host.node.tools_by_name
+    names = [call["name"] for call in turn.message.tool_calls] if turn else []
+    # A call that is none of the node's tools may be a structured answer, which ends the run too.
+    return not tools.keys() >= {*names} or all(tools[name].return_direct for name in names)
 
 
 def _by_run(
-    tool: Gated, tool_input: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *, sync: bool
+    tool: Gated,
+    tool_input: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    caller: FrameType,
+    *,
+    sync: bool,
 ) -> Flow[Any]:
     def enter(given: Any, own: RunnableConfig) -> Any:
         return (tool.run if sync else tool.arun)(given, *args, **{**kwargs, "config": own})
 
     call_id = kwargs.get("tool_call_id")
-    return _pass(tool, tool_input, kwargs.get("config"), enter, sync=sync, tool_call_id=call_id)
+    return _pass(
+        tool, tool_input, kwargs.get("config"), enter, caller, sync=sync, tool_call_id=call_id
+    )
 
 
 def _pass(
@@ -173,9 +169,11 @@ def _pass(
     tool_input: Any,
     config: RunnableConfig | None,
     enter: Callable[[Any, RunnableConfig], Any],
+    caller: FrameType,
     *,
     sync: bool,
-    **known: Any,
+    tool_call_id: str | None = None,
+    host: Host | None = None,
 ) -> Flow[Any]:
     gate = tool.__gate__
     if lacks_body(tool, _own_class(tool), sync=sync):
@@ -185,26 +183,29 @@ def _pass(
             f"Use {fix}."
         )
     is_text = isinstance(tool_input, str)
-    args = gate.signature.from_text(tool_input) if is_text else dict(tool_input)
+    config = with_task(config)
+    sent = gate.signature.from_text(tool_input) if is_text else tool_input
+    args = dict(without_forged(tool, gate.signature, sent, config, caller, by_tool_node=bool(host)))
 
     def effect(supplied: dict[str, Any], parsed: dict[str, Any], own: RunnableConfig) -> Step:
-        permit = Permit(type(tool).__seal__, supplied, parsed, known.get("tool_call_id"), [True])
+        permit = Permit(type(tool).__seal__, supplied, parsed, tool_call_id, [True])
         # A tool without a schema takes text as it comes, by position.
         as_text = is_text and tool.args_schema is None and supplied == args
         given = tool_input if as_text else dict(supplied)
         go = functools.partial(enter, given, own)
-        return Step(go, go).within(lambda: spending(permit))
+        return Step(go, go).within(lambda: spending(permit, tool))
 
     handler = tool.handle_validation_error
     call = Call(
         name=tool.name,
         args=args,
-        config=with_task(config),
+        config=config,
         effect=effect,
-        for_customer=tool.return_direct,
+        for_customer=_ends_the_run(tool, config, host),
         in_thread=not sync and is_sync_only(tool),
         on_bad_arguments=None if isinstance(handler, bool) else handler,
-        **known,
+        tool_call_id=tool_call_id,
+        host=host,
     )
     return gate.enter(call)
 
@@ -258,13 +259,15 @@ def _guarded(tool: Gated, body: Callable[..., Any], field: str) -> Callable[...,
 
     def func(*args: Any, **kwargs: Any) -> Any:
         if not held(seal):
-            return drive(_by_body(tool, func, args, kwargs, sync=True))
+            return drive(_by_body(tool, func, args, kwargs, sys._getframe(1), sync=True))
         with holding(None):
             return body(*args, **kwargs)
 
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
         if not held(seal):
-            return await adrive(_by_body(tool, coroutine, args, kwargs, sync=False))
+            return await adrive(
+                _by_body(tool, coroutine, args, kwargs, sys._getframe(1), sync=False)
+            )
         with holding(None):
             return await body(*args, **kwargs)
 
@@ -280,6 +283,7 @@ def _by_body(
     guard: Callable[..., Any],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
+    caller: FrameType,
     *,
     sync: bool,
 ) -> Flow[Any]:
@@ -304,4 +308,4 @@ def _by_body(
         return guard(**{**permit.parsed, **others})
 
     named = {signature.keys.get(name, name): value for name, value in given.items()}
-    return _pass(tool, named, for_host.get(signature.config_name or ""), enter, sync=sync)
+    return _pass(tool, named, for_host.get(signature.config_name or ""), enter, caller, sync=sync)

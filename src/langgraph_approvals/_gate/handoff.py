@@ -1,0 +1,62 @@
+"""A hand-off that waits for the other calls of its message.
+
+`create_agent` runs each call as a task of its own, and a command for the parent graph ends the
+agent at once, whatever waits beside it. So the command is kept in a stand-in result, and carried
+out in the place of the next model call.
+"""
+
+from collections.abc import Sequence
+
+from langchain_core.messages import ToolCall, ToolMessage
+from langgraph.types import Command
+
+from .exchanges import Exchange, last_exchange, results_in
+
+_KEY = "approvals_handoff"
+
+
+def postponed(command: Command[str], call: ToolCall) -> ToolMessage:
+    return ToolMessage(
+        f"{call['name']} has not taken effect: it had to wait for the other calls.",
+        name=call["name"],
+        tool_call_id=call["id"] or "",
+        artifact={_KEY: {"goto": command.goto, "update": command.update}},
+    )
+
+
+def given_up(result: ToolMessage) -> ToolMessage:
+    """The result without a hand-off that waits in it."""
+    if not _holds_one(result):
+        return result
+    return result.model_copy(update={"artifact": None, "status": "error"})
+
+
+def due(messages: Sequence[object]) -> Command[str] | None:
+    """The first hand-off that has waited, with the other calls' results added to its messages."""
+    last = last_exchange(messages)
+    waiting = next(filter(_holds_one, results_in(last.answers)), None) if last else None
+    if last is None or waiting is None:
+        return None
+    kept = waiting.artifact[_KEY]
+    update = kept["update"]
+    if isinstance(update, dict) and isinstance(update.get("messages"), list):
+        update = {**update, "messages": _completed(update["messages"], last, waiting)}
+    return Command(graph=Command.PARENT, goto=kept["goto"], update=update)
+
+
+def _completed(passed_on: list[object], last: Exchange, waiting: ToolMessage) -> list[object]:
+    ids = [getattr(each, "id", None) for each in passed_on]
+    if last.message.id not in ids:
+        return passed_on
+    at = ids.index(last.message.id)
+    own = Exchange(last.message, passed_on[at + 1 :])
+    answers = [
+        answer if answer is not waiting else its_own
+        for answer, its_own in zip(last.answers, own.answers, strict=True)
+    ]
+    later = [each for each in last.rest if getattr(each, "id", None) not in ids]
+    return [*passed_on[: at + 1], *map(given_up, results_in(answers)), *own.rest, *later]
+
+
+def _holds_one(result: ToolMessage) -> bool:
+    return isinstance(result.artifact, dict) and _KEY in result.artifact

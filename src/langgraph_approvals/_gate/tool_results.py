@@ -1,0 +1,81 @@
+"""What becomes of a tool's result in an agent, given the rest of its message."""
+
+from collections.abc import Mapping, Sequence
+
+from langchain_core.messages import BaseMessage, RemoveMessage, ToolCall, ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.types import Command
+
+from .._model.errors import NotApproved
+from . import handoff, replies
+from .exchanges import Exchange, last_exchange, status_of
+
+Result = ToolMessage | Command[str]
+Write = tuple[str, object]
+
+_VOID = (
+    "This answer was not used: it was written before {name} had its result, and that call did "
+    "not go as it was made. Answer again."
+)
+
+
+def stopped_inside(call: ToolCall, error: NotApproved) -> ToolMessage:
+    """The result of a dispatcher or a script, when a gated call that it made gave none."""
+    return ToolMessage(
+        f"{call['name']} stopped at a call that it made. What it did before that stands. {error}",
+        name=call["name"],
+        tool_call_id=call["id"] or "",
+        status="error",
+    )
+
+
+def fitted(
+    result: Result, call: ToolCall, state: Mapping[str, object], tools: Mapping[str, BaseTool]
+) -> Result:
+    messages = state.get("messages")
+    last = last_exchange(messages) if isinstance(messages, Sequence) else None
+    if last is None or (len(last.calls) == 1 and not last.rest):
+        return result
+    if isinstance(result, Command):
+        if result.graph != Command.PARENT or not _model_follows(last, tools):
+            return result
+        result = handoff.postponed(result, call)
+    if not isinstance(result, ToolMessage):  # a tool may return a list
+        return result
+    writes = _moved_behind(last)
+    if state.get("structured_response") is not None and _went_otherwise(result):
+        writes += _voided(last, call, tools)
+    return Command(update=[("messages", [result]), *writes]) if writes else result
+
+
+def _model_follows(last: Exchange, tools: Mapping[str, BaseTool]) -> bool:
+    """Whether `create_agent` goes back to its model after these calls."""
+    called = [tools[name] for call in last.calls if (name := call["name"]) in tools]
+    return not all(tool.return_direct for tool in called) and not _structured(last, tools)
+
+
+def _moved_behind(last: Exchange) -> list[Write]:
+    """A message that came with the decision stands between the call and its result."""
+    early = [each for each in last.rest if isinstance(each, BaseMessage) and each.id]
+    removals = [RemoveMessage(id=str(each.id)) for each in early]
+    return [("messages", removals), ("messages", early)] if early else []
+
+
+def _went_otherwise(result: ToolMessage) -> bool:
+    status = status_of(result)
+    return status is not None and (status != "succeeded" or replies.EDIT_NOTE in result.text)
+
+
+def _structured(last: Exchange, tools: Mapping[str, BaseTool]) -> list[ToolMessage]:
+    """What the model's own step has answered: the calls that carry a structured response."""
+    return [m for m in last.answers if m and m.name not in tools and m.status != "error"]
+
+
+def _voided(last: Exchange, call: ToolCall, tools: Mapping[str, BaseTool]) -> list[Write]:
+    """An error in the structured answer's place sends the agent back to its model."""
+    change = {"content": _VOID.format(name=call["name"]), "status": "error"}
+    voided = [each.model_copy(update=change) for each in _structured(last, tools)]
+    # Only one task of a step may write this key. The model's next step overwrites it anyway.
+    is_alone = sum(answer is None for answer in last.answers) == 1
+    cleared: list[Write] = [("structured_response", None)] if voided and is_alone else []
+    return [("messages", voided), *cleared]

@@ -1,0 +1,78 @@
+"""The graph that a call runs in, as middleware and tool adapters need to see it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Protocol, Self
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from langgraph.errors import GraphInterrupt
+from langgraph.prebuilt import ToolNode
+
+from .context import RunContext, with_task
+from .task import Siblings
+
+Nodes = Mapping[str, object]
+"""What each node of a graph runs, by name."""
+
+
+class RunningAgent:
+    """The innermost running graph: in a sub-agent, the sub-agent."""
+
+    def __init__(self, context: RunContext) -> None:
+        self.context = context
+        self.loop = context.loop
+        self.nodes: Nodes = context.loop.nodes
+
+    @classmethod
+    def current(cls, config: RunnableConfig | None = None) -> Self | None:
+        context = RunContext.of(config and with_task(config))
+        return cls(context) if context else None
+
+    @property
+    def tools(self) -> dict[str, BaseTool]:
+        return tools_of(self.nodes)
+
+    @property
+    def agents_tool_node(self) -> ToolNode | None:
+        """The ToolNode that `create_agent` made, if it made this graph."""
+        node = self.nodes.get("tools")
+        return node if is_agent(self.loop._raw) and isinstance(node, ToolNode) else None
+
+    def values(self) -> Iterator[object]:
+        """The value of each key of the state."""
+        return map(self.loop.value, self.loop._raw.channels)
+
+    def raise_swallowed_pause(self) -> None:
+        """A script's `catch` or a dispatcher's `except` may have taken a pause for a failure."""
+        if shown := self.context.kept((Siblings, self.context.attempt), Siblings).interrupts:
+            raise GraphInterrupt(shown)
+
+
+class _Graph(Protocol):
+    @property
+    def nodes(self) -> Mapping[str, object]: ...
+    @property
+    def channels(self) -> Mapping[str, object]: ...
+
+
+def is_agent(graph: _Graph) -> bool:
+    """Whether `create_agent` made this graph, with tools."""
+    return "model" in graph.nodes and "tools" in graph.nodes and "jump_to" in graph.channels
+
+
+def nodes_of(graph_nodes: Mapping[str, object]) -> Nodes:
+    """The same view of a compiled graph's `nodes`."""
+    return {name: getattr(node, "bound", None) for name, node in graph_nodes.items()}
+
+
+def tools_of(nodes: Nodes) -> dict[str, BaseTool]:
+    """The tools of every ToolNode in a graph."""
+    hosts = (node for node in nodes.values() if isinstance(node, ToolNode))
+    return {name: tool for node in hosts for name, tool in node.tools_by_name.items()}
+
+
+def middleware_of(nodes: Nodes) -> Iterator[object]:
+    """An agent's middleware that has a `before_agent`, which `create_agent` makes a node of."""
+    for name, node in nodes.items():
+        if name.endswith(".before_agent"):
+            yield getattr(getattr(node, "func", None), "__self__", None)

@@ -1,0 +1,116 @@
+"""Keeping the model's values out of injected arguments, which no reviewer is shown."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from types import FrameType
+
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+
+from .._langgraph.agent import RunningAgent
+from .._langgraph.interpreter import left_to_a_script
+from .._langgraph.turn import latest_turn
+from .._model.errors import ApprovalError
+from .._model.values import same
+from .signature import Signature
+
+logger = logging.getLogger("langgraph_approvals")
+
+Args = Mapping[str, object]
+_JSON = (str, int, float, list, dict, type(None))
+_CALLERS = 3
+
+
+def without_forged(
+    tool: BaseTool,
+    signature: Signature,
+    args: Args,
+    config: RunnableConfig | None,
+    caller: FrameType,
+    *,
+    by_tool_node: bool,
+) -> Args:
+    """The arguments, less each injected one whose value the model wrote.
+
+    Raises ApprovalError where the value could be the model's or the application's.
+    """
+    # ToolNode drops them itself, but misses those that only a subclass's `_run` declares.
+    names = signature.only_in_body if by_tool_node else signature.injected
+    suspects = [key for key in names if key in args and isinstance(args[key], _JSON)]
+    agent = RunningAgent.current(config) if suspects else None
+    if agent is None:
+        return args
+    task_input = agent.context.task.input
+    calls = list(_models_arguments([*agent.values(), task_input, *_locals(caller)]))
+    written = [each for call in calls for each in _dicts(call)]
+    # What a `Send` or a `@task` was given is loaded apart from the message that it came from.
+    handed = [each["args"] for each in _dicts(task_input) if each.get("type") == "tool_call"]
+    written += [each for each in handed if any(same(each, call) for call in calls)]
+    forged = set(suspects) & left_to_a_script(tool, caller)
+    for key in set(suspects) - forged:
+        value = args[key]
+        equal = [each for each in written if key in each and same(each[key], value)]
+        if any(
+            each is args or key in signature.only_in_body or _is_itself(each[key], value)
+            for each in equal
+        ):
+            forged.add(key)
+        elif equal or (not calls and any(each is args for each in handed)) or _spell(calls, key):
+            raise ApprovalError(
+                f"{tool.name} did not run, and nobody was asked: the gate cannot tell whether the "
+                f"value of its injected argument {key!r} is yours or the model's. Call it through "
+                "ToolNode, and give it such values with ToolRuntime or InjectedState."
+            )
+    if forged:
+        logger.warning(
+            "%s was given the model's value for %s, which is injected, and the gate dropped it. "
+            "To inject a value yourself, set it on a copy of the call's arguments.",
+            tool.name,
+            ", ".join(sorted(forged)),
+        )
+    return {key: value for key, value in args.items() if key not in forged} if forged else args
+
+
+def _is_itself(sent: object, value: object) -> bool:
+    """Python shares one object among all uses of `True` or `5`, so those prove nothing."""
+    is_shared = not isinstance(value, str | list | dict) or (
+        isinstance(value, str) and len(value) < 2
+    )
+    return sent is value and not is_shared
+
+
+def _models_arguments(values: Iterable[object]) -> Iterator[Args]:
+    """The arguments of the calls in each history's latest message, and in single messages."""
+    for value in values:
+        for each in value.values() if isinstance(value, dict) else [value]:
+            if isinstance(each, list | tuple) and (turn := latest_turn(each)):
+                each = turn.message
+            if isinstance(each, AIMessage):
+                yield from (call["args"] for call in each.tool_calls)
+
+
+def _locals(frame: FrameType | None) -> Iterator[object]:
+    """A node that calls the model itself has the reply in a variable, and not yet in the state."""
+    for _ in range(_CALLERS):
+        if frame is not None:
+            yield from list(frame.f_locals.values())
+            frame = frame.f_back
+
+
+def _dicts(value: object, depth: int = 8) -> Iterator[Args]:
+    """A dispatcher gets another tool's arguments inside its own."""
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list | tuple) and depth:
+        for each in value:
+            yield from _dicts(each, depth - 1)
+
+
+def _spell(calls: Iterable[Args], key: str) -> bool:
+    """Whether the model has written the argument into a text, such as JSON for a dispatcher."""
+    texts = (
+        v for call in calls for each in _dicts(call) for v in each.values() if isinstance(v, str)
+    )
+    return any(f'"{key}"' in text or f"'{key}'" in text for text in texts)
