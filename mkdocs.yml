@@ -36,14 +36,17 @@ nav:
   - Explanation:
       - What deserves approval: explanation/what-to-gate.md
       - How a pause works: explanation/pauses.md
-      - The five promises: explanation/promises.md
+      - The six promises: explanation/promises.md
       - Threat model: explanation/threat-model.md
   - Reference:
+      - Options: reference/options.md
       - Core: reference/core.md
       - Inbox and server: reference/inbox.md
       - Command line: reference/command-line.md
       - HTTP API: reference/http-api.md
       - Wire formats: reference/wire-formats.md
+      - Which calls are one call: reference/identity.md
+      - Glossary: reference/glossary.md
       - Limits: reference/limits.md
       - Checkpointers: reference/checkpointers.md
   - Measurements: measurements.md
