@@ -2,15 +2,21 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from typing import Annotated
 
 import pytest
+from langchain_core.messages import HumanMessage
 from langchain_core.tools import ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import RetryPolicy
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import InjectedState
+from langgraph.types import RetryPolicy, interrupt
 from support.harness import Thread, build, call, edit, only, tool_messages
 
 from langgraph_approvals import current_approval, pending, requires_approval
 from langgraph_approvals._ledger import heartbeat
+from langgraph_approvals.middleware import ApprovalMiddleware
 
 RETRY = RetryPolicy(initial_interval=0.001, jitter=False, retry_on=TimeoutError)
 WORDS = {True: "did take effect", False: "did not take effect"}
@@ -143,3 +149,84 @@ def test_a_late_outcome_overrides_a_false(start, shop, later):
 def test_a_misspelt_argument_is_an_error_at_decoration(shop):
     with pytest.raises(TypeError, match="`reconcile` names 'order'"):
         shop.tool(reconcile=lambda order: True)
+
+
+# Where no run comes back to the call
+
+
+def test_cancelling_the_turn_settles_an_unknown_effect(host, shop):
+    shop.during = cut_off
+    gated = shop.tool(reconcile=lambda order_id, amount: (order_id, amount) == ("A", 10))
+    thread = cut_off_in_its_effect([gated], host=host)
+    thread.cancel()
+    assert WORDS[True] in tool_messages(thread.state().values)[0].text
+    assert verdicts(thread) == found(True)
+
+
+def test_an_effect_that_is_cancelled_part_of_the_way_is_settled(start, shop):
+    shop.during = interrupt
+    thread = start(shop.tool(reconcile=lambda: False))
+    thread.ask(call("A"))
+    thread.answer("approve")
+    thread.cancel()
+    assert WORDS[False] in tool_messages(thread.state().values)[0].text
+
+
+def test_a_new_message_settles_the_effect_of_a_tool_that_is_gated_by_name():
+    @tool
+    def refund(order_id: str) -> str:
+        """Refund an order."""
+        raise SystemExit
+
+    middleware = [ApprovalMiddleware({"refund": {"reconcile": lambda order_id: order_id == "A"}})]
+    thread = cut_off_in_its_effect([refund], host="agent", middleware=middleware)
+    state = thread.invoke({"messages": [HumanMessage("Hello?")]})
+    assert WORDS[True] in tool_messages(state)[0].text
+
+
+def calling(*tools):
+    def node(state):
+        tools[0].invoke({"order_id": "A"})
+
+    builder = StateGraph(MessagesState).add_node(node).add_edge(START, "node")
+    thread = Thread(builder.compile(InMemorySaver()))
+    thread.invoke({"messages": []})
+    with pytest.raises(SystemExit):
+        thread.answer("approve")
+    thread.cancel()
+    return thread
+
+
+def test_a_tool_of_the_same_name_is_never_asked_in_its_place(shop):
+    def made(answer):
+        return shop.tool(reconcile=lambda: answer)
+
+    def of_another_kind():
+        return False
+
+    shop.during = cut_off
+    _elsewhere, own, _also_elsewhere = made(False), made(True), made(False)
+    assert verdicts(calling(own)) == found(True)
+    assert verdicts(calling(own, shop.tool(reconcile=of_another_kind))) == found(True)
+    assert verdicts(calling(own, made(False))) == []
+    assert verdicts(calling(shop.tool(), made(False))) == []
+
+
+@pytest.mark.parametrize(
+    ("reconcile", "settled"),
+    [
+        (lambda day: day == date(2030, 1, 2), found(True)),
+        (lambda state: False, []),
+        (lambda card: False, []),
+        (lambda **everything: False, []),
+    ],
+)
+def test_outside_a_run_it_is_asked_only_with_arguments_that_the_ledger_has(reconcile, settled):
+    @requires_approval(reconcile=reconcile, redact=["card"])
+    def refund(order_id: str, day: date, card: str, state: Annotated[dict, InjectedState]) -> str:
+        """Refund an order."""
+        raise SystemExit
+
+    thread = cut_off_in_its_effect([refund], call("A", day="2030-01-02", card="4242"))
+    thread.cancel()
+    assert verdicts(thread) == settled
