@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 import shutil
@@ -32,6 +33,12 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
         items[:] = [i for i in items if not i.get_closest_marker("full")]
+
+
+def pytest_collection_finish():
+    # Or each full garbage collection walks all that has been imported and collected.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
