@@ -5,13 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any, TypeAlias
 
-from langchain_core.messages import AIMessage, HumanMessage, ToolCall
+from langchain_core.messages import AIMessage, HumanMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.pregel import Pregel
 from langgraph.types import Command, RetryPolicy, Send, interrupt
 from langsmith import tracing_context
@@ -137,6 +138,16 @@ def _a_retry_repeats_no_effect(trial: _Trial) -> None:
     trial.expect("!")
 
 
+def _a_pause_gets_through_a_wrapper(trial: _Trial) -> None:
+    def read_result(
+        request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
+    ) -> ToolMessage:
+        return ToolMessage(handler(request).content, tool_call_id="A")
+
+    trial.start(ToolNode([trial.pay], wrap_tool_call=read_result, handle_tool_errors=True), "A")
+    trial.expect(waiting=1)
+
+
 def _an_effect_can_pause(trial: _Trial) -> None:
     trial.start(ToolNode([trial.pay]), "?")
     trial.answer("approve")
@@ -174,5 +185,6 @@ _CHECKS = (
     _each_call_gets_its_own_answer,
     _an_answer_is_spent_once,
     _a_retry_repeats_no_effect,
+    _a_pause_gets_through_a_wrapper,
     _an_effect_can_pause,
 )

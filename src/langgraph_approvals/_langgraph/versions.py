@@ -11,7 +11,7 @@ from langchain_core.tools import BaseTool
 from .._flow import Flow, user_code
 from .._model.errors import ApprovalError
 
-TESTED = (("1.2.16", "1.1.0"), ("1.3.6", "1.2.0"))
+TESTED = (("1.2.16", "1.1.1"), ("1.3.6", "1.2.0"))
 """The pairs of langgraph and langgraph-prebuilt that have passed the tests, oldest first."""
 
 _PATIENCE = 60.0
