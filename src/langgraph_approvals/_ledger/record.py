@@ -9,7 +9,7 @@ from .._flow import Flow
 from .._langgraph.saver import Saver
 from .._model.errors import ApprovalError
 from .._model.event_types import FORMAT, Event
-from .._model.state import RequestState, event, fold
+from .._model.state import RequestState, fold
 from .checkpointer import CheckpointerLedger
 from .protocol import Attachment, Ledger, Stream
 
@@ -53,17 +53,14 @@ class Record:
 
     def stage(
         self,
-        make: Callable[Concatenate[str, datetime, P], Event] | str,
+        make: Callable[Concatenate[str, datetime, P], Event],
         request: RequestState,
         /,
         *args: P.args,
         **fields: P.kwargs,
     ) -> None:
         """Add an event of the request, made by one of the functions in `events`."""
-        if isinstance(make, str):
-            self.state.extend([event(make, request.id, self.now(), **fields)])
-        else:
-            self.state.extend([make(request.id, self.now(), *args, **fields)])
+        self.state.extend([make(request.id, self.now(), *args, **fields)])
 
     def unstage(self, *kinds: str) -> None:
         """Drop the staged events of these types, or all of them."""
