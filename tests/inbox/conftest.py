@@ -1,8 +1,12 @@
+from datetime import timedelta
+
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from support.harness import Shop, Thread, build
 
+from langgraph_approvals._langgraph.leased_graph import unleased
 from langgraph_approvals.inbox import Inbox
+from langgraph_approvals.inbox._store import columns
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -21,8 +25,35 @@ def inbox(inbox_url):
 
 
 @pytest.fixture
+def later(later, request, monkeypatch):
+    """Move the database's clock forward too. On PostgreSQL, move back what was timed by it."""
+
+    def both(**span):
+        later(**span)
+        by, before = timedelta(**span) // timedelta(microseconds=1), columns.sqlite_now
+        monkeypatch.setattr(columns, "sqlite_now", lambda: before() + by)
+        url = request.getfixturevalue("inbox_url") if "inbox_url" in request.fixturenames else ""
+        if url.startswith("postgres"):
+            with Inbox(url) as inbox, inbox._store.database.connect() as connection:
+                connection.exec_driver_sql(
+                    f"UPDATE approvals_calls SET alive_at = alive_at - {by};"
+                    f"UPDATE approvals_leases SET until = until - {by};"
+                    f"UPDATE approvals_wakes SET leased_until = leased_until - {by} "
+                    "WHERE worker IS NOT NULL"
+                )
+
+    return both
+
+
+@pytest.fixture
 def shop():
     return Shop()
+
+
+@pytest.fixture
+def unannounced():
+    """The same thread, through a graph that closes no turn, like one on an Agent Server."""
+    return lambda thread: Thread(unleased(thread.graph), **thread.config["configurable"])
 
 
 @pytest.fixture

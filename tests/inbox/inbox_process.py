@@ -15,7 +15,7 @@ from support.harness import Backend, build, call
 
 from langgraph_approvals import _clock, requires_approval
 from langgraph_approvals.inbox import Inbox, Worker
-from langgraph_approvals.inbox._worker.jobs import Job
+from langgraph_approvals.inbox._store.jobs import Job
 from langgraph_approvals.testing import ScriptedModel
 
 
@@ -38,7 +38,7 @@ class App:
         def refund(order_id: str) -> str:
             """Refund an order."""
             self.write("effects", order_id)
-            while order_id == "slow" and not (self.folder / "go").exists():
+            while order_id.endswith("slow") and not (self.folder / "go").exists():
                 time.sleep(0.02)
             self.reach("effect")
             return "refunded"

@@ -1,15 +1,16 @@
 """The limits on a worker's tries, and its leases among other workers."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from sqlalchemy import select, update
 from support.harness import call, statuses
 
 from langgraph_approvals import _clock
-from langgraph_approvals.inbox import InboxUnavailable, NotAllowed
+from langgraph_approvals.inbox import Inbox, InboxUnavailable, NotAllowed
+from langgraph_approvals.inbox._store import jobs
 from langgraph_approvals.inbox._store.tables import wakes
-from langgraph_approvals.inbox._worker import jobs
 
 on_sqlite = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
 on_postgres = pytest.mark.parametrize("inbox_url", ["postgres"], indirect=True)
@@ -52,7 +53,7 @@ def test_a_worker_that_lost_the_thread_leaves_the_reply_to_the_next(agent, inbox
 
     def taken_over(order_id):
         with inbox._store.database.connect() as connection:
-            connection.execute(update(wakes).values(owner="another"))
+            connection.execute(update(wakes).values(worker="another"))
 
     shop.during = taken_over
     agent(shop.tool(), on_resumed=heard.append)().ask(call("A"))
@@ -92,6 +93,42 @@ def test_the_config_of_attach_does_not_replace_who_asked(agent, inbox, shop, nam
         inbox.decide(inbox.pending()[0].id, "approve", by="eve")
 
 
+@on_sqlite
+def test_a_decision_that_waits_for_a_run_without_end_is_flagged(agent, inbox, shop, later):
+    def asked(request):
+        inbox.decide(request.id, "approve")
+        later(minutes=11)
+        inbox._workers.keeper.renew([*inbox._workers.keeper.held])
+        inbox.resume_ready()
+        problems.append(inbox.get(request.id).problem)
+
+    problems = []
+    agent(shop.tool(on_request=asked))().ask(call("A"))
+    assert "Another run" in problems[0]
+    assert (inbox.resume_ready(), shop.effects, inbox.attention()) == (1, ["A"], [])
+
+
+def test_a_worker_whose_clock_is_ahead_takes_no_job_over(inbox, monkeypatch):
+    wake(inbox, "1")
+    assert len(jobs.claim(inbox._store, ["g"], 1)) == 1
+    ahead = _clock.now() + timedelta(seconds=70)
+    monkeypatch.setattr(_clock, "now", lambda: ahead)
+    assert jobs.claim(inbox._store, ["g"], 1) == []
+
+
+def test_an_idle_worker_takes_no_write_lock(agent, inbox, inbox_url, shop):
+    agent(shop.tool())().ask(call("A"))
+    tables = "approvals_head, approvals_wakes, approvals_leases, approvals_calls"
+    with (
+        Inbox(inbox_url) as other,
+        ThreadPoolExecutor(1) as pool,
+        other._store.database.transaction() as connection,
+    ):
+        if other._store.database.is_postgres:
+            connection.exec_driver_sql(f"LOCK {tables} IN EXCLUSIVE MODE")
+        assert pool.submit(inbox.resume_ready).result(timeout=20) == 0
+
+
 @on_postgres
 def test_renewing_leases_waits_for_no_writer(inbox):
     """It would hold some rows meanwhile, and deadlock with a writer that wakes many threads."""
@@ -110,4 +147,4 @@ def test_a_claim_keeps_to_its_limit_whatever_the_plan(inbox):
     wake(inbox, range(1, 20))
     assert len(jobs.claim(inbox._store, ["g"], 2)) == 2
     with inbox._store.database.connect() as connection:
-        assert len(connection.execute(select(wakes).where(wakes.c.owner.is_not(None))).all()) == 2
+        assert len(connection.execute(select(wakes).where(wakes.c.worker.is_not(None))).all()) == 2

@@ -13,14 +13,14 @@ on_sqlite = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
 
 
 @pytest.mark.parametrize("how", ["deleted", "moved on"])
-def test_an_undecided_request_is_cancelled_and_frees_its_key(agent, inbox, shop, how):
+def test_an_undecided_request_is_cancelled_and_frees_its_key(agent, inbox, shop, unannounced, how):
     saver = InMemorySaver()
     new = agent(shop.tool(key=KEY), saver=saver)
     left, waiting = new("left"), new("waiting")
     left.ask(call("A"))
     waiting.ask(call("B"))
     old, other = inbox.pending()
-    saver.delete_thread("left") if how == "deleted" else left.ask()
+    saver.delete_thread("left") if how == "deleted" else unannounced(left).ask()
     assert inbox.resume_ready() == 0
     assert inbox.get(old.id).status == "cancelled"
     assert [request.id for request in inbox.pending()] == [other.id]
@@ -29,10 +29,10 @@ def test_an_undecided_request_is_cancelled_and_frees_its_key(agent, inbox, shop,
 
 
 @on_sqlite
-def test_a_running_worker_cancels_it_too(agent, inbox, shop, until):
+def test_a_running_worker_cancels_it_too(agent, inbox, shop, unannounced, until):
     thread = agent(shop.tool())()
     thread.ask(call("A"))
-    thread.ask()
+    unannounced(thread).ask()
     worker = Worker(inbox)
     running = threading.Thread(target=worker.run)
     running.start()
@@ -83,13 +83,15 @@ def test_a_worker_that_finds_one_thread_believes_that_another_is_deleted(
 
 @pytest.mark.parametrize("approved", [False, True])
 @pytest.mark.parametrize("host", HOSTS)
-def test_a_thread_that_asks_again_takes_over_its_own_key(agent, inbox, shop, host, approved):
+def test_a_thread_that_asks_again_takes_over_its_own_key(
+    agent, inbox, shop, unannounced, host, approved
+):
     thread = agent(shop.tool(key=KEY), host=host)()
     thread.ask(call("A"))
     [old] = inbox.pending()
     if approved:
         inbox.decide(old.id, "approve")
-    thread.ask(call("A", amount=20))
+    unannounced(thread).ask(call("A", amount=20))
     assert inbox.get(old.id).status == "cancelled"
     [new] = inbox.pending()
     inbox.decide(new.id, "approve")

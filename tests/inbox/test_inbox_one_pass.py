@@ -13,7 +13,7 @@ from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from support.harness import HOSTS, Thread, asking, build, call, edit
 
-from langgraph_approvals import Policy, request_approval
+from langgraph_approvals import ApprovalError, Policy, request_approval
 from langgraph_approvals.inbox import Inbox
 
 pytestmark = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
@@ -160,3 +160,29 @@ def test_a_tool_called_by_a_node_whose_state_was_updated(inbox, shop, as_node, a
     inbox.decide(request.id, "approve")
     inbox.resume_ready()
     assert (inbox.get(request.id).status, visited) == (status, ran)
+
+
+def test_a_sub_agent_that_update_state_restarts_keeps_its_request(inbox, shop):
+    graph = graph_of(InMemorySaver(), clerk=build("agent", [shop.tool()], None))
+    thread = Thread(inbox.attach(graph, name="g"))
+    thread.ask(call("A"))
+    [request] = inbox.pending()
+    thread.update({"messages": []})
+    inbox.resume_ready()
+    inbox.decide(request.id, "approve")
+    assert inbox.resume_ready() == 1
+    assert (inbox.get(request.id).status, shop.effects, thread.state().next) == (
+        "succeeded",
+        ["A"],
+        (),
+    )
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_rule_that_crashes_does_not_hold_up_its_sibling(agent, inbox, shop, host):
+    thread = agent(shop.tool(validate=lambda order_id: {"A": True}[order_id]), host=host)()
+    with pytest.raises(ApprovalError):
+        thread.ask([call("A"), call("B")])
+    inbox.decide(inbox.pending()[0].id, "approve")
+    inbox.resume_ready()
+    assert shop.effects == ["A"]

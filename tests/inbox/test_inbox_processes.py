@@ -4,12 +4,14 @@ import os
 import signal
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 from inbox_process import opened
 from support.harness import Thread
 
+from langgraph_approvals.inbox import ThreadBusy
 from langgraph_approvals.inbox._store import queries
 
 HERE = Path(__file__).parent
@@ -90,18 +92,29 @@ def test_a_death_in_a_run_that_stored_nothing_ends_in_a_question(app, spawn, lat
 
 
 @pytest.mark.parametrize(("durability", "status"), [("sync", "succeeded"), ("exit", "cancelled")])
-def test_an_agent_that_dies_before_its_pause_is_stuck_until_retried(
+def test_an_agent_that_dies_before_its_pause_holds_nothing_up(
     app, spawn, later, durability, status
 ):
     dies(spawn(f"A:{durability}", "asked"))
     [request] = app.inbox.pending()
     app.inbox.decide(request.id, "approve")
-    assert (app.inbox.resume_ready(), attention(app.inbox)) == (0, [])
-    later(minutes=11)
-    assert (app.inbox.resume_ready(), attention(app.inbox)) == (0, ["stuck"])
-    app.inbox.retry(request.id)
+    later(seconds=7)
     app.inbox.resume_ready()
     assert (app.inbox.get(request.id).status, attention(app.inbox)) == (status, [])
+
+
+def test_a_killed_run_keeps_its_thread_only_for_seconds(app, spawn, until, later):
+    config = {"configurable": {"thread_id": "auto-slow"}}
+    holder = spawn("auto-slow")
+    until(lambda: app.read("effects"))
+    impatient = app.inbox.attach(app.graph, name="returns", busy_timeout=timedelta(0))
+    with pytest.raises(ThreadBusy):
+        impatient.update_state(config, {"messages": [("human", "too soon")]})
+    holder.kill()
+    dies(holder)
+    later(seconds=7)
+    impatient.update_state(config, {"messages": [("human", "hello?")]})
+    assert app.graph.get_state(config).values["messages"][-1].text == "hello?"
 
 
 def test_sigterm_lets_the_resume_finish(app, spawn, until):

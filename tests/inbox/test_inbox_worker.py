@@ -18,9 +18,10 @@ from langgraph.types import interrupt
 from sqlalchemy import select
 from support.harness import HOSTS, Backend, Thread, asking, build, call, statuses
 
-from langgraph_approvals import ApprovalError, _clock, request_approval, requires_approval
+from langgraph_approvals import ApprovalError, request_approval, requires_approval
 from langgraph_approvals.inbox import Inbox, Worker
 from langgraph_approvals.inbox._store import queries, tables
+from langgraph_approvals.inbox._store.columns import DatabaseNow
 from langgraph_approvals.inbox._worker import loop
 from langgraph_approvals.testing import ScriptedModel
 
@@ -108,7 +109,7 @@ def test_a_decision_before_the_pause_waits_for_the_run(agent, inbox, shop, until
 
 @on_both_hosts
 @pytest.mark.parametrize("how", ["new message", "same call again", "answered", "deleted"])
-def test_a_thread_that_moved_on_is_not_run(agent, inbox, shop, host, how):
+def test_a_thread_that_moved_on_is_not_run(agent, inbox, shop, unannounced, host, how):
     saver = InMemorySaver()
     thread = agent(shop.tool(), host=host, saver=saver)()
     thread.ask(call("A"))
@@ -118,7 +119,7 @@ def test_a_thread_that_moved_on_is_not_run(agent, inbox, shop, host, how):
     elif how == "answered":
         thread.update({"messages": [answer(request)]}, "tools")
     else:
-        thread.ask(*([call("A")] if how == "same call again" else []))
+        unannounced(thread).ask(*([call("A")] if how == "same call again" else []))
     before = len(thread.snapshots())
     inbox.decide(request.id, "approve")
     assert inbox.resume_ready() == 0
@@ -145,11 +146,11 @@ def test_a_new_run_in_flight_is_not_joined(agent, inbox, shop):
 
     thread = agent(shop.tool(), model=ScriptedModel(reply))(durability="sync")
     thread.ask()
+    [request_id] = approve_all(inbox)
     with ThreadPoolExecutor(1) as pool:
         pool.submit(thread.invoke, {"messages": [HumanMessage("never mind")]})
         thinking.wait(90)
         try:
-            [request_id] = approve_all(inbox)
             assert inbox.resume_ready() == 0
         finally:
             go.set()
@@ -475,7 +476,7 @@ def test_a_running_effect_of_the_agents_own_is_left_alone(agent, inbox, shop, un
 def test_an_idle_worker_hears_of_a_decision_without_polling(
     agent, inbox, inbox_url, shop, until, monkeypatch
 ):
-    monkeypatch.setattr(loop.WorkLoop, "_sleep", lambda self: self._bell.get())
+    monkeypatch.setattr(loop.WorkLoop, "_sleep", lambda self: self._notices.get())
     start = agent(shop.tool())
     with working(inbox), Inbox(inbox_url) as elsewhere:
         for count, order in enumerate("ABC", 1):
@@ -529,9 +530,9 @@ def test_a_long_resume_keeps_its_lease(agent, inbox, shop, until, later):
         telling.set()
         assert len(heard) > 1 or go.wait(90)
 
-    def lease():
+    def is_held():
         with inbox._store.database.connect() as connection:
-            return connection.execute(select(tables.wakes.c.leased_until)).scalar()
+            return connection.scalar(select(tables.wakes.c.leased_until > DatabaseNow()))
 
     agent(shop.tool(), on_resumed=tell)().ask(call("A"))
     approve_all(inbox)
@@ -539,7 +540,7 @@ def test_a_long_resume_keeps_its_lease(agent, inbox, shop, until, later):
         try:
             telling.wait(90)
             later(hours=1)
-            until(lambda: lease() > _clock.now())
+            until(is_held)
             inbox.resume_ready()
         finally:
             go.set()

@@ -15,7 +15,6 @@ from .. import _clock
 from .._model.text import clipped
 from .._model.values import dumps, portable
 from ..inbox import Inbox, Worker
-from ..inbox._worker import jobs
 from .output import counted, moment, one_line, print_json, say
 from .session import Session
 
@@ -35,8 +34,13 @@ logger = logging.getLogger("langgraph_approvals")
     help="Failed resumes after which a request is stuck (8).",
 )
 @click.option("--once", is_flag=True, help="Make one pass, and exit.")
+@click.option(
+    "--notify-only", is_flag=True, help="With --once: INBOX is meant to have no graph attached."
+)
 @click.pass_obj
-def worker(session: Session, target: str, concurrency: int, attempts: int, once: bool) -> None:
+def worker(
+    session: Session, target: str, concurrency: int, attempts: int, once: bool, notify_only: bool
+) -> None:
     """Resume threads as their requests are decided.
 
     MODULE is imported from the current directory, and INBOX is its Inbox, with the graphs
@@ -46,13 +50,15 @@ def worker(session: Session, target: str, concurrency: int, attempts: int, once:
     """
     # What the application prints must not end up in the JSON.
     with redirect_stdout(sys.stderr if session.json else sys.stdout), load_inbox(target) as inbox:
-        database = inbox._store.database
+        database = inbox._access.location
         session.require_same(inbox, target)
-        if not inbox._graphs and not inbox._courier.receivers:
+        if not inbox._graphs and not inbox._dispatcher.receivers:
             raise click.ClickException(
                 f"{target} has no graph attached and nobody to notify, so there is nothing to do. "
                 "Call inbox.attach(graph, name=...) when the module is imported."
             )
+        if notify_only and inbox._graphs:
+            raise click.UsageError(f"{target} has a graph attached. Leave out --notify-only.")
         log_to_stderr(as_json=session.json)
         running = Worker(inbox, concurrency=concurrency, attempts=attempts)
         if not once:
@@ -60,7 +66,13 @@ def worker(session: Session, target: str, concurrency: int, attempts: int, once:
             logger.info("Working on %s, for the inbox at %s.", work, database)
             running.run()
         resumed = running._work(_clock.now(), None) if once else running._loop.resumed
-        if once and not resumed:
+        if once and not inbox._graphs and not notify_only:
+            raise click.ClickException(
+                f"{target} has no graph attached, so this pass could only deliver notifications. "
+                "Call inbox.attach(graph, name=...) when the module is imported, or pass "
+                "--notify-only."
+            )
+        if once and not resumed and not notify_only:
             _name_other_graphs(inbox)
     if session.json:
         print_json({"resumed": resumed})
@@ -70,7 +82,7 @@ def worker(session: Session, target: str, concurrency: int, attempts: int, once:
 
 def _name_other_graphs(inbox: Inbox) -> None:
     """A graph that was renamed, or the wrong module, otherwise looks like nothing to do."""
-    if others := [name for name in jobs.graphs_due(inbox._store) if name not in inbox._graphs]:
+    if others := inbox._workers.other_graphs_due():
         say(
             f"Threads of {', '.join(others)} wait for a worker, and this one has attached "
             f"{', '.join(inbox._graphs) or 'no graph'}. A worker takes only the names that its "

@@ -168,8 +168,8 @@ wakes = Table(
     Column("thread_key", Text, primary_key=True),
     Column("thread_id", AnyText, nullable=False),
     Column("due_at", Moment),  # NULL while it is stuck
-    Column("owner", Text),
-    Column("leased_until", Moment),  # without an owner: no use looking before then
+    Column("worker", Text),
+    Column("leased_until", Moment),  # without a worker: no use looking before then
     Column("resume", Text),  # JSON: the resume that a worker began and has not seen through
     Column("failures", Integer, nullable=False, server_default="0"),
     Column("forced", Boolean, nullable=False, server_default=text("false")),

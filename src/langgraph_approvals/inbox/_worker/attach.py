@@ -3,15 +3,16 @@
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from langgraph.pregel import Pregel
 
+from ..._langgraph.leased_graph import Graph, leased, unleased
 from ..._ledger.protocol import INBOX_KEY
 from ..._model.request import ApprovalRequest
-from ..._threads import Graph
 from .._store.ledger import InboxAttachment
-from .graphs import Attached, LocalThread, Resumed
+from .graphs import Attached, Resumed
+from .own_runs import OwnRuns
 from .resources import WorkerResources
 
 G = TypeVar("G", bound=Graph)
@@ -44,13 +45,23 @@ def attach(
         raise ValueError("busy_timeout cannot be negative. With timedelta(0), a run never waits.")
     if not isinstance(finish_approved, bool):
         raise TypeError("finish_approved must be True or False.")
-    attached = graph.with_config(configurable={INBOX_KEY: InboxAttachment(resources.store, name)})
-    opener: Any = partial(LocalThread, attached)
+    if finish_approved and server is not None:
+        raise ValueError(
+            "finish_approved cannot be used with server=: the Agent Server takes new messages, "
+            "and this graph does not see them coming."
+        )
+    on_server = None
     if server is not None:
         from .server import ServerThread, client_for
 
-        opener = partial(ServerThread, client_for(server))
-    resources.graphs[name] = Attached(
-        graph=attached, open=opener, context=context, config=config, on_resumed=on_resumed
+        on_server = partial(ServerThread, client_for(server))
+    attachment = InboxAttachment(resources.store, name)
+    plain = unleased(graph).with_config(configurable={INBOX_KEY: attachment})
+    attached = resources.graphs[name] = Attached(
+        graph=plain, on_server=on_server, context=context, config=config, on_resumed=on_resumed
     )
-    return attached
+    resources.sweep.start_afresh()
+    if on_server:
+        return plain
+    timeout = busy_timeout.total_seconds()
+    return leased(plain, OwnRuns(resources, name, attached, timeout, finish_approved))

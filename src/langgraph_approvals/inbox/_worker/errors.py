@@ -9,3 +9,11 @@ class ThreadBusy(ApprovalError):
 
 class NotMyTurn(Exception):
     """A worker has to come back later: another run or another worker got to the thread first."""
+
+
+class LeaseLost(ApprovalError):
+    """A run was stopped, since it can no longer be sure that it is the only one on its thread."""
+
+
+class NotRecognised(ApprovalError):
+    """This process's graph does not lead to a call that waits in the thread."""

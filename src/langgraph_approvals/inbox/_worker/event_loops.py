@@ -3,15 +3,16 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import TypeVar
 
-from ..._threads import Graph
+from ..._langgraph.leased_graph import Graph
 
+T = TypeVar("T")
 GetLoop = Callable[[], asyncio.AbstractEventLoop]
 
 
-def wait_on(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[Any]) -> Any:
-    async def wait() -> Any:
+def wait_on(loop: asyncio.AbstractEventLoop, awaitable: Awaitable[T]) -> T:
+    async def wait() -> T:
         return await awaitable
 
     return asyncio.run_coroutine_threadsafe(wait(), loop).result()

@@ -8,17 +8,18 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
+from functools import partial
 from queue import Empty, SimpleQueue
 
 from ... import _clock
 from ..._flow import running_loop
 from ..._model.errors import ApprovalError
 from .._errors import InboxUnavailable
-from . import jobs
+from .._store import jobs
+from .._store.listening import listen
 from .event_loops import GetLoop, saver_loop
 from .resources import WorkerResources
-from .signals import listen
-from .visit import Visit
+from .visit import ATTEMPTS, Visit
 
 logger = logging.getLogger("langgraph_approvals")
 
@@ -28,7 +29,9 @@ _POLL = 0.5
 class WorkLoop:
     """Claims the jobs that are due, and has a pool of threads visit them."""
 
-    def __init__(self, resources: WorkerResources, *, concurrency: int, attempts: int = 8) -> None:
+    def __init__(
+        self, resources: WorkerResources, *, concurrency: int, attempts: int = ATTEMPTS
+    ) -> None:
         for name, value in (("concurrency", concurrency), ("attempts", attempts)):
             if type(value) is not int or value < 1:
                 raise ValueError(f"{name} must be a whole number from 1 up, not {value!r}.")
@@ -36,8 +39,8 @@ class WorkLoop:
         self._store = resources.store
         self._concurrency = concurrency
         self._attempts = attempts
-        self._bell: SimpleQueue[None] = SimpleQueue()  # unlike an Event, safe in a signal handler
-        self._stopping = False
+        self._notices: SimpleQueue[None] = SimpleQueue()  # unlike an Event, safe in a signal
+        self._stopping = self._is_busy = False
         self._running: dict[Future[Visit], jobs.Job] = {}
         self.resumed = 0
         self._renewed = self._next_look = 0.0
@@ -47,7 +50,7 @@ class WorkLoop:
     def stop(self) -> None:
         """Take no more threads, and have `run` return once those in hand are done."""
         self._stopping = True
-        self._ring()
+        self._notice()
 
     async def awork(self, due_by: datetime | None) -> int:
         loop = asyncio.get_running_loop()
@@ -75,7 +78,7 @@ class WorkLoop:
             if due_by is None:
                 stack.enter_context(self._companions(get_loop))
             else:
-                stack.enter_context(self._resources.courier.single_pass())
+                stack.enter_context(self._resources.dispatcher.single_pass())
             pool = stack.enter_context(ThreadPoolExecutor(self._concurrency, "approvals-resume"))
             if due_by:
                 pool.submit(
@@ -102,8 +105,9 @@ class WorkLoop:
             free = self._concurrency - len(self._running)
             # After an outage, every lease has lapsed, and its owner may well be alive.
             take_over = self._outage is None and time.monotonic() >= self._take_over_from
+            claim = partial(jobs.claim, self._store, due_by=due_by)
             found = (
-                jobs.claim(self._store, list(graphs), free, due_by=due_by, take_over=take_over)
+                claim(list(graphs), free, take_over=take_over, expected=self._is_busy)
                 if free and graphs
                 else []
             )
@@ -117,10 +121,12 @@ class WorkLoop:
         if self._outage is not None:
             logger.info("The inbox is back after %.0f s.", time.monotonic() - self._outage)
             self._outage, self._take_over_from = None, time.monotonic() + _clock.LEASE
+        self._is_busy = len(found) == free if free else self._is_busy
         for job in found:
-            future = pool.submit(Visit(job, graphs[job.graph], get_loop, self._attempts).run)
+            visit = Visit(job, graphs[job.graph], self._resources.keeper, get_loop, self._attempts)
+            future = pool.submit(visit.run, take_over=take_over)
             self._running[future] = job
-            future.add_done_callback(lambda _: self._ring())
+            future.add_done_callback(lambda _: self._notice())
         return due_by is None or bool(self._running)
 
     def _collect(self) -> None:
@@ -140,32 +146,32 @@ class WorkLoop:
             jobs.renew(self._store, self._running.values())
             self._renewed = time.monotonic()
 
-    def _ring(self) -> None:
-        if self._bell.empty():
-            self._bell.put(None)
+    def _notice(self) -> None:
+        if self._notices.empty():
+            self._notices.put(None)
 
     def _sleep(self) -> None:
         usual, until_look = min(_POLL, _clock.HEARTBEAT), self._next_look - time.monotonic()
         with suppress(Empty):
-            self._bell.get(timeout=until_look if 0 < until_look < usual else usual)
+            self._notices.get(timeout=until_look if 0 < until_look < usual else usual)
 
     @contextmanager
     def _companions(self, get_loop: GetLoop) -> Iterator[None]:
         """Run the listener, the sweep and the deliveries, each in a thread of its own."""
         stopped = threading.Event()
         loops: list[Callable[[threading.Event], None]] = [
-            lambda stopped: listen(self._store.database, self._ring, stopped),
+            lambda stopped: listen(self._store.database, self._notice, stopped),
             lambda stopped: self._resources.sweep.keep_going(get_loop, stopped),
-            *self._resources.courier.loops,
+            *self._resources.dispatcher.loops,
         ]
         threads = [threading.Thread(target=loop, args=(stopped,), daemon=True) for loop in loops]
-        self._store.bells.add(self._ring)
+        self._store.bells.add(self._notice)
         for thread in threads:
             thread.start()
         try:
             yield
         finally:
-            self._store.bells.discard(self._ring)
+            self._store.bells.discard(self._notice)
             stopped.set()
             for thread in threads:
                 thread.join()

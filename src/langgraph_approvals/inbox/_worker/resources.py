@@ -1,19 +1,27 @@
 """What an inbox's attached graphs and workers share in one process."""
 
-from .._notify.courier import Courier
+from .._notify.dispatcher import Dispatcher
+from .._store import jobs
 from .._store.writing import Store
 from .event_loops import OwnLoop
 from .graphs import Attached
+from .leases import LeaseKeeper
 from .sweep import Sweep
 
 
 class WorkerResources:
-    def __init__(self, store: Store, courier: Courier) -> None:
+    def __init__(self, store: Store, dispatcher: Dispatcher) -> None:
         self.store = store
-        self.courier = courier
+        self.dispatcher = dispatcher
         self.graphs: dict[str, Attached] = {}
+        self.keeper = LeaseKeeper(store.database)
         self.own_loop = OwnLoop()
         self.sweep = Sweep(store, self.graphs)
 
     def close(self) -> None:
+        self.keeper.close()
         self.own_loop.close()
+
+    def other_graphs_due(self) -> list[str]:
+        """The graphs that have a thread which waits for a worker, and are not attached here."""
+        return [name for name in jobs.graphs_due(self.store) if name not in self.graphs]

@@ -1,20 +1,26 @@
 """A thread on LangGraph's Agent Server, which runs it. The worker only says when."""
 
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import cast
 
 from langchain_core.messages import convert_to_messages
+from langchain_core.runnables import RunnableConfig
 from langgraph_sdk import get_sync_client
 from langgraph_sdk.client import SyncLangGraphClient
 from langgraph_sdk.errors import ConflictError, NotFoundError
+from langgraph_sdk.schema import Config
 
 from ..._model.errors import ApprovalError
+from ..._model.json_types import JsonObject
 from ..._model.values import jsonable
 from ..._threads import pending
 from .errors import NotMyTurn
-from .event_loops import GetLoop, wait_on
-from .standing import MARK, View
+from .event_loops import GetLoop, T, wait_on
+from .position import MARK, ThreadState
+from .recognition import Recognition
+
+_SENT_APART = ("metadata", "configurable")
 
 
 def client_for(server: object) -> SyncLangGraphClient:
@@ -28,23 +34,21 @@ def client_for(server: object) -> SyncLangGraphClient:
 
 
 class ServerThread:
-    def __init__(
-        self, client: SyncLangGraphClient, thread_id: str, asked_async: bool, get_loop: GetLoop
-    ) -> None:
+    def __init__(self, client: SyncLangGraphClient, thread_id: str, get_loop: GetLoop) -> None:
         self._client = client
         self._id = thread_id
         self._get_loop = get_loop
         self._assistant: str | None = None
 
-    def look(self) -> View:
+    def look(self, expected: Collection[str] = ()) -> ThreadState:
         try:
             thread = self._client.threads.get(self._id)
         except NotFoundError:
             # A wrong URL gives 404 too, and must not pass for a deleted thread.
             self._client.assistants.search(limit=1)
-            return View(busy=False)
+            return ThreadState()
         if thread["status"] == "busy":
-            return View(busy=True)
+            return ThreadState(busy=True)
         state = self._client.threads.get_state(self._id)
         metadata = {**(thread["metadata"] or {}), **(state["metadata"] or {})}
         self._assistant = metadata.get("assistant_id") or metadata.get("graph_id")
@@ -52,7 +56,7 @@ class ServerThread:
         waiting = [task for task in tasks if task.get("result") is None]
         interrupts = [each for task in waiting for each in task["interrupts"]]
         failed = any(task["error"] for task in waiting)
-        return View(
+        return ThreadState(
             checkpoint_id=(state["checkpoint"] or {}).get("checkpoint_id") or "",
             source=metadata.get("source"),
             mark=(state["metadata"] or {}).get(MARK),
@@ -63,39 +67,38 @@ class ServerThread:
             interrupted=bool(interrupts),
             failed=failed,
             at_breakpoint=thread["status"] == "interrupted" and not interrupts and not failed,
-            busy=False,
         )
 
-    def end_of(self, token: str) -> View | None:
+    def end_of(self, token: str) -> ThreadState | None:
         try:
             found = self._client.threads.get_history(self._id, limit=1, metadata={MARK: token})
         except NotFoundError:
             return None
         if not found or found[0]["tasks"] or (found[0]["metadata"] or {}).get(MARK) != token:
             return None
-        return View(values=_with_messages(found[0]["values"]))
+        return ThreadState(values=_with_messages(found[0]["values"]))
 
     def remembers(self, call: str) -> bool:
         return self._assistant is not None
 
-    def run(self, config: dict[str, Any], context: Any) -> None:
+    def run(self, config: RunnableConfig, context: object, watch: Recognition) -> None:
         if self._assistant is None:
             raise ApprovalError("The Agent Server does not say which assistant ran this thread.")
-        config = dict(config)
-        metadata, configurable = config.pop("metadata"), dict(config.pop("configurable"))
+        metadata, configurable = config["metadata"], dict(config["configurable"])
+        rest = {key: value for key, value in config.items() if key not in _SENT_APART}
         del configurable["thread_id"]
         # The server takes `configurable` or `context`, not both. The gate reads either place.
         if "requested_by" in configurable:
             metadata = {**metadata, "requested_by": configurable.pop("requested_by")}
         if configurable:
-            config["configurable"] = configurable
+            rest["configurable"] = configurable
         try:
             self._client.runs.wait(
                 self._id,
                 self._assistant,
-                metadata=jsonable(metadata),
-                config=jsonable(config),
-                context=jsonable(context),
+                metadata=cast(JsonObject, jsonable(metadata)),
+                config=cast(Config, jsonable(rest)),
+                context=cast(JsonObject, jsonable(context)),
                 multitask_strategy="reject",
                 on_disconnect="continue",
                 durability="sync",
@@ -103,11 +106,11 @@ class ServerThread:
         except ConflictError:
             raise NotMyTurn from None
 
-    def wait_for(self, awaitable: Awaitable[Any]) -> Any:
+    def wait_for(self, awaitable: Awaitable[T]) -> T:
         return wait_on(self._get_loop(), awaitable)
 
 
-def _with_messages(values: Any) -> Any:
+def _with_messages(values: object) -> object:
     """The state as a local graph has it, with message objects where the server sends dicts."""
     if isinstance(values, Mapping) and isinstance(values.get("messages"), list):
         with suppress(ValueError, NotImplementedError):

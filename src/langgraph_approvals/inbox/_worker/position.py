@@ -1,15 +1,14 @@
-"""Where a call stands in its thread, judged from the thread's latest checkpoint."""
+"""Where a call is in its thread, judged from the thread's latest checkpoint."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
 from enum import Enum, auto
-from typing import Any
 
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
 
 from ..._langgraph.task import message_key
 from ..._langgraph.turn import latest_turn
+from ..._model.event_types import Requested
 from ..._model.request import ApprovalRequest
 from ..._model.state import CallState
 
@@ -18,7 +17,7 @@ MARK = "approvals_resume"
 
 
 @dataclass(frozen=True, kw_only=True)
-class View:
+class ThreadState:
     """A thread's latest checkpoint. With the defaults, it has none.
 
     Attributes:
@@ -29,15 +28,16 @@ class View:
         interrupted: Whether a task waits on an interrupt, ours or any other.
         failed: Whether a task has stored an error, which ends a run.
         at_breakpoint: Whether the graph is compiled to stop before a node that is next.
-        updates_of: Earlier checkpoints that `update_state` replaced, leaving the same nodes next.
+        updates_of: Earlier checkpoints that it is an update or a fork of, with the same nodes next.
+        tasks: For each interrupt, the task that shows it.
+        has_unknown_node: Whether it waits for a node that this process's graph lacks.
         busy: Whether a run is in flight. Only a server can tell.
     """
 
     checkpoint_id: str = ""
     source: str | None = None
-    written_at: datetime | None = None
     mark: str | None = None
-    values: Any = None
+    values: object = None
     pending: list[ApprovalRequest] = field(default_factory=list)
     unfinished: bool = False
     accounted_for: bool = False
@@ -45,15 +45,17 @@ class View:
     failed: bool = False
     at_breakpoint: bool = False
     updates_of: tuple[str, ...] = ()
-    busy: bool | None = None
+    tasks: Mapping[str, str] = field(default_factory=dict)
+    has_unknown_node: bool = False
+    busy: bool = False
 
-    def message_lists(self) -> list[list[Any]]:
+    def message_lists(self) -> list[list[object]]:
         values = self.values
         channels = values.values() if isinstance(values, Mapping) else [values]
         return [channel for channel in channels if isinstance(channel, list)]
 
 
-class Standing(Enum):
+class Position(Enum):
     HERE = auto()
     """Running the thread from its latest checkpoint leads into the call."""
     NOT_STORED = auto()
@@ -62,31 +64,46 @@ class Standing(Enum):
     """The thread has moved on."""
 
 
-def standing(call: CallState, view: View) -> Standing:
+def position(call: CallState, state: ThreadState) -> Position:
     asked = call.requests[-1].asked
-    if "checkpoint_id" not in asked:  # a worker asked this, about a run that is no more
-        return Standing.GONE
-    if view.checkpoint_id < asked["checkpoint_id"]:
-        return Standing.NOT_STORED
-    if any(call.find(shown.id) for shown in view.pending):
-        return Standing.HERE
+    made_at = asked.get("checkpoint_id")
+    if not made_at:  # a worker asked this, about a run that is no more
+        return Position.GONE
+    if state.checkpoint_id < made_at:
+        return Position.NOT_STORED
+    if any(call.find(shown.id) for shown in state.pending):
+        return Position.HERE
     # Not being shown proves nothing: a sibling's interrupt can hide it, and update_state drops it.
-    if view.unfinished and (view.checkpoint_id == asked["checkpoint_id"] or _is_next(asked, view)):
-        return Standing.HERE
-    # No message speaks for a call that code made. A `request_approval` is asked anew.
-    by_code = "message_key" not in asked and asked["mode"] != "node"
-    if by_code and asked["checkpoint_id"] in view.updates_of and not view.interrupted:
-        return Standing.HERE
-    return Standing.GONE
+    if is_in_next_step(call, state):
+        return Position.HERE
+    # No message here speaks for a call that code or a sub-agent made. Only a run can tell.
+    if made_at in state.updates_of and not state.interrupted and not _has_message(asked, state):
+        return Position.HERE
+    return Position.GONE
 
 
-def _is_next(asked: Mapping[str, Any], view: View) -> bool:
+def is_in_next_step(call: CallState, state: ThreadState) -> bool:
+    """Whether the step that made the call is still to be finished."""
+    asked = call.requests[-1].asked
+    is_same = state.checkpoint_id == asked.get("checkpoint_id")
+    return state.unfinished and (is_same or _is_next(asked, state))
+
+
+def _has_message(asked: Requested, state: ThreadState) -> bool:
+    return any(
+        isinstance(message, AIMessage) and message_key(message.id) == asked.get("message_key")
+        for messages in state.message_lists()
+        for message in messages
+    )
+
+
+def _is_next(asked: Requested, state: ThreadState) -> bool:
     """Whether the model's latest message made the call, and nothing has taken its place."""
     made = (asked.get("tool_call_id"), asked["name"])
-    if view.source == "input" or any((r.tool_call_id, r.name) == made for r in view.pending):
+    if state.source == "input" or any((r.tool_call_id, r.name) == made for r in state.pending):
         return False
-    for messages in view.message_lists():
+    for messages in state.message_lists():
         turn = latest_turn(messages)
         if turn and message_key(turn.message.id) == asked.get("message_key") and turn.calls(*made):
-            return view.source != "loop" or not isinstance(messages[-1], HumanMessage)
+            return state.source != "loop" or not isinstance(messages[-1], HumanMessage)
     return False

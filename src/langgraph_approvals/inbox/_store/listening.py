@@ -4,16 +4,16 @@ import logging
 import threading
 from collections.abc import Callable
 
-from .._store.database import Database
-from .._store.writing import CHANNEL
+from .database import Database
+from .writing import CHANNEL
 
 logger = logging.getLogger("langgraph_approvals")
 
-_SQLITE_GLANCE = 0.01
+_SQLITE_POLL = 0.01
 
 
-def listen(database: Database, ring: Callable[[], None], stopped: threading.Event) -> None:
-    """Ring until `stopped`. A worker polls as well, so a missed signal costs only time."""
+def listen(database: Database, notice: Callable[[], None], stopped: threading.Event) -> None:
+    """Call `notice` until `stopped`. A worker polls as well, so a missed signal costs only time."""
     while not stopped.is_set() and not database.in_memory:
         try:
             with database.connect() as connection:
@@ -22,19 +22,19 @@ def listen(database: Database, ring: Callable[[], None], stopped: threading.Even
                 try:
                     if database.is_postgres:
                         raw.execute(f"LISTEN {CHANNEL}")
-                        ring()
+                        notice()
                         while not stopped.is_set():
                             for _ in raw.notifies(timeout=0.2):
-                                ring()
+                                notice()
                                 if stopped.is_set():
                                     break
                     else:
                         seen = None
-                        while not stopped.wait(_SQLITE_GLANCE):
+                        while not stopped.wait(_SQLITE_POLL):
                             [version] = raw.execute("PRAGMA data_version").fetchall()
                             if version != seen:
                                 seen = version
-                                ring()
+                                notice()
                 finally:
                     connection.invalidate()  # or the pool would lend it out, still listening
         except Exception:

@@ -1,0 +1,304 @@
+"""The workers' queue. A job is one thread that needs a look, and one worker has it at a time."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime, timedelta
+
+from sqlalchemy import (
+    Boolean,
+    Row,
+    bindparam,
+    case,
+    delete,
+    exists,
+    func,
+    literal_column,
+    or_,
+    select,
+    tuple_,
+    update,
+)
+
+from ... import _clock
+from ..._model.values import dumps
+from . import reading
+from .columns import DatabaseNow, Moment, fingerprint
+from .leases import FROM_NOW, bookkeeping, lasting
+from .reading import StoredCall
+from .tables import IS_OPEN, calls, deciders, requests, wakes
+from .writing import Store, Writer
+
+w, c, r = wakes.c, calls.c, requests.c
+# With a worker, `leased_until` is by the database's clock. Without, it ends a rest.
+_DUE = (
+    select(w.graph, w.thread_key)
+    .where(
+        w.graph.in_(bindparam("graphs", expanding=True)),
+        w.due_at <= bindparam("due"),
+        or_(
+            w.leased_until.is_(None),
+            w.worker.is_(None) & (w.leased_until <= bindparam("rested")),
+            w.worker.is_not(None)
+            & (w.leased_until <= DatabaseNow())
+            & bindparam("take_over", type_=Boolean),
+        ),
+    )
+    .order_by(w.due_at)
+    .limit(bindparam("most"))
+)
+# As a plain subquery, PostgreSQL may run it again for each row, and take more than the limit.
+_TAKEN = (
+    _DUE.with_for_update(skip_locked=True)
+    .cte("taken")
+    .prefix_with("MATERIALIZED", dialect="postgresql")
+)
+# As text, since SQLAlchemy drops the tables' names from SQLite's RETURNING.
+_HAS_CALLS = literal_column(
+    "EXISTS (SELECT 1 FROM approvals_calls AS c WHERE c.graph = approvals_wakes.graph "
+    f"AND c.thread_key = approvals_wakes.thread_key AND {IS_OPEN.text})",
+    Boolean,
+)
+_TAKE = (
+    update(wakes)
+    .values(leased_until=FROM_NOW)
+    .returning(w.graph, w.thread_id, w.worker, w.failures, w.forced, w.resume, _HAS_CALLS)
+)
+_CLAIM = _TAKE.where(tuple_(w.graph, w.thread_key).in_(select(_TAKEN)))
+_ITS = (w.graph == bindparam("g"), w.thread_key == bindparam("t"))
+_CLAIM_ONE = _TAKE.where(*_ITS, w.resume.is_(None) | w.worker.is_(None))
+_MINE = (*_ITS, w.worker == bindparam("o"))
+_SET = update(wakes).where(*_MINE)
+_RENEW = _SET.values(leased_until=FROM_NOW)
+
+_OPEN = (c.graph == bindparam("g"), c.thread_key == bindparam("t"), IS_OPEN)
+_NEWS = exists().where(*_OPEN, c.owed.is_not(None))
+_TIMER = select(func.min(c.timer)).where(*_OPEN)
+_NOW = bindparam("now", type_=Moment)
+_DROP = delete(wakes).where(*_MINE, ~_NEWS, _TIMER.scalar_subquery().is_(None))
+_UNTIL_NEXT = _SET.values(due_at=case((_NEWS, _NOW), else_=_TIMER.scalar_subquery()))
+_UNTIL_TIMER = _SET.values(due_at=_TIMER.where(c.timer > _NOW).scalar_subquery())
+_SERVED = (
+    update(calls).where(c.id == bindparam("call"), c.owed == bindparam("news")).values(owed=None)
+)
+_FLAG = update(requests).where(r.id == bindparam("request"), exists().where(*_MINE))
+_UNFLAG = (
+    update(requests)
+    .where(r.graph == bindparam("g"), r.thread_key == bindparam("t"), r.stuck.is_not(None))
+    .values(stuck=None)
+)
+_WAITING = (
+    select(r.id, r.call_id, r.graph, r.mode, r.stuck)
+    .where(
+        r.id.in_(
+            select(
+                select(deciders.c.request_id)
+                .where(deciders.c.request_id > bindparam("after"))
+                .order_by(deciders.c.request_id)
+                .limit(bindparam("most"))
+                .subquery()
+            )
+        )
+    )
+    .order_by(r.id)
+)
+
+
+@dataclass(frozen=True)
+class Resume:
+    """A run that a worker began. It stays on the job until the application has heard of its end."""
+
+    token: str
+    checkpoint_id: str
+    requests: list[str]
+    is_async: bool
+    unreported: int = 0
+    """Tries in a row whose worker never came back to say how they went."""
+
+
+@dataclass
+class Job:
+    """A claimed job. In each method, `served` maps the calls whose news is spent to their `owed`.
+
+    Attributes:
+        worker: The claim's token. Without one, the job is not on record, and has no retries.
+        forced: Whether a person has asked for another try.
+        has_calls: Whether the thread had an open call when the job was claimed.
+    """
+
+    store: Store
+    graph: str
+    thread_id: str
+    worker: str | None = None
+    failures: int = 0
+    forced: bool = False
+    resume: Resume | None = None
+    has_calls: bool = True
+
+    def open_calls(self) -> dict[str, StoredCall]:
+        return open_calls(self.store, self.graph, self.thread_id)
+
+    def renew(self) -> bool:
+        """Extend the claim, and store `resume`. False if another worker has taken over."""
+        if self.worker is None:
+            return True
+        values = {**self._mine, **_claim_length(), "resume": self._resume_text()}
+        with self.store.database.connect() as connection:
+            return bool(connection.execute(_RENEW, values).rowcount)
+
+    def done(self, served: Mapping[str, int], flags: Mapping[str, str] = {}) -> None:
+        """Give the job up until the thread's next news or timer. Only `flags` stay on it."""
+        self.resume, now = None, self.store.now()
+        with self.store.writing(thread=self.thread_id) as writer:
+            writer.defer(_UNFLAG, {"g": self.graph, "t": self._mine["t"]})
+            self._record(writer, served, flags)
+            writer.defer(_DROP, self._mine)
+            writer.defer(_UNTIL_NEXT, self._released(failures=0, forced=False, now=now))
+
+    def wait(self, served: Mapping[str, int], seconds: float, flags: Mapping[str, str]) -> None:
+        """Look again after a rest. `flags` tell people why these requests do not get on."""
+        now = self.store.now()
+        rest = {"due_at": now, "leased_until": now + timedelta(seconds=seconds)}
+        with self.store.writing(thread=self.thread_id) as writer:
+            self._record(writer, served, flags)
+            writer.defer(_SET, self._released(**rest, **({"forced": False} if flags else {})))
+
+    def failed(
+        self, served: Mapping[str, int], request_ids: Collection[str], why: str, attempts: int
+    ) -> bool:
+        """Back off, or after the last attempt show the requests as stuck. True for the latter."""
+        failures, now = self.failures + 1, self.store.now()
+        stuck = failures >= attempts
+        with self.store.writing(thread=self.thread_id) as writer:
+            self._record(writer, served, dict.fromkeys(request_ids, why) if stuck else {})
+            if stuck:
+                writer.defer(_UNTIL_TIMER, self._released(failures=failures, now=now))
+            else:
+                due = now + timedelta(seconds=2 ** min(failures - 1, 8))
+                writer.defer(_SET, self._released(failures=failures, due_at=due))
+        return stuck
+
+    @property
+    def _mine(self) -> dict[str, str]:
+        return {"g": self.graph, "t": fingerprint(self.thread_id), "o": self.worker or ""}
+
+    def _resume_text(self) -> str | None:
+        return dumps(asdict(self.resume)) if self.resume else None
+
+    def _record(self, writer: Writer, served: Mapping[str, int], flags: Mapping[str, str]) -> None:
+        for call, news in served.items():
+            writer.defer(_SERVED, {"call": call, "news": news})
+        for request_id, why in flags.items():
+            writer.defer(_FLAG, {**self._mine, "request": request_id, "stuck": why})
+
+    def _released(self, **more: object) -> dict[str, object]:
+        self.resume = self.resume and replace(self.resume, unreported=0)
+        free = {"worker": None, "leased_until": None, "resume": self._resume_text()}
+        return {**self._mine, **free, **more}
+
+
+def _claim_length() -> dict[str, int]:
+    # Longer than an effect's lease and a thread's, so that whoever takes over finds those lapsed.
+    return lasting(_clock.LEASE + 4 * _clock.HEARTBEAT)
+
+
+def claim(
+    store: Store,
+    graphs: Collection[str],
+    most: int,
+    *,
+    due_by: datetime | None = None,
+    take_over: bool = True,
+    expected: bool = False,
+) -> list[Job]:
+    """Claim jobs that are due.
+
+    Args:
+        due_by: For a single pass: its start. Jobs that only `wait` are then taken at once.
+        take_over: Whether to take jobs whose worker has let its claim lapse.
+        expected: Whether some are likely to be due. If not, look before taking any lock.
+    """
+    now = store.now()
+    values = {"graphs": list(graphs), "most": most, "due": due_by or now, "take_over": take_over}
+    values["rested"] = now + timedelta(days=365) if due_by else now
+    if not expected:
+        with store.database.connect() as connection:
+            if not connection.execute(_DUE, values).all():
+                return []
+    with bookkeeping(store.database) as connection:
+        rows = connection.execute(_CLAIM, {**values, **_new_claim()}).all()
+    return [_job(store, row) for row in rows]
+
+
+def claim_thread(store: Store, graph: str, thread_id: str) -> Job:
+    """For the holder of the thread's lease: its job, due or not.
+
+    A worker that is telling the application of an earlier resume keeps the job that is on record.
+    """
+    values = {"g": graph, "t": fingerprint(thread_id), **_new_claim()}
+    with bookkeeping(store.database) as connection:
+        rows = connection.execute(_CLAIM_ONE, values).all()
+    return _job(store, rows[0]) if rows else Job(store, graph, thread_id)
+
+
+def _new_claim() -> dict[str, object]:
+    return {"worker": _clock.new_id(), **_claim_length()}
+
+
+def _job(store: Store, row: Row[str, str, str, int, bool, str | None, bool]) -> Job:
+    graph, thread_id, worker, failures, forced, stored, has_calls = row
+    resume = Resume(**json.loads(stored)) if stored else None
+    return Job(store, graph, thread_id, worker, failures, forced, resume, has_calls)
+
+
+def renew(store: Store, jobs: Collection[Job]) -> None:
+    theirs = w.thread_key.in_({fingerprint(job.thread_id) for job in jobs})
+    owned = w.graph.in_({job.graph for job in jobs}), w.worker.in_({job.worker for job in jobs})
+    # Waiting for one row while it holds others could deadlock with a writer that wakes many.
+    free = select(w.graph, w.thread_key).where(theirs, *owned).with_for_update(skip_locked=True)
+    renewal = update(wakes).where(tuple_(w.graph, w.thread_key).in_(free))
+    with bookkeeping(store.database) as connection:
+        connection.execute(renewal.values(leased_until=FROM_NOW), _claim_length())
+
+
+def open_calls(store: Store, graph: str, thread_id: str) -> dict[str, StoredCall]:
+    """The thread's calls that a worker may yet have to act on."""
+    with store.database.connect() as connection:
+        thread = fingerprint(thread_id)
+        return reading.load(connection, reading.OPEN_OF_THREAD, thread=thread, graph_name=graph)
+
+
+def calls_of(store: Store, request_ids: Collection[str]) -> dict[str, StoredCall]:
+    """Each request's call."""
+    with store.database.connect() as connection:
+        return {each: reading.call_of(connection, each) for each in request_ids}
+
+
+def graphs_due(store: Store) -> list[str]:
+    """The graphs that have a thread which is due, and which no worker has taken."""
+    due = select(w.graph).where(w.due_at <= store.now(), w.leased_until.is_(None)).distinct()
+    with store.database.connect() as connection:
+        return sorted(connection.scalars(due))
+
+
+def undecided(
+    store: Store, graphs: Collection[str], after: str, most: int
+) -> tuple[list[tuple[StoredCall, str | None]], str]:
+    """Calls that wait for a decision, going round by request id, each with its request's flag.
+
+    Also returns the id to go on after.
+    """
+    flags: dict[str, str | None] = {}
+    with store.database.connect() as connection:
+        rows = list(connection.execute(_WAITING, {"after": after, "most": 10 * most}))
+        if len(rows) < most:
+            start = connection.execute(_WAITING, {"after": "", "most": 10 * most})
+            rows += [row for row in start if row.id <= after]
+        for row in rows:
+            if len(flags) == most:
+                break
+            after = row.id
+            if row.graph in graphs and row.mode != "outcome":
+                flags[row.call_id] = row.stuck
+        found = reading.load(connection, reading.BY_IDS, ids=list(flags)) if flags else {}
+    return [(call, flags[call.id]) for call in found.values()], after

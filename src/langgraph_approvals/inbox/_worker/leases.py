@@ -1,0 +1,246 @@
+"""The leases that this process holds on threads: waiting for one, renewing it, and losing it."""
+
+import asyncio
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+
+from ... import _clock
+from ..._flow import Flow, blocking, either, sleep
+from ..._langgraph.guarded_saver import Write
+from ..._langgraph.leased_graph import Check
+from .._errors import InboxUnavailable
+from .._store import leases
+from .._store.database import Database
+from .errors import LeaseLost, ThreadBusy
+
+logger = logging.getLogger("langgraph_approvals")
+
+_FIRST_WAIT, _LONGEST_WAIT = 0.005, 0.1
+_lent: ContextVar["ThreadLease | None"] = ContextVar("approvals_lease", default=None)
+
+
+class LeaseKeeper:
+    """Renews an inbox's leases in one thread, so a short run pays for no renewal."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._own_process()
+
+    def _own_process(self) -> None:
+        self._pid = os.getpid()
+        self.lock = threading.RLock()
+        self.held: set[ThreadLease] = set()
+        self.queues: dict[tuple[str, str], list[ThreadLease]] = {}
+        self.pool = ThreadPoolExecutor(8, "approvals-lease")
+        self._is_renewing = False
+
+    def lease(
+        self, graph: str, thread_id: str, timeout: float = 0, enclosing: object = None
+    ) -> "ThreadLease":
+        """A lease that is still to be taken, or a share of one that the caller runs under."""
+        if self._pid != os.getpid():
+            self._own_process()
+        for own in (enclosing, _lent.get()):
+            if isinstance(own, ThreadLease) and own.is_on(self, graph, thread_id) and own.share():
+                return own
+        return ThreadLease(self, graph, thread_id, timeout)
+
+    def keep(self, lease: "ThreadLease") -> None:
+        with self.lock:
+            self.held.add(lease)
+            if not self._is_renewing:
+                threading.Thread(target=self._run, name="approvals-leases", daemon=True).start()
+                self._is_renewing = True
+
+    def renew(self, due: list["ThreadLease"]) -> None:
+        asked, threads = time.monotonic(), {lease.holder: lease.key[1] for lease in due}
+        kept = leases.renew(self.database, threads, _clock.LEASE)
+        for lease in due:
+            if lease.holder in kept:
+                lease.renewed_at = asked
+            elif lease in self.held:
+                lease.is_lost = True
+
+    def close(self) -> None:
+        with self.lock:
+            self.held.clear()
+            pool, self.pool = self.pool, ThreadPoolExecutor(8, "approvals-lease")
+        pool.shutdown()
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(_clock.HEARTBEAT / 2)
+            with self.lock:
+                # One that is lost or left alone lapses. `confirm` brings it back if it can.
+                self.held = {lease for lease in list(self.held) if lease.is_in_use}
+                if not self.held:
+                    self._is_renewing = False
+                    return
+                aged = time.monotonic() - _clock.HEARTBEAT / 2
+                due = [lease for lease in list(self.held) if lease.renewed_at <= aged]
+            try:
+                if due:
+                    self.renew(due)
+            except Exception:
+                logger.debug("Could not renew the leases on threads.", exc_info=True)
+
+
+class ThreadLease:
+    """One holder's right to write to a thread. See `_langgraph.leased_graph.Lease`."""
+
+    def __init__(self, keeper: LeaseKeeper, graph: str, thread_id: str, timeout: float) -> None:
+        self.keeper = keeper
+        self.key = graph, thread_id
+        self.holder = _clock.new_id()
+        self.deadline = time.monotonic() + timeout
+        self.renewed_at = 0.0
+        self.is_lost = False
+        self._timeout = timeout
+        self._is_taken = False
+        self._users = 1
+        self._suspended = 0
+        self._suspended_at = 0.0
+        self._writing = threading.Lock()  # freeing must not overtake a `take` that was cancelled
+
+    @property
+    def is_in_use(self) -> bool:
+        is_recent = time.monotonic() - self._suspended_at < _clock.HEARTBEAT
+        return not self.is_lost and (self._users > self._suspended or is_recent)
+
+    def is_on(self, keeper: LeaseKeeper, graph: str, thread_id: str) -> bool:
+        return keeper is self.keeper and (graph, thread_id) == self.key
+
+    def try_take(self, *, take_over: bool = True) -> bool:
+        with self._writing:
+            if self._users and not self._is_taken:
+                self.renewed_at = time.monotonic()
+                self._is_taken = leases.take(
+                    self.keeper.database, *self.key, self.holder, _clock.LEASE, take_over=take_over
+                )
+                if self._is_taken:
+                    self.keeper.keep(self)
+            return self._is_taken
+
+    def take(self, if_busy: Check | None = None) -> Flow[None]:
+        """Wait for the thread. The runs of one process get it in the order in which they came."""
+        if self._is_taken:
+            return
+        keeper = self.keeper
+        with keeper.lock:
+            queue = keeper.queues.setdefault(self.key, [])
+            queue.append(self)
+        try:
+            delay = _FIRST_WAIT
+            while not (queue[0] is self and (yield from blocking(self.try_take))):
+                if if_busy and delay == _FIRST_WAIT:
+                    yield from if_busy()
+                yield from self.wait(delay)
+                delay = min(delay * 1.5, _LONGEST_WAIT)
+        finally:
+            with keeper.lock:
+                queue.remove(self)
+                if not queue:
+                    del keeper.queues[self.key]
+
+    def wait(self, seconds: float) -> Flow[None]:
+        """Sleep, or raise ThreadBusy once the caller has waited as long as it will."""
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise ThreadBusy(
+                f"Another run still has thread {self.key[1]!r} of {self.key[0]!r} after "
+                f"{self._timeout:g} s. Nothing was changed. Try again when that run has ended, or "
+                "give attach() a longer busy_timeout."
+            )
+        yield from sleep(min(seconds, left))
+
+    def share(self) -> bool:
+        """Count one more user, who has to `release` it too. False if it is not held."""
+        with self.keeper.lock:
+            is_held = self._is_taken and self._users > 0
+            self._users += is_held
+            return is_held
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        """Let the application's code that is called from here run the thread under this lease."""
+        token = _lent.set(self)
+        try:
+            yield
+        finally:
+            _lent.reset(token)
+
+    def suspend(self) -> None:
+        with self.keeper.lock:
+            self._suspended_at = time.monotonic()
+            self._suspended += 1
+
+    def wake(self) -> None:
+        with self.keeper.lock:
+            self._suspended -= 1
+            if not self.is_lost:
+                self.keeper.keep(self)
+
+    def confirm(self) -> Flow[None]:
+        """Raise LeaseLost unless the lease is sure to last for a write. Mostly it asks nobody."""
+        give_up = time.monotonic() + _clock.LEASE
+        while not self.is_lost and time.monotonic() - self.renewed_at > _clock.LEASE / 2:
+            before = self.renewed_at
+            try:
+                yield from blocking(self.keeper.renew, [self])
+            except InboxUnavailable:
+                if time.monotonic() < give_up:
+                    yield from sleep(_clock.HEARTBEAT / 4)
+                    continue
+            self.is_lost |= self.renewed_at == before
+            break
+        self.before_step()
+
+    def before_step(self) -> None:
+        if self.is_lost:
+            raise LeaseLost(
+                f"This run of thread {self.key[1]!r} was stopped, and stores nothing more. Its "
+                "stream was left unread, its process stood still, or the inbox was out of reach, "
+                "so another run may have had the thread. Read the thread's state, and go on from "
+                "there."
+            )
+
+    def store(self, write: Write) -> Flow[object]:
+        if self._users:
+            yield from self.confirm()
+        elif not write.ns:  # a sync effect outlives a cancelled run, and so may its sub-agent
+            raise LeaseLost(f"A run of thread {self.key[1]!r} tried to write after its end.")
+        return (yield write.perform)
+
+    def release(self, *, patient: bool = True) -> Flow[None]:
+        """Stop using it. Unless `patient`, wait only a moment for the database."""
+        with self.keeper.lock:
+            self._users -= 1
+            if self._users:
+                return
+            self.keeper.held.discard(self)
+
+        def briefly() -> None:
+            wait([self._free_soon()], _clock.HEARTBEAT)
+
+        async def afree() -> None:
+            await asyncio.shield(asyncio.wrap_future(self._free_soon()))
+
+        yield from either(self._free if patient else briefly, afree)
+
+    def _free_soon(self) -> Future[None]:
+        with suppress(RuntimeError):  # the interpreter is exiting, and starts no more threads
+            return self.keeper.pool.submit(self._free)
+        done: Future[None] = Future()
+        done.set_result(self._free())  # type: ignore[func-returns-value]
+        return done
+
+    def _free(self) -> None:
+        with self._writing, suppress(InboxUnavailable):  # then it lapses
+            self.keeper.held.discard(self)
+            if self._is_taken:
+                leases.free(self.keeper.database, *self.key, self.holder)

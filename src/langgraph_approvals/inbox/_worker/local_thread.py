@@ -1,0 +1,152 @@
+"""A thread of a graph that runs in this process."""
+
+import asyncio
+from collections.abc import Awaitable, Collection, Iterator
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.types import StateSnapshot
+
+from ..._flow import drive
+from ..._langgraph.leased_graph import Graph, under
+from ..._langgraph.saver import Saver, address
+from ..._langgraph.unknown_nodes import waits_for_unknown_node
+from ..._ledger.checkpointer import CheckpointerLedger
+from ..._ledger.protocol import INBOX_KEY
+from ..._model.errors import ApprovalError
+from ..._threads import pending
+from .event_loops import GetLoop, T, saver_loop, wait_on
+from .leases import ThreadLease
+from .position import MARK, ThreadState
+from .recognition import Recognition
+
+
+class LocalThread:
+    """Call it from a thread that has no event loop. To `run`, it needs the thread's lease."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        thread_id: str,
+        asked_async: bool,
+        get_loop: GetLoop,
+        lease: ThreadLease | None,
+    ) -> None:
+        if not isinstance(graph.checkpointer, BaseCheckpointSaver):
+            raise ApprovalError(
+                "This process attached the graph without a checkpointer, so it cannot resume it. "
+                "Compile it with the agent's checkpointer, or pass server= to attach()."
+            )
+        self._graph = graph
+        self._checkpointer: BaseCheckpointSaver[str] = graph.checkpointer
+        self._id = thread_id
+        self._get_loop = get_loop
+        self._lease = lease
+        self._is_async = _runs_async(graph, self._checkpointer, asked_async)
+
+    def look(self, expected: Collection[str] = ()) -> ThreadState:
+        snapshot = self._snapshot(address(self._id))
+        if snapshot.created_at is None:
+            return ThreadState()
+        tasks, metadata = snapshot.tasks, dict(snapshot.metadata or {})
+        stops = self._graph.interrupt_before_nodes
+        shown = {each.id: task.id for task in tasks for each in task.interrupts}
+        return ThreadState(
+            checkpoint_id=snapshot.config["configurable"]["checkpoint_id"],
+            source=str(metadata.get("source")),
+            mark=str(metadata.get(MARK)),
+            values=snapshot.values,
+            pending=pending(snapshot),
+            unfinished=bool(tasks),
+            accounted_for=all(task.interrupts or task.result is not None for task in tasks),
+            interrupted=bool(snapshot.interrupts),
+            failed=any(task.error and task.result is None for task in tasks),
+            at_breakpoint=any(stops == "*" or name in stops for name in snapshot.next),
+            updates_of=tuple(self._updated(snapshot)),
+            tasks=shown,
+            has_unknown_node=bool({*expected} - {*shown}) and self._has_unknown_node(snapshot),
+        )
+
+    def _has_unknown_node(self, snapshot: StateSnapshot) -> bool:
+        where = address(self._id, "", snapshot.config["configurable"]["checkpoint_id"])
+        saved = drive(self._saver().call("get_tuple", where))
+        return saved is not None and waits_for_unknown_node(self._graph, saved, snapshot)
+
+    def _updated(self, latest: StateSnapshot) -> Iterator[str]:
+        snapshot, nodes = latest, [task.name for task in latest.tasks]
+        while nodes and snapshot.parent_config and _is_copy(snapshot):
+            snapshot = self._snapshot(snapshot.parent_config)
+            if [task.name for task in snapshot.tasks] != nodes:
+                return
+            yield snapshot.config["configurable"]["checkpoint_id"]
+
+    def end_of(self, token: str) -> ThreadState | None:
+        where, only = address(self._id), {MARK: token}
+
+        async def newest() -> list[StateSnapshot]:
+            return [
+                each async for each in self._graph.aget_state_history(where, filter=only, limit=1)
+            ]
+
+        try:
+            found = (
+                self.wait_for(newest())
+                if self._is_async
+                else list(self._graph.get_state_history(where, filter=only, limit=1))
+            )
+        except NotImplementedError:  # a checkpointer that keeps no history
+            return None
+        return ThreadState(values=found[0].values) if found and not found[0].tasks else None
+
+    def remembers(self, call: str) -> bool:
+        # The gate leaves a sign in the checkpointer, whatever the run's durability.
+        return drive(CheckpointerLedger(self._saver(), self._id).remembers(call))
+
+    def run(self, config: RunnableConfig, context: object, watch: Recognition) -> None:
+        assert self._lease
+        attachment = (self._graph.config or {})["configurable"][INBOX_KEY]
+        with watch.watching(self._lease, attachment) as watched:
+            graph = under(self._graph, self._lease, watch, **{INBOX_KEY: watched})
+            # With "sync", a crash loses no finished step, so the model is not asked a second time.
+            if self._is_async:
+                self.wait_for(graph.ainvoke(None, config, context=context, durability="sync"))
+            else:
+                graph.invoke(None, config, context=context, durability="sync")
+
+    def wait_for(self, awaitable: Awaitable[T]) -> T:
+        return wait_on(self._loop(), awaitable)
+
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        return saver_loop(self._graph) or self._get_loop()
+
+    def _saver(self) -> Saver:
+        return Saver(self._checkpointer, self._loop() if self._is_async else None)
+
+    def _snapshot(self, where: RunnableConfig) -> StateSnapshot:
+        if self._is_async:
+            return self.wait_for(self._graph.aget_state(where))
+        return self._graph.get_state(where)
+
+
+def _is_copy(snapshot: StateSnapshot) -> bool:
+    return (snapshot.metadata or {}).get("source") in ("update", "fork")
+
+
+def _runs_async(graph: Graph, checkpointer: BaseCheckpointSaver[str], asked_async: bool) -> bool:
+    kind = type(checkpointer)
+    if hasattr(checkpointer, "loop") or kind.get_tuple is BaseCheckpointSaver.get_tuple:
+        return True
+    # SqliteSaver has async methods, which only raise.
+    if kind.aget_tuple is BaseCheckpointSaver.aget_tuple or "SqliteSaver" in {
+        base.__name__ for base in kind.__mro__
+    }:
+        return False
+    # A sync node that asks cannot tell that the run around it is async.
+    return asked_async or _has_async_node(graph)
+
+
+def _has_async_node(graph: object) -> bool:
+    return any(
+        getattr(node.bound, "func", True) is None or any(map(_has_async_node, node.subgraphs))
+        for node in getattr(graph, "nodes", {}).values()
+    )

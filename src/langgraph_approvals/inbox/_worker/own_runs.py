@@ -1,0 +1,130 @@
+"""The application's own runs of an attached graph: their leases, and what a new message does."""
+
+import asyncio
+from contextvars import Context
+from functools import partial
+from typing import Self, cast
+
+from langchain_core.runnables import RunnableConfig
+
+from ... import _clock
+from ..._executors import in_thread
+from ..._flow import Flow, blocking, drive, either
+from ..._langgraph.leased_graph import Graph, Lease
+from ..._langgraph.saver import address
+from ..._model.errors import ApprovalError
+from ..._threads import acancel_pending, cancel_pending
+from .._store import jobs
+from .._store.reading import StoredCall
+from .claims import is_in_effect
+from .event_loops import GetLoop
+from .graphs import Attached
+from .leases import ThreadLease
+from .resources import WorkerResources
+from .visit import ATTEMPTS, Visit
+
+_unfinished: set["asyncio.Future[Visit]"] = set()  # the event loop holds tasks only weakly
+
+
+class OwnRuns:
+    """What an attached graph carries in its config. See `_langgraph.leased_graph.Lessor`."""
+
+    def __init__(
+        self,
+        resources: WorkerResources,
+        name: str,
+        attached: Attached,
+        busy_timeout: float,
+        finish_approved: bool,
+    ) -> None:
+        self._resources = resources
+        self._name = name
+        self._attached = attached
+        self._busy_timeout = busy_timeout
+        self._finish_approved = finish_approved
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<leases of {self._name}>"
+
+    def lease(self, thread_id: str, enclosing: object) -> Lease:
+        return self._resources.keeper.lease(self._name, thread_id, self._busy_timeout, enclosing)
+
+    def before_new_input(
+        self, lease: Lease, graph: Graph, config: RunnableConfig, input: object, is_async: bool
+    ) -> Flow[tuple[object, RunnableConfig]]:
+        own = cast(ThreadLease, lease)
+        calls = yield from self._calls_at_rest(own)
+        if named := config["configurable"].get("checkpoint_id"):
+            where = address(own.key[1])
+            state = yield from either(
+                partial(graph.get_state, where), partial(graph.aget_state, where)
+            )
+            if not state.next or state.config["configurable"].get("checkpoint_id") != named:
+                return input, config  # a fork leaves the turn behind, and a worker cancels it
+            latest = {k: v for k, v in config["configurable"].items() if k not in _OF_CHECKPOINT}
+            config = {**config, "configurable": latest}
+        tried: set[tuple[str, int | None]] = set()
+        # More may be approved while the first are carried out.
+        while self._finish_approved and (approved := _approved(calls) - tried):
+            tried |= approved
+            visit = yield from self._as_a_worker(own)
+            calls = yield from self._calls_at_rest(own)
+            if visit.setback and any(call in dict(approved) for call, _ in _approved(calls)):
+                raise ApprovalError(
+                    "An approved call of this thread could not be carried out first, so the new "
+                    "message was not taken. The approval stands. Send the message again."
+                ) from visit.setback
+        if calls:
+            yield from either(
+                partial(cancel_pending, graph, config), partial(acancel_pending, graph, config)
+            )
+        return input, config
+
+    def _calls_at_rest(self, lease: ThreadLease) -> Flow[list[StoredCall]]:
+        """An effect may outlive its run's lease, as when that run was cancelled."""
+        while True:
+            calls = yield from blocking(jobs.open_calls, self._resources.store, *lease.key)
+            if not any(map(is_in_effect, calls.values())):
+                return list(calls.values())
+            yield from lease.wait(_clock.HEARTBEAT / 10)
+
+    def _as_a_worker(self, lease: ThreadLease) -> Flow[Visit]:
+        resources = self._resources
+
+        def visit(get_loop: GetLoop) -> Visit:
+            try:
+                with lease.lent():
+                    job = jobs.claim_thread(resources.store, *lease.key)
+                    return Visit(job, self._attached, resources.keeper, get_loop, ATTEMPTS).run()
+            finally:
+                drive(lease.release())
+
+        # In the caller's context, the run would count as a part of the caller's, and stream to it.
+        def run() -> Visit:
+            return Context().run(visit, resources.own_loop.get)
+
+        async def arun() -> Visit:
+            loop = asyncio.get_running_loop()
+            job = partial(Context().run, visit, lambda: loop)
+            task = asyncio.ensure_future(in_thread(job, open_ended=True))
+            _unfinished.add(task)
+            task.add_done_callback(_unfinished.discard)
+            return await asyncio.shield(task)
+
+        lease.share()  # so that it outlasts a caller who is cancelled
+        return either(run, arun)
+
+
+_OF_CHECKPOINT = ("checkpoint_id", "checkpoint_map")
+
+
+def _approved(calls: list[StoredCall]) -> set[tuple[str, int | None]]:
+    """The approvals that no run has acted on, each with its news. A stop's have none."""
+    return {
+        (call.id, call.owed)
+        for call in calls
+        if call.owed and call.state.current.is_open and call.state.current.status == "approved"
+    }

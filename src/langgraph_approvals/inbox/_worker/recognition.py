@@ -1,0 +1,172 @@
+"""Keeping a graph that no longer leads to a waiting call from taking the thread past it.
+
+A renamed tool, or a renamed node of a sub-agent, only shows in a run: LangGraph answers "not a
+valid tool", or finds nothing to do, and goes on. So in a worker's run, a task that waited on a
+call stores nothing until it has come back to that call.
+"""
+
+import threading
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import cast
+
+from ... import _clock
+from ..._flow import Flow, sleep
+from ..._langgraph.guarded_saver import Guard, Write, running_task
+from ..._ledger.checkpointer import _NS as NAMESPACE
+from ..._ledger.protocol import Attachment, Ledger, Stream
+from ..._model.event_types import Event
+from .._store.reading import StoredCall
+from .errors import NotRecognised
+from .position import ThreadState, is_in_next_step
+
+_ANY_TASK = ""
+_MEMORY = 300
+"""Seconds for which a graph is not run again on a thread that it did not recognise."""
+
+
+class Recognition:
+    """Watches one run, as the guard of its checkpointer.
+
+    Args:
+        calls: The thread's open calls.
+        due: The ids of those that the run is for.
+    """
+
+    def __init__(self, state: ThreadState, calls: Collection[StoredCall], due: Collection[str]):
+        # An effect that waits on its sub-agent is only entered once there is an answer for it.
+        all_are_entered = not any(call.state.current.waiting_inside for call in calls)
+        shown = {request.id for request in state.pending}
+        self._expected: dict[str, tuple[StoredCall, str]] = {}
+        for call in calls:
+            request = call.state.current
+            if request.id in shown and (all_are_entered or call.id in due):
+                self._expected[call.id] = call, state.tasks.get(request.id, _ANY_TASK)
+            elif call.id in due and not state.interrupted and is_in_next_step(call.state, state):
+                self._expected[call.id] = call, _ANY_TASK
+        self._reached: set[str] = set()
+        self._held_back: list[Write] = []
+        self._lock = threading.Lock()
+        self._has_refused = False
+
+    @property
+    def missed(self) -> list[StoredCall]:
+        return [call for call, _ in self._expected.values() if call.id not in self._reached]
+
+    @contextmanager
+    def watching(self, lease: Guard, attachment: Attachment) -> Iterator[Attachment]:
+        """Around the run. Gives the attachment that it has to use. Raises NotRecognised."""
+        self._lease = lease
+        try:
+            yield cast(Attachment, _WatchedAttachment(attachment, self))
+        except Exception:
+            if not (self._has_refused and self.missed):
+                raise
+        if self.missed:
+            raise NotRecognised
+
+    def before_step(self) -> None:
+        self._lease.before_step()
+
+    def store(self, write: Write) -> Flow[object]:
+        if write.ns.startswith(NAMESPACE):  # the gate's own, which it reads back at once
+            return (yield from self._lease.store(write))
+        for call in self.missed:
+            if any(map(call.state.find, write.interrupts)):
+                self.reach(call.id)
+        if write.stored_at and not write.ns and self.missed:
+            raise self._refuse()  # the step is over
+        if write.stored_at:
+            yield from self._before_going_on(write.task)
+        with self._lock:
+            waits = self._waits(write)
+            free = [each for each in self._held_back if not self._waits(each)]
+            self._held_back = [each for each in self._held_back if each not in free]
+            self._held_back += [write] * waits
+        for each in free:
+            yield from self._lease.store(each)
+        return write.stored_at if waits else (yield from self._lease.store(write))
+
+    def reach(self, call: str) -> None:
+        self._reached.add(call)
+
+    def before_asking(self, tool: str) -> Flow[None]:
+        """A new call to the same tool stands for the old one. Another may be its new name."""
+        task = running_task()
+        for call in self._of_task(task):
+            if call.state.current.name == tool:
+                self.reach(call.id)
+        yield from self._before_going_on(task)
+
+    def _before_going_on(self, task: str) -> Flow[None]:
+        """Stop a task that does something new before it has reached any call that it waited on."""
+        deadline = time.monotonic() + 2 * _clock.HEARTBEAT  # one may be on its way, in parallel
+        calls = {call.id for call in self._of_task(task)}
+        while calls and calls.isdisjoint(self._reached):
+            if self._has_refused or time.monotonic() > deadline:
+                raise self._refuse()
+            yield from sleep(_clock.HEARTBEAT / 50)
+
+    def _of_task(self, task: str) -> list[StoredCall]:
+        return [call for call, its in self._expected.values() if its in (task, _ANY_TASK)]
+
+    def _waits(self, write: Write) -> bool:
+        return any(call.id not in self._reached for call in self._of_task(write.task))
+
+    def _refuse(self) -> NotRecognised:
+        self._has_refused = True
+        return NotRecognised("The graph went on before it had reached a call that waits.")
+
+
+class _WatchedAttachment:
+    def __init__(self, attachment: Attachment, watch: Recognition) -> None:
+        self._attachment = attachment
+        self._watch = watch
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._attachment, name)
+
+    def __deepcopy__(self, memo: object) -> "_WatchedAttachment":
+        return self
+
+    def ledger(self, thread_id: str) -> Ledger:
+        return cast(Ledger, _WatchedLedger(self._attachment.ledger(thread_id), self._watch))
+
+
+class _WatchedLedger:
+    def __init__(self, ledger: Ledger, watch: Recognition) -> None:
+        self._ledger = ledger
+        self._watch = watch
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._ledger, name)
+
+    def read(self, call: str) -> Flow[Stream]:
+        self._watch.reach(call)
+        return self._ledger.read(call)
+
+    def append(self, call: str, version: int, events: Sequence[Event]) -> Flow[int | None]:
+        self._watch.reach(call)
+        if not version and events[0]["type"] == "requested":
+            yield from self._watch.before_asking(events[0]["name"])
+        return (yield from self._ledger.append(call, version, events))
+
+
+class Unrecognised:
+    """The threads that one graph did not recognise, as they were then. Looking again is cheap,
+    and running again is not: it repeats whatever the nodes do before they reach the call."""
+
+    def __init__(self) -> None:
+        self._threads: dict[str, tuple[object, float, set[str]]] = {}
+
+    def note(self, thread_id: str, as_it_was: object, calls: set[str]) -> None:
+        self._threads[thread_id] = as_it_was, time.monotonic() + _MEMORY, calls
+
+    def calls(self, thread_id: str, as_it_is: object) -> set[str]:
+        """The calls that were missed, unless something has changed."""
+        as_it_was, until, calls = self._threads.get(thread_id, (None, 0.0, set()))
+        if as_it_was == as_it_is and time.monotonic() < until:
+            return calls
+        self._threads.pop(thread_id, None)
+        return set()

@@ -1,0 +1,166 @@
+"""A worker whose graph is not the one that asked."""
+
+import pytest
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import entrypoint
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Send
+from support.harness import Thread, asking, build, call
+
+from langgraph_approvals import _clock, requires_approval
+
+pytestmark = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def little_patience(monkeypatch):
+    monkeypatch.setattr(_clock, "HEARTBEAT", 0.1)
+
+
+def refund(effects, name="refund", **options):
+    @tool(name)
+    def effect(order_id: str) -> str:
+        """Refund an order."""
+        effects.append(order_id)
+        return "refunded"
+
+    return requires_approval(effect, **options)
+
+
+def paying(gated):
+    return lambda state: gated.invoke({"order_id": "A"}) and None
+
+
+def one_step(saver, **nodes):
+    builder = StateGraph(MessagesState)
+    for name, node in nodes.items():
+        builder.add_node(name, node).add_edge(START, name)
+    return builder.compile(saver)
+
+
+def sent(saver, name, node):
+    builder = StateGraph(MessagesState).add_node(name, node)
+    return builder.add_conditional_edges(START, lambda state: [Send(name, state)]).compile(saver)
+
+
+def functional(saver, name, node):
+    def flow(state):
+        return node(state)
+
+    flow.__name__ = name
+    return entrypoint(checkpointer=saver)(flow)
+
+
+def delegating(saver, inner):
+    @tool("refund")
+    def delegate(order_id: str) -> str:
+        """Hand over."""
+        return inner.invoke(asking(call(order_id)))["messages"][-1].text
+
+    return build("toolnode", [delegate], saver)
+
+
+# Each makes a graph from a checkpointer, the effects, and the name that a deploy changes.
+NODES = {
+    "node": lambda s, e, name: one_step(s, **{name: paying(refund(e))}),
+    "one of two": lambda s, e, name: one_step(s, quiet=lambda _: None, **{name: paying(refund(e))}),
+    "send": lambda s, e, name: sent(s, name, paying(refund(e))),
+    "entrypoint": lambda s, e, name: functional(s, name, paying(refund(e))),
+}
+HIDDEN = {
+    "inner node": lambda s, e, name: one_step(s, sub=one_step(None, **{name: paying(refund(e))})),
+    "tool": lambda s, e, name: build("toolnode", [refund(e, name)], s),
+    "agent's tool": lambda s, e, name: build("agent", [refund(e, name)], s),
+    "inner tool": lambda s, e, name: one_step(s, sub=build("agent", [refund(e, name)], None)),
+    "sub-agent's tool": lambda s, e, name: delegating(s, build("agent", [refund(e, name)], None)),
+    "node's tool": lambda s, e, name: one_step(
+        s, pay=paying(refund(e, name, when=lambda: name == "refund"))
+    ),
+}
+
+
+def stored(saver):
+    """The thread's checkpoints, and what their tasks have written."""
+    return {
+        each.checkpoint["id"]: sorted(write[:2] for write in each.pending_writes)
+        for each in saver.list(None)
+        if not each.config["configurable"]["checkpoint_ns"].startswith("approvals")
+    }
+
+
+@pytest.mark.parametrize("shape", [*NODES, *HIDDEN])
+def test_a_decided_request_is_flagged_and_a_rollback_carries_it_out(inbox, shape):
+    saver, effects = InMemorySaver(), []
+
+    def deploy(name):
+        return inbox.attach({**NODES, **HIDDEN}[shape](saver, effects, name), name="g")
+
+    thread = Thread(deploy("refund"))
+    thread.ask(call("A"))
+    [request] = inbox.pending()
+    inbox.decide(request.id, "approve")
+    before = stored(saver)
+    deploy("pay_back")
+    assert [inbox.resume_ready() for _ in range(2)] == [0, 0]
+    assert "renamed" in inbox.get(request.id).problem
+    assert (inbox.get(request.id).status, effects, inbox.pending()) == ("approved", [], [])
+    assert stored(saver) == before
+    deploy("refund")
+    assert inbox.resume_ready() == 1
+    assert (effects, inbox.attention(), thread.state().next) == (["A"], [], ())
+
+
+@pytest.mark.parametrize("updated", [False, True])
+@pytest.mark.parametrize("shape", ["node", "send"])
+def test_the_sweep_flags_an_undecided_request_and_takes_the_flag_off(inbox, shape, updated):
+    saver, effects = InMemorySaver(), []
+    thread = Thread(inbox.attach(NODES[shape](saver, effects, "old"), name="g"))
+    thread.ask()
+    if updated:
+        thread.update({"messages": []}, START)
+    for name, flagged in (("new", 1), ("old", 0)):
+        inbox.attach(NODES[shape](saver, effects, name), name="g")
+        inbox.resume_ready()
+        assert (len(inbox.pending()), len(inbox.attention())) == (1, flagged)
+
+
+@pytest.mark.parametrize("host", ["toolnode", "agent"])
+def test_a_decided_sibling_does_not_take_the_thread_past_a_renamed_tool(inbox, host):
+    saver, effects = InMemorySaver(), []
+
+    def deploy(name):
+        tools = [refund(effects), refund(effects, name)]
+        return inbox.attach(build(host, tools, saver), name="g")
+
+    thread = Thread(deploy("ship"))
+    thread.ask([call("A"), call("B", name="ship")])
+    inbox.decide(inbox.pending(tool="refund")[0].id, "approve")
+    deploy("dispatch")
+    inbox.resume_ready()
+    [waiting] = inbox.pending()
+    assert "renamed" in inbox.get(waiting.id).problem
+    deploy("ship")
+    inbox.decide(waiting.id, "approve")
+    inbox.resume_ready()
+    assert (effects, inbox.attention(), thread.state().next) == (["A", "B"], [], ())
+
+
+def test_a_person_can_let_a_node_skip_its_call(inbox):
+    effects, entered = [], []
+    pay = paying(refund(effects))
+
+    def node(state):
+        entered.append(1)
+        return pay(state) if len(entered) == 1 else None
+
+    thread = Thread(inbox.attach(one_step(InMemorySaver(), pay=node), name="g"))
+    thread.ask()
+    [request] = inbox.pending()
+    inbox.decide(request.id, "approve")
+    for _ in range(3):
+        inbox.resume_ready()
+    assert ("retry" in inbox.get(request.id).problem, len(entered)) == (True, 2)
+    inbox.retry(request.id)
+    inbox.resume_ready()
+    assert (inbox.get(request.id).status, effects, thread.state().next) == ("cancelled", [], ())
