@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from .._flow import Flow, sleep
 from .._model.request import is_request
-from .context import Loop, RunContext
+from .context import Loop
 from .in_flight import InFlight
 from .saver import Saver, address
 
@@ -21,11 +21,6 @@ _NULL_TASK = "00000000-0000-0000-0000-000000000000"
 _lock = threading.Lock()
 
 NO_ANSWER = object()
-
-
-def loop_of(configurable: Mapping[str, Any]) -> Any:
-    context = RunContext.of({"configurable": dict(configurable)})
-    return context and context.loop._raw
 
 
 def invalid_resume(error: ValidationError) -> ValidationError:

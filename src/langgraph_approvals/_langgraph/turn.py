@@ -63,8 +63,6 @@ def latest_turn(messages: object) -> Turn | None:
 
 def turn_of(loop: Loop, key: str) -> Turn | None:
     """The turn in a loop's own channel. Messages from anywhere else may change on a replay."""
-    if not isinstance(loop, Loop):
-        loop = Loop.of(loop)
     return loop.kept_for_step((Turn, key), lambda: latest_turn(messages_of(loop, key)))
 
 

@@ -1,1 +1,0 @@
-from .context import with_task as with_task
