@@ -58,7 +58,7 @@ def verify(session: Session, anchor: str | None) -> None:
     help="Default: csv if the file's name ends that way, or else jsonl.",
 )
 @click.option("--output", "-o", metavar="FILE", help="A new file, in place of standard output.")
-@options.stretch
+@options.time_range
 @click.pass_obj
 def export(
     session: Session,

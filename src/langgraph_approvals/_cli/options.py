@@ -69,7 +69,7 @@ def _time(_context: object, _option: object, text: str | None) -> datetime | Non
         ) from None
 
 
-def stretch(command: F) -> F:
+def time_range(command: F) -> F:
     """Add `--since` and `--until`."""
     forms = "a date or time (UTC unless it says otherwise), or how long ago, like 7d."
     for name, words in (("--until", "Up to, and not including"), ("--since", f"From: {forms}")):
@@ -101,7 +101,7 @@ def roles(words: str = "A role of yours. Repeat it for more.") -> Callable[[F], 
     )
 
 
-def narrowing(command: F) -> F:
+def filters(command: F) -> F:
     """Add `--graph` and `--tool`."""
     command = click.option("--tool", metavar="NAME", help="Only this tool's.")(command)
     return click.option("--graph", metavar="NAME", help="Only this graph's.")(command)

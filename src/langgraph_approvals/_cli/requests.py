@@ -23,7 +23,7 @@ _AFTER = click.option("--after", metavar="ID", help="The last id of the page bef
 
 
 @click.command("list")
-@options.narrowing
+@options.filters
 @click.option("--thread", metavar="ID", help="Only this thread's.")
 @options.roles("Only what this role may decide now. Repeat it for more.")
 @click.option("--search", metavar="WORDS", help="Only those that hold all of these words.")
@@ -114,7 +114,7 @@ def show(session: Session, id: str) -> None:
 
 
 @click.command()
-@options.narrowing
+@options.filters
 @_LIMIT
 @_AFTER
 @click.pass_obj

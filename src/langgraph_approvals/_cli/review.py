@@ -24,7 +24,7 @@ _KEYS = {"approve": "a", "edit": "e", "reject": "r", "respond": "p", "skip": "s"
 @click.command()
 @options.by(required=False)
 @options.roles()
-@options.narrowing
+@options.filters
 @click.pass_obj
 def review(
     session: Session, by: str | None, roles: Sequence[str], graph: str | None, tool: str | None

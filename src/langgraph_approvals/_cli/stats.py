@@ -18,13 +18,13 @@ _OUTCOMES = (
 
 
 @click.command()
-@options.stretch
+@options.time_range
 @click.option(
     "--period",
     type=click.Choice(list(PERIODS), case_sensitive=False),
     help="A row for each of these, in UTC, in place of one for each tool.",
 )
-@options.narrowing
+@options.filters
 @click.pass_obj
 def stats(
     session: Session,

@@ -10,7 +10,7 @@ from ..._model.errors import ApprovalError
 from ...inbox import InboxUnavailable
 from .._problems import Problem, problem_for
 from . import forms
-from .page import PAGE_SIZE, Page, Posted, Visit, html, texts
+from .page import PAGE_SIZE, CurrentPage, Page, Posted, html, texts
 from .request import why_not
 from .wording import ShownRequest
 
@@ -55,12 +55,12 @@ def _confirmation(
 
 
 @router.post("")
-def confirm(page: Visit, posted: Posted) -> Response:
+def confirm(page: CurrentPage, posted: Posted) -> Response:
     return _confirmation(page, *_chosen(page, posted))
 
 
 @router.post("/send")
-def send(page: Visit, posted: Posted) -> Response:
+def send(page: CurrentPage, posted: Posted) -> Response:
     kind, items = _chosen(page, posted)
     decision: dict[str, str] = {"type": kind}
     message = forms.lines(texts(posted).get("message", ""))

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from ... import _clock
 from .markup import span
-from .page import Visit
+from .page import CurrentPage
 
 router = APIRouter()
 _RANGES: dict[str, tuple[str, Literal["hour", "day"], int]] = {
@@ -89,7 +89,7 @@ def _chart(
 
 
 @router.get("/dashboard")
-def dashboard(page: Visit) -> Response:
+def dashboard(page: CurrentPage) -> Response:
     chosen = page.query.get("range", "")
     chosen = chosen if chosen in _RANGES else "7d"
     _, period, count = _RANGES[chosen]

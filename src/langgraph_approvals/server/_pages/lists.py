@@ -7,7 +7,7 @@ from ..._model.statuses import STATUSES
 from ..._model.text import visible
 from ...inbox._service import Filter
 from .._problems import StrictJSON
-from .page import PAGE_SIZE, Page, Visit
+from .page import PAGE_SIZE, CurrentPage, Page
 from .wording import STATUS_WORDS, ShownRequest
 
 router = APIRouter()
@@ -30,7 +30,7 @@ def _choices(page: Page) -> dict[str, list[str]]:
 
 
 @router.get("/")
-def queue(page: Visit) -> Response:
+def queue(page: CurrentPage) -> Response:
     # First, so that a change during the read shows in the next poll.
     cursor = page.service.requests.cursor()
     items = page.queue(PAGE_SIZE + 1, _after(page))
@@ -38,7 +38,7 @@ def queue(page: Visit) -> Response:
 
 
 @router.get("/live")
-def live(page: Visit) -> Response:
+def live(page: CurrentPage) -> Response:
     """What has become of the requests that a page shows, and how many it is missing."""
     ids = page.query.get("ids", "").split(",")[:PAGE_SIZE]
     cursor = str(page.service.requests.cursor())
@@ -62,7 +62,7 @@ def live(page: Visit) -> Response:
 
 
 @router.get("/attention")
-def attention(page: Visit) -> Response:
+def attention(page: CurrentPage) -> Response:
     found = page.service.requests.attention(Filter(), limit=PAGE_SIZE + 1, after=_after(page))
     kinds = {each.request.id: each.kind for each in found}
     items = [page.shown(each.request) for each in found]
@@ -75,13 +75,13 @@ def attention(page: Visit) -> Response:
 
 
 @router.post("/notifications/{receiver}/retry")
-def send_again(page: Visit, receiver: str) -> Response:
+def send_again(page: CurrentPage, receiver: str) -> Response:
     page.service.operations.retry_dead_letters(None, receiver)
     return page.redirect("/attention")
 
 
 @router.get("/history")
-def history(page: Visit) -> Response:
+def history(page: CurrentPage) -> Response:
     status = page.query.get("status", "")
     status = status if status in _PAST else ""
     found = page.service.requests.history(

@@ -51,7 +51,7 @@ def html(request: Request, template: str, status: int = 200, /, **values: object
 
 
 class Page:
-    """One signed-in reviewer's visit to one address."""
+    """One address, as a signed-in reviewer asks for it."""
 
     def __init__(self, request: Request, reviewer: PageReviewer) -> None:
         self.request = request
@@ -106,6 +106,6 @@ def texts(form: FormData) -> Mapping[str, str]:
     return {name: value for name, value in form.items() if isinstance(value, str)}
 
 
-Visit = Annotated[Page, Depends(Page)]
+CurrentPage = Annotated[Page, Depends(Page)]
 Posted = Annotated[FormData, Depends(posted_form)]
-"""List it after `Visit`, so that a stranger's body is never read."""
+"""List it after `CurrentPage`, so that a stranger's body is never read."""

@@ -10,7 +10,7 @@ from ...inbox._service.reviewers import SIGN_IN_PATH
 from .._auth import sign_in, sign_out
 from .._problems import Problem
 from .._site import own_path, prefix, site_of
-from .page import STATIC, VERSION, Posted, Visit, html, texts
+from .page import STATIC, VERSION, CurrentPage, Posted, html, texts
 
 router = APIRouter()
 _LANDING = re.compile(r"/(?:requests/[0-9a-f]{32}|attention|history|dashboard)")
@@ -55,7 +55,7 @@ def start_session(request: Request, posted: Posted) -> Response:
 
 
 @router.post("/sign-out")
-def end_session(page: Visit) -> Response:
+def end_session(page: CurrentPage) -> Response:
     response = RedirectResponse(prefix(page.request) + SIGN_IN_PATH, 303)
     sign_out(page.request, response)
     return response

@@ -11,7 +11,7 @@ from ..._model.errors import AlreadyDecided, ApprovalError, RequestExpired
 from ...inbox import InboxUnavailable, RequestNotFound
 from .._problems import Problem, problem_for
 from . import forms
-from .page import PAGE_SIZE, Page, Posted, Visit, texts
+from .page import PAGE_SIZE, CurrentPage, Page, Posted, texts
 from .wording import ShownRequest, changes
 
 router = APIRouter(prefix="/requests/{request_id}")
@@ -92,7 +92,7 @@ class RequestPage:
             self.page.service.decisions.decide(self.id, decision)
         except (ApprovalError, ValidationError) as error:
             return self.failed(error, template)
-        return onward(self.page, self.id, done=self.id)
+        return to_next(self.page, self.id, done=self.id)
 
 
 def why_not(item: ShownRequest, error: ApprovalError) -> str:
@@ -110,7 +110,7 @@ def why_not(item: ShownRequest, error: ApprovalError) -> str:
     return f"{who} decided first: {item.title(first).lower()}. Your decision changed nothing."
 
 
-def onward(page: Page, request_id: str, done: str | None = None) -> Response:
+def to_next(page: Page, request_id: str, done: str | None = None) -> Response:
     """To the next request that waits for this reviewer, going round once, or else to the queue."""
     for after in (request_id, None):
         for item in page.queue(PAGE_SIZE, after):
@@ -120,17 +120,17 @@ def onward(page: Page, request_id: str, done: str | None = None) -> Response:
 
 
 @router.get("")
-def request_page(page: Visit, request_id: str) -> Response:
+def request_page(page: CurrentPage, request_id: str) -> Response:
     return RequestPage(page, request_id).show()
 
 
 @router.get("/next")
-def skip(page: Visit, request_id: str) -> Response:
-    return onward(page, request_id)
+def skip(page: CurrentPage, request_id: str) -> Response:
+    return to_next(page, request_id)
 
 
 @router.post("/decide")
-def decide(page: Visit, request_id: str, posted: Posted) -> Response:
+def decide(page: CurrentPage, request_id: str, posted: Posted) -> Response:
     current = RequestPage(page, request_id, texts(posted))
     kind, message = current.form.get("type"), current.message
     if kind == "approve":
@@ -146,7 +146,7 @@ def decide(page: Visit, request_id: str, posted: Posted) -> Response:
 
 
 @router.get("/edit")
-def edit_page(page: Visit, request_id: str) -> Response:
+def edit_page(page: CurrentPage, request_id: str) -> Response:
     current = RequestPage(page, request_id)
     return (
         current.show("edit")
@@ -156,7 +156,7 @@ def edit_page(page: Visit, request_id: str) -> Response:
 
 
 @router.post("/edit")
-def edit(page: Visit, request_id: str, posted: Posted) -> Response:
+def edit(page: CurrentPage, request_id: str, posted: Posted) -> Response:
     """Show the change first. The form on that page holds the same text, and says `send`."""
     current = RequestPage(page, request_id, texts(posted))
     request, step = current.item.request, current.form.get("step")
@@ -185,7 +185,7 @@ def edit(page: Visit, request_id: str, posted: Posted) -> Response:
 
 
 @router.post("/settle")
-def settle(page: Visit, request_id: str, posted: Posted) -> Response:
+def settle(page: CurrentPage, request_id: str, posted: Posted) -> Response:
     current = RequestPage(page, request_id, texts(posted))
     if (word := current.form.get("happened")) not in ("yes", "no"):
         raise Problem(422, "Say whether it happened. Nothing was changed.")
@@ -195,12 +195,12 @@ def settle(page: Visit, request_id: str, posted: Posted) -> Response:
     except (ApprovalError, ValidationError) as error:
         return current.failed(error)
     if current.item.is_outcome:
-        return onward(page, request_id, done=request_id)
+        return to_next(page, request_id, done=request_id)
     return page.redirect("/attention", done=request_id)
 
 
 @router.post("/retry")
-def retry(page: Visit, request_id: str) -> Response:
+def retry(page: CurrentPage, request_id: str) -> Response:
     current = RequestPage(page, request_id)
     try:
         page.service.decisions.retry(request_id)
