@@ -91,7 +91,7 @@ def note(call: CallState, request: RequestState) -> str | None:
     while earlier := call.find(edited.asked.get("edit_of") or ""):
         words = earlier.decision.get("message")
         said, edited = [words, *said] if words else said, earlier
-    parts = [edit_note(request, call.requests[0].asked["args"]), *map(_remark, said)]
+    parts = [_edit_note(request, call.requests[0].asked["args"]), *map(_remark, said)]
     return "\n\n".join(filter(None, parts)) or None
 
 
@@ -99,7 +99,7 @@ def _remark(words: str) -> str:
     return f"Note from a reviewer who approved this call: {words}"
 
 
-def edit_note(request: RequestState, original: JsonObject) -> str | None:
+def _edit_note(request: RequestState, original: JsonObject) -> str | None:
     if not was_edited(request) or not (phrases := changes(original, request.final["args"])):
         return None
     return f"{EDIT_NOTE}, and changed {'; '.join(phrases)}."
@@ -152,6 +152,3 @@ def map_messages(
             update = {key: map_messages(v, tool_call_id, change) for key, v in update.items()}
         return dataclasses.replace(value, update=map_messages(update, tool_call_id, change))
     return value
-
-
-_map_messages = map_messages

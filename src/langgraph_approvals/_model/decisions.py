@@ -6,10 +6,8 @@ from typing import Annotated, Any, Literal, TypeAlias, cast
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 
 from .event_types import Requested, StoredDecision
-from .limits import MAX_NAME as MAX_NAME
-from .limits import MAX_TEXT_BYTES
-from .statuses import DECISION_TYPES as DECISION_TYPES
-from .statuses import DecisionType as DecisionType
+from .limits import MAX_NAME, MAX_TEXT_BYTES
+from .statuses import DECISION_TYPES
 from .stored_names import stored_in
 from .validation import invalid
 from .values import byte_length, dumps, jsonable, over_limit

@@ -3,7 +3,6 @@
 import json
 
 from .big_numbers import is_rounding_of, made_whole, rounded_in
-from .changes import changes as changes
 from .event_types import Requested, StoredEdit
 from .json_types import Json, JsonObject
 from .schema import allows_text, properties

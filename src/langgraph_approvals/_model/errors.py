@@ -2,8 +2,6 @@
 
 from langgraph.errors import GraphBubbleUp
 
-from .validation import invalid as invalid
-
 
 class Refused(Exception):
     """Raise this in a `validate` callable to refuse a call. The model gets the message."""

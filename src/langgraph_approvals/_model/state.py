@@ -9,14 +9,11 @@ from datetime import datetime
 from typing import Any
 
 from . import event_types as types
-from .event_types import FORMAT as FORMAT
+from .event_types import FORMAT, StoredDecision, moves
 from .event_types import Event as Event
-from .event_types import StoredDecision, moves
 from .policy import Policy, policy_from_json
 from .privacy import PRUNED
-from .statuses import STATUSES as STATUSES
-from .statuses import DecisionType, Status
-from .statuses import Mode as Mode
+from .statuses import DecisionType, Mode, Status
 
 _DECIDED: dict[DecisionType, Status] = {
     "approve": "approved", "edit": "approved", "reject": "rejected", "respond": "responded",

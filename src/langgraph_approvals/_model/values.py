@@ -10,10 +10,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from .json_types import Json, JsonObject
-from .limits import MAX_ARGS_BYTES as MAX_ARGS_BYTES
-from .limits import MAX_DEPTH as MAX_DEPTH
-from .limits import MAX_DIGITS as MAX_DIGITS
-from .limits import MAX_TEXT_BYTES as MAX_TEXT_BYTES
+from .limits import MAX_ARGS_BYTES, MAX_DEPTH, MAX_DIGITS
 
 K = TypeVar("K")
 

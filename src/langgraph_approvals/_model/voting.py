@@ -10,7 +10,6 @@ from .errors import AlreadyDecided, ApprovalError, NotAllowed, RequestExpired
 from .event_types import Event, StoredDecision
 from .permissions import is_overdue as is_overdue
 from .permissions import permissions
-from .permissions import person as person
 from .policy import Policy, role_names
 from .privacy import PRUNED
 from .state import CallState, RequestState
@@ -19,10 +18,6 @@ from .validation import invalid
 from .values import same
 
 _PAST = {"approve": "approved", "edit": "edited", "reject": "rejected", "respond": "answered"}
-
-
-def deciding_roles(request: RequestState, now: datetime) -> frozenset[str]:
-    return frozenset(permissions(request, now).needed_roles)
 
 
 def edit_stands(request: RequestState, policy: Policy | None) -> bool:
