@@ -13,7 +13,7 @@ from ..._flow import Flow, blocking, drive, either
 from ..._langgraph.leased_graph import Graph, Lease
 from ..._langgraph.saver import address
 from ..._model.errors import ApprovalError
-from ..._threads import acancel_pending, cancel_pending
+from ..._threads import close_turn
 from .._store import jobs
 from .._store.reading import StoredCall
 from .claims import is_in_effect
@@ -77,11 +77,7 @@ class OwnRuns:
                     "An approved call of this thread could not be carried out first, so the new "
                     "message was not taken. The approval stands. Send the message again."
                 ) from visit.setback
-        if calls:
-            yield from either(
-                partial(cancel_pending, graph, config), partial(acancel_pending, graph, config)
-            )
-        return input, config
+        return (yield from close_turn(graph, config, input, is_async=is_async)), config
 
     def _calls_at_rest(self, lease: ThreadLease) -> Flow[list[StoredCall]]:
         """An effect may outlive its run's lease, as when that run was cancelled."""
