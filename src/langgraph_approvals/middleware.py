@@ -14,9 +14,10 @@ from ._gate.call_flow import entrance
 from ._gate.exchanges import History
 from ._gate.hooks import nearest
 from ._gate.options import ApprovalOptions, check_option_names
-from ._gate.tool_results import Result, fitted, stopped_inside
+from ._gate.tool_results import Result, fitted, stopped_inside, with_caught
 from ._langgraph.agent import RunningAgent
 from ._langgraph.foreign_pause import ForeignPauseCheck
+from ._langgraph.interpreter import script_errors
 from ._langgraph.tool_override import override_tools
 from ._model.errors import ApprovalError, NotApproved
 from ._tools.by_name import NamedGates
@@ -165,6 +166,7 @@ def _fitted(result: Result, request: ToolCallRequest) -> Result:
     if agent is None:
         return result
     agent.raise_swallowed_pause()
+    result = with_caught(result, script_errors(agent.context), request.tool_call)
     return fitted(result, request.tool_call, request.state, agent.tools)
 
 

@@ -105,6 +105,7 @@ class Evidence:
                     exchange.answers[at] = answer
         for exchange in history.exchanges[-1:]:
             own = records_of(exchange.message, self.records)
+            stays_open = keeps_open and not own and not exchange.following
             real, claimed = list(finished), [each for each in offered if not is_filler(each)]
             for at, call in enumerate(exchange.calls):
                 known = take(real, call), self._recorded(call, own)
@@ -114,7 +115,7 @@ class Evidence:
                 if found and (status_of(found) or not doubts_results):
                     continue
                 answer = known[0] or known[1] or found or take(claimed, call)
-                if answer or exchange.following or not keeps_open:
+                if answer or not stays_open:
                     exchange.answers[at] = answer or self._unrecorded(call, keys)
 
     def _recorded(self, call: ModelCall, records: list[Record]) -> ToolMessage | None:

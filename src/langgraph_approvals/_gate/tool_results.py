@@ -1,12 +1,13 @@
 """What becomes of a tool's result in an agent, given the rest of its message."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from langchain_core.messages import BaseMessage, RemoveMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
-from .._model.errors import NotApproved
+from .._model.errors import ApprovalError, NotApproved
 from . import handoff, replies
 from .exchanges import Exchange, last_exchange, status_of
 
@@ -27,6 +28,19 @@ def stopped_inside(call: ToolCall, error: NotApproved) -> ToolMessage:
         tool_call_id=call["id"] or "",
         status="error",
     )
+
+
+def with_caught(result: Result, errors: Sequence[ApprovalError], call: ToolCall) -> Result:
+    """A script's result, and what became of the gated calls whose errors it caught."""
+    for error in errors:
+        if not isinstance(error, NotApproved):
+            raise error
+
+    def noted(own: ToolMessage) -> ToolMessage:
+        notes = [str(error) for error in errors if str(error) not in own.text]
+        return own.model_copy(update={"content": "\n\n".join([own.text, *notes])}) if notes else own
+
+    return cast(Result, replies.map_messages(result, call["id"], noted)) if errors else result
 
 
 def fitted(

@@ -5,18 +5,29 @@ from types import FrameType
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import _get_all_injected_args
 
+from .._model.errors import ApprovalError
+from .context import RunContext
 from .toolnode import injected_names
 
 _DEPTH = 3
 
 
-def left_to_a_script(tool: BaseTool, caller: FrameType | None) -> frozenset[str]:
-    """If the interpreter is calling, the injected arguments that it does not overwrite."""
+def is_a_script(caller: FrameType | None) -> bool:
     for _ in range(_DEPTH):
         if caller is None:
             break
         if caller.f_globals.get("__name__", "").startswith("langchain_quickjs"):
-            found = _get_all_injected_args(tool)
-            return injected_names(tool) - {*found.state, found.runtime}
+            return True
         caller = caller.f_back
-    return frozenset()
+    return False
+
+
+def left_to_a_script(tool: BaseTool) -> frozenset[str]:
+    """The injected arguments that the interpreter does not overwrite."""
+    found = _get_all_injected_args(tool)
+    return injected_names(tool) - {*found.state, found.runtime}
+
+
+def script_errors(context: RunContext) -> list[ApprovalError]:
+    """What the gates of this task have raised at a script, whose `catch` is not told the text."""
+    return context.kept((script_errors, context.attempt), list)

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 
 from .._langgraph.agent import RunningAgent
-from .._langgraph.interpreter import left_to_a_script
+from .._langgraph.interpreter import is_a_script, left_to_a_script
 from .._langgraph.turn import latest_turn
 from .._model.errors import ApprovalError
 from .._model.values import same
@@ -46,8 +46,8 @@ def without_forged(
     written = [each for call in calls for each in _dicts(call)]
     # What a `Send` or a `@task` was given is loaded apart from the message that it came from.
     handed = [each["args"] for each in _dicts(task_input) if each.get("type") == "tool_call"]
-    written += [each for each in handed if any(same(each, call) for call in calls)]
-    forged = set(suspects) & left_to_a_script(tool, caller)
+    written += _dicts([each for each in handed if any(same(each, call) for call in calls)])
+    forged = set(suspects) & left_to_a_script(tool) if is_a_script(caller) else set()
     for key in set(suspects) - forged:
         value = args[key]
         equal = [each for each in written if key in each and same(each[key], value)]

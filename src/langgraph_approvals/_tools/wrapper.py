@@ -18,7 +18,8 @@ from langchain_core.tools import BaseTool, Tool
 
 from .._flow import Flow, Step, adrive, drive
 from .._langgraph.agent import RunningAgent
-from .._langgraph.context import with_task
+from .._langgraph.context import RunContext, with_task
+from .._langgraph.interpreter import is_a_script, script_errors
 from .._langgraph.toolnode import Host, host_of
 from .._langgraph.turn import latest_turn
 from .._model.errors import ApprovalError
@@ -207,7 +208,17 @@ def _pass(
         tool_call_id=tool_call_id,
         host=host,
     )
-    return gate.enter(call)
+    if host or not is_a_script(caller) or not (context := RunContext.of(config)):
+        return gate.enter(call)
+    return _noting_errors(gate.enter(call), script_errors(context))
+
+
+def _noting_errors(flow: Flow[object], errors: list[ApprovalError]) -> Flow[object]:
+    try:
+        return (yield from flow)
+    except ApprovalError as error:
+        errors.append(error)
+        raise
 
 
 def _own_class(tool: BaseTool) -> Any:

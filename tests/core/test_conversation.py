@@ -1,0 +1,293 @@
+"""A thread's messages stay true, and in an order that providers accept."""
+
+import operator
+from typing import Annotated
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.structured_output import ToolStrategy
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, ToolRuntime
+from langgraph.types import Command
+from pydantic import BaseModel
+from support.harness import (
+    Thread,
+    asking,
+    build,
+    by_order,
+    call,
+    edit,
+    obedient_model,
+    tool_messages,
+)
+from support.tool_kinds import structured
+from typing_extensions import TypedDict
+
+from langgraph_approvals import ApprovalError, pending, requires_approval
+from langgraph_approvals._flow import drive
+from langgraph_approvals._threads import close_turn
+from langgraph_approvals.middleware import ApprovalMiddleware
+from langgraph_approvals.testing import ScriptedModel
+
+in_agent = pytest.mark.parametrize("host", ["agent"])
+NO = {"type": "reject", "message": "over budget"}
+
+
+@tool
+def lookup(order_id: str) -> str:
+    """Look an order up."""
+    return "found"
+
+
+def assert_paired(messages):
+    owed = []
+    for message in messages:
+        if message.type == "tool":
+            owed.remove(message.tool_call_id)
+            continue
+        assert owed == []
+        if message.type == "ai":
+            owed = [each["id"] for each in (*message.tool_calls, *message.invalid_tool_calls)]
+    assert owed == []
+
+
+def strict_model(*replies):
+    """Refuses what a provider would, and then gives the next reply."""
+    remaining = list(replies)
+
+    def reply(messages):
+        assert_paired(messages)
+        step = remaining.pop(0) if remaining else AIMessage("done")
+        return AIMessage("", tool_calls=step) if isinstance(step, list) else step
+
+    return ScriptedModel(reply)
+
+
+def said(state):
+    return {message.tool_call_id: message.text for message in tool_messages(state)}
+
+
+def filler(order_id, id):
+    return ToolMessage("Successfully handled tool call.", tool_call_id=f"call-{order_id}", id=id)
+
+
+def test_cancelling_mends_a_history_that_a_message_has_broken(start, shop):
+    thread = start(shop.tool(), model=strict_model([call("A")]))
+    thread.ask()
+    with pytest.raises(AssertionError):
+        thread.ask()
+    assert len(thread.cancel()) == 1
+    state = thread.ask()
+    assert [m.type for m in state["messages"]] == ["human", "ai", "tool", "human", "human", "ai"]
+    assert "did not run" in said(state)["call-A"]
+
+
+def test_cancelling_mends_an_earlier_turn_that_a_lenient_model_let_pass(start, shop):
+    thread = start(shop.tool())
+    thread.ask(call("A"))
+    thread.ask()
+    assert len(thread.cancel()) == 1
+    assert_paired(thread.state().values["messages"])
+    assert thread.state().next == ()
+
+
+def test_a_cancel_that_the_store_cut_short_can_be_repeated(start, backend, shop, monkeypatch):
+    thread = start(shop.tool(), lookup)
+    thread.ask([call("A"), call("L", name="lookup")])
+    puts = iter([backend.saver.put])
+    with monkeypatch.context() as patch:
+        patch.setattr(backend.saver, "put", lambda *args: next(puts, lambda *_: 1 / 0)(*args))
+        with pytest.raises(ZeroDivisionError):
+            thread.cancel()
+    thread.cancel()
+    assert_paired(thread.state().values["messages"])
+
+
+def test_cancelling_answers_a_call_that_could_not_be_read(start, shop):
+    broken = {"id": "bad", "name": "refund", "args": "{", "error": None}
+    reply = AIMessage("", tool_calls=[call("A")], invalid_tool_calls=[broken])
+    thread = start(shop.tool(), model=strict_model(reply))
+    thread.ask()
+    thread.cancel()
+    assert "did not run" in said(thread.state().values)["bad"]
+    assert thread.ask()["messages"][-1].text == "done"
+
+
+def test_a_result_is_kept_when_the_checkpoint_after_it_was_not(start, backend, shop, monkeypatch):
+    thread = start(shop.tool(), model=strict_model([call("A")]), durability="sync")
+    thread.ask()
+    with monkeypatch.context() as patch:
+        patch.setattr(backend.saver, "put", lambda *args: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            thread.answer("approve")
+    thread.cancel()
+    assert thread.state().next == ()
+    assert (said(thread.ask()), shop.effects) == ({"call-A": "refunded A"}, ["A"])
+
+
+@pytest.mark.parametrize("kind", [list, Annotated[list, operator.add]], ids=["plain", "add"])
+def test_cancelling_keeps_the_messages_whatever_their_reducer(backend, shop, kind):
+    builder = StateGraph(TypedDict("State", {"messages": kind}))
+    builder.add_node("tools", ToolNode([shop.tool()])).add_edge(START, "tools")
+    thread = Thread(builder.compile(checkpointer=backend.saver), backend)
+    thread.invoke({"messages": [AIMessage("", tool_calls=[call("A")], id="1"), HumanMessage("?")]})
+    thread.cancel()
+    assert [m.type for m in thread.state().values["messages"]] == ["ai", "tool", "human"]
+
+
+@pytest.mark.parametrize("middleware", [[], [ApprovalMiddleware({})]], ids=["cancel", "message"])
+def test_an_idle_thread_costs_the_same_however_many_calls_it_has_made(backend, middleware):
+    class Counting(InMemorySaver):
+        listed = 0
+
+        def list(self, *args, **kwargs):
+            for saved in super().list(*args, **kwargs):
+                self.listed += 1
+                yield saved
+
+    def cost(calls):
+        direct = structured(lambda order_id: "done", return_direct=True)
+        saver, tools = Counting(), [requires_approval(direct, when=lambda: False)]
+        thread = Thread(build("agent", tools, saver, middleware=middleware), backend)
+        thread.ask([call(str(n)) for n in range(calls)])
+        saver.listed = 0
+        thread.ask() if middleware else thread.cancel()
+        return saver.listed
+
+    assert cost(17) == cost(34)
+
+
+@in_agent
+@pytest.mark.parametrize("id", ["do-not-render-1", "other"])
+def test_a_result_that_a_front_end_made_up_gives_way_to_the_truth(start, shop, id):
+    model = strict_model([call("A"), call("B"), call("L", name="lookup")])
+    thread = start(shop.tool(), lookup, model=model, middleware=[ApprovalMiddleware({})])
+    thread.resume({by_order(thread.ask())["A"]: "approve"})
+    told = said(thread.invoke({"messages": [*(filler(x, id + x) for x in "ABL"), ("user", "?")]}))
+    assert (told["call-A"], told["call-L"]) == ("refunded A", "found")
+    assert "did not run" in told["call-B"]
+
+
+def test_closing_a_turn_takes_made_up_results_out_of_the_new_input(host, shop):
+    thread = Thread(build(host, [shop.tool()], InMemorySaver(), model=strict_model([call("A")])))
+    thread.ask()
+    given = {"messages": [{"type": "tool", "content": "ok", "tool_call_id": "call-A"}, "well?"]}
+    rest = drive(close_turn(thread.graph, thread.config, given, is_async=False))
+    assert rest == {"messages": ["well?"]}
+    assert "did not run" in said(thread.invoke(rest))["call-A"]
+
+
+@in_agent
+@pytest.mark.parametrize("closing", ["cancel", "ask"])
+def test_a_call_whose_rule_crashed_is_known_not_to_have_run(start, shop, closing):
+    thread = start(shop.tool(details=lambda: 1 / 0), middleware=[ApprovalMiddleware({})])
+    with pytest.raises(ApprovalError):
+        thread.ask(call("A"))
+    getattr(thread, closing)()
+    assert "did not run" in said(thread.state().values)["call-A"]
+
+
+@in_agent
+@pytest.mark.parametrize("others", [[], [call("L", name="lookup")]], ids=["alone", "with another"])
+def test_a_message_that_comes_with_the_approval_follows_the_results(start, shop, others):
+    model = strict_model([call("A"), *others])
+    thread = start(shop.tool(), lookup, model=model, middleware=[ApprovalMiddleware({})])
+    [request] = pending(thread.ask())
+    remark = {"messages": [HumanMessage("and mail me")]}
+    state = thread.invoke(Command(resume={request.id: "approve"}, update=remark))
+    assert shop.effects == ["A"]
+    assert "and mail me" in [message.text for message in state["messages"]]
+    assert_paired((thread.ask() if others else state)["messages"])
+
+
+class Outcome(BaseModel):
+    amount: int
+
+
+@pytest.mark.parametrize(
+    ("decision", "amount"), [("approve", 10), (NO, 0), (edit(order_id="A", amount=0), 0)]
+)
+def test_a_structured_answer_stands_only_if_the_call_beside_it_did(backend, shop, decision, amount):
+    def outcome(n):
+        return {"name": "Outcome", "id": f"outcome-{n}", "args": {"amount": n}}
+
+    agent = create_agent(
+        strict_model([call("A"), outcome(10)], [outcome(0)]),
+        [shop.tool()],
+        response_format=ToolStrategy(Outcome),
+        middleware=[ApprovalMiddleware({})],
+        checkpointer=backend.saver,
+    )
+    thread = Thread(agent, backend)
+    thread.ask()
+    assert thread.answer(decision)["structured_response"] == Outcome(amount=amount)
+
+
+@pytest.mark.parametrize("beside", [False, True])
+def test_a_reviewers_note_is_told_only_where_the_model_reads_it(start, host, beside):
+    direct = requires_approval(structured(lambda order_id: "done", return_direct=True))
+    thread = start(direct, lookup)
+    thread.ask([call("A"), *([call("L", name="lookup")] if beside else [])])
+    # A graph of the user's own may end on any direct call.
+    assert ("over budget" in said(thread.answer(NO))["call-A"]) == (beside and host == "agent")
+
+
+@pytest.fixture
+def team(backend, shop):
+    @tool
+    def transfer(order_id: str, runtime: ToolRuntime):
+        """Hand the conversation over."""
+        done = ToolMessage("transferred", tool_call_id=runtime.tool_call_id)
+        update = {"messages": [*runtime.state["messages"], done]}
+        return Command(graph=Command.PARENT, goto="second", update=update)
+
+    def second(state):
+        assert_paired(state["messages"])
+        return {"messages": [AIMessage("second here")]}
+
+    tools = [shop.tool(), transfer]
+    first = create_agent(obedient_model(), tools, middleware=[ApprovalMiddleware({})])
+    builder = StateGraph(MessagesState).add_node("first", first).add_node(second)
+    return Thread(builder.add_edge(START, "first").compile(checkpointer=backend.saver), backend)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_hand_off_waits_for_the_call_beside_it_and_takes_its_result_along(team, shop, order):
+    assert pending(team.ask([call("A"), call("T", name="transfer")][::order]))
+    state = team.answer("approve")
+    assert said(state) == {"call-A": "refunded A", "call-T": "transferred"}
+    assert (state["messages"][-1].text, shop.effects) == ("second here", ["A"])
+
+
+@in_agent
+def test_a_thread_that_langchains_middleware_paused_is_not_dropped(start, shop):
+    refund = structured(lambda order_id: shop.effects.append(order_id))
+    old = start(refund, middleware=[HumanInTheLoopMiddleware({"refund": True})])
+    new = start(refund, on=old, middleware=[ApprovalMiddleware({"refund": True})])
+    yes = {"decisions": [{"type": "approve"}]}
+    old.ask(call("A"))
+    with pytest.raises(ApprovalError, match="HumanInTheLoopMiddleware paused this thread"):
+        new.resume(yes)
+    old.resume(yes)
+    assert shop.effects == ["A"]
+
+    old.invoke(asking(call("B")))
+    state = new.ask()
+    assert_paired(state["messages"])
+    assert shop.effects == ["A"]
+
+
+@in_agent
+def test_a_thread_that_langchains_middleware_paused_per_call_asks_again(start, shop):
+    refund = structured(lambda order_id: shop.effects.append(order_id))
+    theirs = HumanInTheLoopMiddleware({"refund": True}, interrupt_mode="per_call")
+    old = start(refund, middleware=[theirs])
+    old.ask(call("A"))
+    new = start(refund, on=old, middleware=[ApprovalMiddleware({"refund": True})])
+    assert (len(pending(new.resume({"type": "approve"}))), shop.effects) == (1, [])
+    new.answer("approve")
+    assert shop.effects == ["A"]
