@@ -51,7 +51,7 @@ def pending(source: object) -> list[ApprovalRequest]:
     return [request_from_interrupt(value, schema) for value, schema in ordered]
 
 
-def _requests_in(source: Any) -> Iterator[tuple[Mapping[str, Any], Any]]:
+def _requests_in(source: object) -> Iterator[tuple[Mapping[str, Any], Any]]:
     if isinstance(source, Interrupt):
         if is_request(source.value):
             yield source.value, source.response_schema
@@ -152,14 +152,14 @@ class _Thread:
 def _history(thread: _Thread) -> Flow[list[ApprovalRequest]]:
     requests = [each for record in (yield from thread.records()) for each in record.state.requests]
     # The calls of one message ask at once, and which gets there first is chance.
-    began: dict[Any, str] = {}
+    began: dict[object, str] = {}
     for request in sorted(requests, key=lambda request: request.asked["at"]):
         began.setdefault(_batch(request), request.asked["at"])
     requests.sort(key=lambda r: (began[_batch(r)], r.asked.get("position", 0), r.asked["at"]))
     return thread.public(requests)
 
 
-def _batch(request: RequestState) -> Any:
+def _batch(request: RequestState) -> object:
     asked = request.asked
     if "replaces" in asked or "message_key" not in asked:
         return request.id
@@ -231,7 +231,8 @@ def _close(
     if update and (snapshot.tasks or START in graph.nodes):
         # The update goes through a node's edges, and those of create_agent's model expect a reply.
         node = snapshot.tasks[0].name if snapshot.tasks and not is_agent(graph) else START
-        yield from thread.update([clear, [StateUpdate(update.get(None, update), node)], clear])
+        values = cast(dict[str, object], update.get(None, update))
+        yield from thread.update([clear, [StateUpdate(values, node)], clear])
     elif len(snapshot.tasks) > len(snapshot.next):
         yield from thread.update([clear, clear])
     elif cancelled and snapshot.tasks:

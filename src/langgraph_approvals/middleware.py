@@ -167,7 +167,7 @@ def _fitted(result: Result, request: ToolCallRequest) -> Result:
         return result
     agent.raise_swallowed_pause()
     result = with_caught(result, script_errors(agent.context), request.tool_call)
-    return fitted(result, request.tool_call, request.state, agent.tools)
+    return fitted(result, request.tool_call, request.state, agent)
 
 
 def _gate_maker(options: ApprovalOptions) -> MakeGate:

@@ -101,8 +101,8 @@ class Evidence:
                 own = records_of(exchange.message, self.records)
                 for at, call in enumerate(exchange.calls):
                     recorded = self._recorded(call, own)
-                    answer = exchange.answers[at] or recorded or self._unrecorded(call, keys)
-                    exchange.answers[at] = answer
+                    if exchange.answers[at] is None:
+                        exchange.answers[at] = recorded or self._unrecorded(call, keys)
         for exchange in history.exchanges[-1:]:
             own = records_of(exchange.message, self.records)
             stays_open = keeps_open and not own and not exchange.following

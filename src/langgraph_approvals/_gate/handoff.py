@@ -10,17 +10,20 @@ from collections.abc import Sequence
 from langchain_core.messages import ToolCall, ToolMessage
 from langgraph.types import Command
 
+from .._langgraph.agent import RunningAgent
+from .._langgraph.saver import Saver
 from .exchanges import Exchange, last_exchange, results_in
 
 _KEY = "approvals_handoff"
 
 
-def postponed(command: Command[str], call: ToolCall) -> ToolMessage:
+def postponed(command: Command[str], call: ToolCall, saver: Saver) -> ToolMessage:
+    # Packed, since storing a message turns the messages in its artifact into dicts.
     return ToolMessage(
         f"{call['name']} has not taken effect: it had to wait for the other calls.",
         name=call["name"],
         tool_call_id=call["id"] or "",
-        artifact={_KEY: {"goto": command.goto, "update": command.update}},
+        artifact={_KEY: saver.pack({"goto": command.goto, "update": command.update})},
     )
 
 
@@ -35,9 +38,10 @@ def due(messages: Sequence[object]) -> Command[str] | None:
     """The first hand-off that has waited, with the other calls' results added to its messages."""
     last = last_exchange(messages)
     waiting = next(filter(_holds_one, results_in(last.answers)), None) if last else None
-    if last is None or waiting is None:
+    agent = RunningAgent.current() if waiting else None
+    if last is None or waiting is None or agent is None or agent.loop.checkpointer is None:
         return None
-    kept = waiting.artifact[_KEY]
+    kept = Saver(agent.loop.checkpointer).unpack(waiting.artifact[_KEY])
     update = kept["update"]
     if isinstance(update, dict) and isinstance(update.get("messages"), list):
         update = {**update, "messages": _completed(update["messages"], last, waiting)}

@@ -7,6 +7,8 @@ from langchain_core.messages import BaseMessage, RemoveMessage, ToolCall, ToolMe
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
+from .._langgraph.agent import RunningAgent
+from .._langgraph.saver import Saver
 from .._model.errors import ApprovalError, NotApproved
 from . import handoff, replies
 from .exchanges import Exchange, last_exchange, status_of
@@ -44,16 +46,17 @@ def with_caught(result: Result, errors: Sequence[ApprovalError], call: ToolCall)
 
 
 def fitted(
-    result: Result, call: ToolCall, state: Mapping[str, object], tools: Mapping[str, BaseTool]
+    result: Result, call: ToolCall, state: Mapping[str, object], agent: RunningAgent
 ) -> Result:
     messages = state.get("messages")
     last = last_exchange(messages) if isinstance(messages, Sequence) else None
     if last is None or (len(last.calls) == 1 and not last.rest):
         return result
+    tools, checkpointer = agent.tools, agent.loop.checkpointer
     if isinstance(result, Command):
-        if result.graph != Command.PARENT or not _model_follows(last, tools):
+        if result.graph != Command.PARENT or not checkpointer or not _model_follows(last, tools):
             return result
-        result = handoff.postponed(result, call)
+        result = handoff.postponed(result, call, Saver(checkpointer))
     if not isinstance(result, ToolMessage):  # a tool may return a list
         return result
     writes = _moved_behind(last)
@@ -64,7 +67,7 @@ def fitted(
 
 def _model_follows(last: Exchange, tools: Mapping[str, BaseTool]) -> bool:
     """Whether `create_agent` goes back to its model after these calls."""
-    called = [tools[name] for call in last.calls if (name := call["name"]) in tools]
+    called = [tools[name] for call in last.calls if (name := call["name"] or "") in tools]
     return not all(tool.return_direct for tool in called) and not _structured(last, tools)
 
 

@@ -21,7 +21,7 @@ class ForeignPauseCheck(UntrackedValue[None]):
     only each channel, as the run loads its checkpoint.
     """
 
-    def from_checkpoint(self, checkpoint: object) -> Self:
+    def from_checkpoint(self, checkpoint: None) -> Self:
         frame: FrameType | None = sys._getframe(1)
         for _ in range(_DEPTH):
             if frame is None:

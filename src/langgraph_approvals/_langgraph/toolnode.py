@@ -86,9 +86,3 @@ def injected_names(tool: BaseTool) -> frozenset[str]:
     found = _get_all_injected_args(tool)
     names = {*found.all_injected_keys, *found.state, found.store, found.runtime}
     return frozenset(name for name in names if name) | tool._injected_args_keys
-
-
-def tool_names(loop: Any) -> set[str]:
-    """The tools of every ToolNode in a running graph."""
-    nodes = (node.bound for node in loop.nodes.values())
-    return {name for node in nodes if isinstance(node, ToolNode) for name in node.tools_by_name}

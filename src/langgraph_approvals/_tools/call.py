@@ -10,14 +10,14 @@ from .._flow import Flow, Step
 from .._langgraph.toolnode import Host
 from .signature import Signature
 
-Effect: TypeAlias = Callable[[dict[str, Any], dict[str, Any], RunnableConfig], Step]
+Effect: TypeAlias = Callable[[dict[str, object], dict[str, object], RunnableConfig], Step]
 """Makes the step that runs the tool, from its input, its parsed input and its config."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Call:
     name: str
-    args: dict[str, Any]
+    args: dict[str, object]
     """As they arrived, injected ones too."""
     config: RunnableConfig
     effect: Effect | None

@@ -32,6 +32,7 @@ from .signature import hints_of
 
 ToolT = TypeVar("ToolT", bound=BaseTool)
 MakeGate: TypeAlias = Callable[[BaseTool], Entrance]
+Input: TypeAlias = str | dict[str, Any]
 
 _BODIES = ("func", "coroutine")
 
@@ -44,25 +45,27 @@ class Gated(BaseTool if TYPE_CHECKING else object):  # type: ignore[misc]
     __seal__: ClassVar[MakeGate]
     """Makes the gate. Copies of one gated tool share it, even if their schemas differ."""
 
-    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> object:
         if permit := admitted(type(self).__seal__, "invoke", input):
             with holding(permit):
                 return super().invoke(input, config, **kwargs)
         return drive(_by_invoke(self, input, config, kwargs, sys._getframe(1), sync=True))
 
-    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+    async def ainvoke(
+        self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> object:
         if permit := admitted(type(self).__seal__, "ainvoke", input):
             with holding(permit):
                 return await super().ainvoke(input, config, **kwargs)
         return await adrive(_by_invoke(self, input, config, kwargs, sys._getframe(1), sync=False))
 
-    def run(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+    def run(self, tool_input: Input, *args: Any, **kwargs: Any) -> object:
         if permit := admitted(type(self).__seal__, "run", tool_input):
             with holding(permit):
                 return super().run(tool_input, *args, **kwargs)
         return drive(_by_run(self, tool_input, args, kwargs, sys._getframe(1), sync=True))
 
-    async def arun(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+    async def arun(self, tool_input: Input, *args: Any, **kwargs: Any) -> object:
         if permit := admitted(type(self).__seal__, "arun", tool_input, last=is_sync_only(self)):
             with holding(permit):
                 return await super().arun(tool_input, *args, **kwargs)
@@ -96,7 +99,7 @@ class Gated(BaseTool if TYPE_CHECKING else object):  # type: ignore[misc]
 
         return GatedRetry(**dict(cast(Any, super().with_retry(**kwargs))))
 
-    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+    def model_copy(self, *, update: Mapping[str, object] | None = None, deep: bool = False) -> Self:
         copy: Self = super().model_copy(update=update, deep=deep)
         if update and "args_schema" in update:
             _set_gate(copy, type(self).__seal__)
@@ -105,7 +108,7 @@ class Gated(BaseTool if TYPE_CHECKING else object):  # type: ignore[misc]
                 object.__setattr__(copy, field, _guarded(copy, guard.__wrapped__, field))
         return copy
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
         if name == "args_schema":
             _set_gate(self, type(self).__seal__)
@@ -119,7 +122,7 @@ def _by_invoke(
     caller: FrameType,
     *,
     sync: bool,
-) -> Flow[Any]:
+) -> Flow[object]:
     from_model = is_tool_call(input)
     if from_model and input.get("id") is None:
         raise ApprovalError(
@@ -127,7 +130,7 @@ def _by_invoke(
             "and it did not run. Use a model that gives its tool calls ids."
         )
 
-    def enter(given: Any, own: RunnableConfig) -> Any:
+    def enter(given: Input, own: RunnableConfig) -> object:
         method = tool.invoke if sync else tool.ainvoke
         return method({**input, "args": given} if from_model else given, own, **kwargs)
 
@@ -140,7 +143,7 @@ def _ends_the_run(tool: Gated, config: RunnableConfig, host: Host | None) -> boo
     """`create_agent` ends only if every call of the message is direct. Other graphs may on any."""
     agent = RunningAgent.current(config) if tool.return_direct and host else None
     if agent is None or host is None or agent.agents_tool_node is not host.node:
-        return tool.return_direct
+        return bool(tool.return_direct)
     turn, tools = latest_turn(agent.loop.value(host.messages_key)), host.node.tools_by_name
     names = [call["name"] for call in turn.message.tool_calls] if turn else []
     # A call that is none of the node's tools may be a structured answer, which ends the run too.
@@ -149,14 +152,14 @@ def _ends_the_run(tool: Gated, config: RunnableConfig, host: Host | None) -> boo
 
 def _by_run(
     tool: Gated,
-    tool_input: Any,
-    args: tuple[Any, ...],
+    tool_input: Input,
+    args: tuple[object, ...],
     kwargs: dict[str, Any],
     caller: FrameType,
     *,
     sync: bool,
-) -> Flow[Any]:
-    def enter(given: Any, own: RunnableConfig) -> Any:
+) -> Flow[object]:
+    def enter(given: Input, own: RunnableConfig) -> object:
         return (tool.run if sync else tool.arun)(given, *args, **{**kwargs, "config": own})
 
     call_id = kwargs.get("tool_call_id")
@@ -167,15 +170,15 @@ def _by_run(
 
 def _pass(
     tool: Gated,
-    tool_input: Any,
+    tool_input: Input,
     config: RunnableConfig | None,
-    enter: Callable[[Any, RunnableConfig], Any],
+    enter: Callable[[Input, RunnableConfig], object],
     caller: FrameType,
     *,
     sync: bool,
     tool_call_id: str | None = None,
     host: Host | None = None,
-) -> Flow[Any]:
+) -> Flow[object]:
     gate = tool.__gate__
     if lacks_body(tool, _own_class(tool), sync=sync):
         kind, fix = ("async", "ainvoke or astream") if sync else ("sync", "invoke or stream")
@@ -183,15 +186,14 @@ def _pass(
             f"{tool.name} is {kind} only, and could not run after its approval. Nobody was asked. "
             f"Use {fix}."
         )
-    is_text = isinstance(tool_input, str)
     config = with_task(config)
-    sent = gate.signature.from_text(tool_input) if is_text else tool_input
+    sent = gate.signature.from_text(tool_input) if isinstance(tool_input, str) else tool_input
     args = dict(without_forged(tool, gate.signature, sent, config, caller, by_tool_node=bool(host)))
 
-    def effect(supplied: dict[str, Any], parsed: dict[str, Any], own: RunnableConfig) -> Step:
+    def effect(supplied: dict[str, object], parsed: dict[str, object], own: RunnableConfig) -> Step:
         permit = Permit(type(tool).__seal__, supplied, parsed, tool_call_id, [True])
         # A tool without a schema takes text as it comes, by position.
-        as_text = is_text and tool.args_schema is None and supplied == args
+        as_text = isinstance(tool_input, str) and tool.args_schema is None and supplied == args
         given = tool_input if as_text else dict(supplied)
         go = functools.partial(enter, given, own)
         return Step(go, go).within(lambda: spending(permit, tool))
@@ -257,24 +259,24 @@ def _set_gate(tool: BaseTool, make_gate: MakeGate) -> None:
     object.__setattr__(tool, "__class__", subclass)
 
 
-def _like(body: Callable[..., Any], stand_in: Callable[..., Any]) -> Any:
+def _like(body: Callable[..., object], stand_in: Callable[..., object]) -> Any:
     functools.update_wrapper(stand_in, body)
     if isinstance(body, functools.partial):
         stand_in.__annotations__ = hints_of(body)
     return stand_in
 
 
-def _guarded(tool: Gated, body: Callable[..., Any], field: str) -> Callable[..., Any]:
+def _guarded(tool: Gated, body: Callable[..., Any], field: str) -> object:
     """`func` or `coroutine`: the body for the approved call, and the gate for anyone else."""
     seal = type(tool).__seal__
 
-    def func(*args: Any, **kwargs: Any) -> Any:
+    def func(*args: object, **kwargs: object) -> object:
         if not held(seal):
             return drive(_by_body(tool, func, args, kwargs, sys._getframe(1), sync=True))
         with holding(None):
             return body(*args, **kwargs)
 
-    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+    async def coroutine(*args: object, **kwargs: object) -> object:
         if not held(seal):
             return await adrive(
                 _by_body(tool, coroutine, args, kwargs, sys._getframe(1), sync=False)
@@ -286,18 +288,18 @@ def _guarded(tool: Gated, body: Callable[..., Any], field: str) -> Callable[...,
     guard.__guards__ = tool
     with suppress(ValueError):  # a builtin has none. LangChain asks for it on every call.
         guard.__signature__ = inspect.signature(body)
-    return cast(Callable[..., Any], guard)
+    return guard
 
 
 def _by_body(
     tool: Gated,
-    guard: Callable[..., Any],
-    args: tuple[Any, ...],
+    guard: Callable[..., object],
+    args: tuple[object, ...],
     kwargs: dict[str, Any],
     caller: FrameType,
     *,
     sync: bool,
-) -> Flow[Any]:
+) -> Flow[object]:
     signature = tool.__gate__.signature
     if is_single := isinstance(tool, Tool):  # its function's parameter may have any name
         names = [*signature.keys][:1] or ["tool_input"]
@@ -310,7 +312,7 @@ def _by_body(
     given = {**dict(zip(names, args, strict=False)), **kwargs}
     for_host = {k: given.pop(k) for k in ("callbacks", signature.config_name) if k and k in given}
 
-    def enter(_: Any, own: RunnableConfig) -> Any:
+    def enter(_: Input, own: RunnableConfig) -> object:
         permit = held(type(tool).__seal__)
         assert permit
         others = {**for_host, **({signature.config_name: own} if signature.config_name else {})}
