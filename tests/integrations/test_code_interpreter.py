@@ -16,7 +16,7 @@ CALL = "await tools.pay({amount: 9, role: 'admin'})"
 @pytest.mark.filterwarnings("ignore:.*is in beta")
 @pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
 @pytest.mark.parametrize("code", [CALL, f"try {{ {CALL} }} catch (error) {{ String(error) }}"])
-def test_a_scripts_call_asks_runs_once_and_reports_a_rejection(is_async, code):
+def test_a_scripts_call_asks_runs_once_and_reports_a_rejection(request, is_async, code):
     paid = []
 
     @tool
@@ -26,15 +26,15 @@ def test_a_scripts_call_asks_runs_once_and_reports_a_rejection(is_async, code):
         return "receipt 77"
 
     backend = Backend("memory", is_async=is_async)
-    middleware = [
-        CodeInterpreterMiddleware(ptc=[pay], timeout=60),
-        ApprovalMiddleware({"pay": True}),
-    ]
+    interpreter = CodeInterpreterMiddleware(ptc=[pay], timeout=60)
+    request.addfinalizer(backend.close)
+    request.addfinalizer(interpreter._registry.close)  # or its __del__ waits for a thread, any time
+    middleware = [interpreter, ApprovalMiddleware({"pay": True})]
     thread = Thread(build("agent", [pay], backend.saver, middleware=middleware), backend)
     script = {"type": "tool_call", "id": "1", "name": "eval", "args": {"code": code}}
 
-    [request] = pending(thread.ask(script))
-    assert (request.args, paid) == ({"amount": 9}, [])
+    [asked] = pending(thread.ask(script))
+    assert (asked.args, paid) == ({"amount": 9}, [])
     assert "receipt 77" in tool_messages(thread.answer("approve"))[-1].text
 
     thread.ask(script)
@@ -42,4 +42,3 @@ def test_a_scripts_call_asks_runs_once_and_reports_a_rejection(is_async, code):
     assert "pay did not run" in told
     assert "over budget" in told
     assert paid == [(9, "customer")]
-    backend.close()

@@ -8,7 +8,7 @@ gate then calls the tool's own method with a permit, which lets that one call th
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from types import FrameType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, cast
@@ -196,7 +196,9 @@ def _pass(
         as_text = isinstance(tool_input, str) and tool.args_schema is None and supplied == args
         given = tool_input if as_text else dict(supplied)
         go = functools.partial(enter, given, own)
-        return Step(go, go).within(lambda: spending(permit, tool))
+        return Step(go, cast(Callable[[], Awaitable[object]], go)).within(
+            lambda: spending(permit, tool)
+        )
 
     handler = tool.handle_validation_error
     call = Call(
