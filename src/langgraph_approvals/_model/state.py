@@ -6,11 +6,9 @@ A call has one stream of events and one or more requests, each replacing the one
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 
 from . import event_types as types
-from .event_types import FORMAT, StoredDecision, moves
-from .event_types import Event as Event
+from .event_types import FORMAT, Event, StoredDecision, moves
 from .policy import Policy, policy_from_json
 from .privacy import PRUNED
 from .statuses import DecisionType, Mode, Status
@@ -18,12 +16,6 @@ from .statuses import DecisionType, Mode, Status
 _DECIDED: dict[DecisionType, Status] = {
     "approve": "approved", "edit": "approved", "reject": "rejected", "respond": "responded",
 }  # fmt: skip
-
-
-def event(kind: str, request_id: str, at: datetime, /, **fields: Any) -> Any:
-    made = {"v": FORMAT, "type": kind, "request_id": request_id, "at": at.isoformat()}
-    made.update({key: value for key, value in fields.items() if value is not None})
-    return made
 
 
 @dataclass(slots=True)

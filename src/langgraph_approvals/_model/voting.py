@@ -8,7 +8,6 @@ from .decisions import BLANK_RESPONSE, Decision, as_meant, wire
 from .edits import BadEdit, edited_args
 from .errors import AlreadyDecided, ApprovalError, NotAllowed, RequestExpired
 from .event_types import Event, StoredDecision
-from .permissions import is_overdue as is_overdue
 from .permissions import permissions
 from .policy import Policy, role_names
 from .privacy import PRUNED
