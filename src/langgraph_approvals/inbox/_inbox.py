@@ -89,7 +89,7 @@ class Inbox:
         key = key.encode(errors="surrogateescape") if isinstance(key, str) else key
         self._store = Store(Database(url, create=create), key, clock)
         self._access = Access(self._store)
-        self._dispatcher = self._courier = Dispatcher(self._store)
+        self._dispatcher = Dispatcher(self._store)
         self._workers = WorkerResources(self._store, self._dispatcher)
         self._graphs = self._workers.graphs
 
