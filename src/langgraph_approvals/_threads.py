@@ -137,12 +137,12 @@ class _Thread:
             return self.attachment.has_open_calls(self.id)
         return size.is_short(self.saver.checkpointer, self.id)
 
-    def state(self) -> Flow[StateSnapshot]:
-        graph, where = self.graph, address(self.id)
+    def state(self, ns: str = "") -> Flow[StateSnapshot]:
+        graph, where = self.graph, address(self.id, ns)
         return either(partial(graph.get_state, where), partial(graph.aget_state, where))
 
-    def update(self, steps: list[list[StateUpdate]]) -> Flow[RunnableConfig]:
-        graph, where = self.graph, address(self.id)
+    def update(self, ns: str, steps: list[list[StateUpdate]]) -> Flow[RunnableConfig]:
+        graph, where = self.graph, address(self.id, ns)
         return either(
             partial(graph.bulk_update_state, where, steps),
             partial(graph.abulk_update_state, where, steps),
@@ -217,7 +217,26 @@ def _close(
     records = yield from thread.records()
     cancelled = yield from closing.cancel_all(records, thread.graph)
     snapshot = yield from thread.state()  # a run may have got further before the cancel
-    graph = thread.graph
+    paused = {task.name for task in snapshot.tasks}
+    for ns, subgraph in thread.graph.get_subgraphs(recurse=True) if paused else ():
+        # Any other subgraph starts afresh, and never sees its paused turn again.
+        is_kept = isinstance(subgraph, Pregel) and subgraph.checkpointer is True
+        if is_kept and ns.partition("|")[0] in paused:
+            inner = yield from thread.state(ns)
+            yield from _end_turn(thread, ns, cast(Graph, subgraph), inner, records, {}, cancelled)
+    yield from _end_turn(thread, "", thread.graph, snapshot, records, offered, cancelled)
+    return cancelled
+
+
+def _end_turn(
+    thread: _Thread,
+    ns: str,
+    graph: Graph,
+    snapshot: StateSnapshot,
+    records: list[Record],
+    offered: Mapping[str | None, list[ToolMessage]],
+    cancelled: list[RequestState],
+) -> Flow[None]:
     evidence = closing.Evidence(records, thread.saver, gated_names(nodes_of(graph.nodes)))
     update: dict[str | None, object] = {}
     for key, messages in _histories(snapshot).items():
@@ -232,12 +251,11 @@ def _close(
         # The update goes through a node's edges, and those of create_agent's model expect a reply.
         node = snapshot.tasks[0].name if snapshot.tasks and not is_agent(graph) else START
         values = cast(dict[str, object], update.get(None, update))
-        yield from thread.update([clear, [StateUpdate(values, node)], clear])
+        yield from thread.update(ns, [clear, [StateUpdate(values, node)], clear])
     elif len(snapshot.tasks) > len(snapshot.next):
-        yield from thread.update([clear, clear])
+        yield from thread.update(ns, [clear, clear])
     elif cancelled and snapshot.tasks:
-        yield from thread.update([clear])
-    return cancelled
+        yield from thread.update(ns, [clear])
 
 
 def _write(graph: Graph, key: str | None, old: list[object], new: list[object]) -> object:

@@ -107,6 +107,15 @@ def test_a_cancel_that_the_store_cut_short_can_be_repeated(start, backend, shop,
     assert_paired(thread.state().values["messages"])
 
 
+def test_cancelling_reaches_a_subgraph_that_keeps_its_own_messages(backend, shop):
+    inner = create_agent(strict_model([call("A")]), [shop.tool()], checkpointer=True)
+    builder = StateGraph(MessagesState).add_node("clerk", inner).add_edge(START, "clerk")
+    thread = Thread(builder.compile(checkpointer=backend.saver), backend)
+    thread.ask()
+    assert len(thread.cancel()) == 1
+    assert "did not run" in said(thread.ask())["call-A"]
+
+
 def test_cancelling_answers_a_call_that_could_not_be_read(start, shop):
     broken = {"id": "bad", "name": "refund", "args": "{", "error": None}
     reply = AIMessage("", tool_calls=[call("A")], invalid_tool_calls=[broken])
