@@ -140,7 +140,9 @@ def decide(world, kinds, first, how):
     pairs = zip(waiting[start:] + waiting[:start], kinds.split("+"), strict=False)
     answers = [Answer(request, decision(world, request, kind)) for request, kind in pairs]
     send_answers(world, answers, how=how)
-    if not world.inbox and not world.errors:
+    # An entrypoint stops at the first of its tasks that raises, and never sees the others' errors.
+    may_hide_an_error = not world.shape.has_state and len(world.records) > 1
+    if not (world.inbox or world.errors or may_hide_an_error):
         for each in answers:
             each.acknowledged = world.records[each.request.id].status == "pending"
 
@@ -182,10 +184,10 @@ def update_state(world, kind):
         changes = [HumanMessage("a summary", id=old[0].id), *changes[1:]]
     values = {"messages": changes} if changes else {"title": f"step {world.step}"}
     world.note("update")
-    world.call(world.graph, "update_state", world.config, values)
+    world.update(values)
 
 
-@action(3, _number(8), ["replay", "answer", "update"], when=_has_begun)
+@action(3, _number(8), ["replay", "answer", "update"], when=lambda world: world.checkpoints())
 def fork(world, back, how):
     """Go on from an earlier checkpoint: as it is, with the last answer again, or edited."""
     config = _pick(world.checkpoints(), back)
@@ -195,7 +197,7 @@ def fork(world, back, how):
     world.unsent = None
     world.note("fork")
     if how == "update" and world.shape.has_state:
-        config = world.call(world.graph, "update_state", config, {"title": "forked"})
+        config = world.update({"title": "forked"}, config)
     if how == "answer" and world.answers:
         send_answers(world, world.answers[-1:], config=config)
     elif config is not FAILED:

@@ -250,7 +250,9 @@ def _is_true(world, call, text):
             for each in world.records.values()
         )
     if "may or may not have run" in text:
-        # Never false, but too little where the ledger knows better and can tell which call it is.
+        # Never false, but too little where the ledger knows better. It cannot tell which call is
+        # meant if code left the id out, or if the model said it anew and no gate has seen that.
         is_known = ran or any(world.marker(each) == call for each in requests)
-        return not (is_known and world.shape.passes_call_ids)
+        said_once = world.script.times_said[call.partition(":")[0]] == 1
+        return not (is_known and world.shape.passes_call_ids and said_once)
     return False

@@ -9,6 +9,7 @@ keep their markers, whatever their ids.
 
 import re
 import uuid
+from collections import Counter
 from dataclasses import dataclass
 
 from langchain_core.messages import AIMessage
@@ -57,6 +58,7 @@ class Script:
     def __init__(self):
         self.turns = {}
         self.prompts = []
+        self.times_said = Counter()
 
     def add_turn(self, plan, ids, began):
         """`A+small/A` is two calls in one message, and then the first again."""
@@ -112,6 +114,7 @@ class Script:
         if turn is None:
             return AIMessage("done")
         tag, plan, calls = f"{turn}.s{step}", self.turns[turn], []
+        self.times_said[tag] += 1
         for position, order in enumerate(plan.steps[step]):
             tool, amount = CALLS[order]
             args = {"order": order, "amount": amount} if amount else {}

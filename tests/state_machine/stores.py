@@ -124,6 +124,7 @@ class _Saver(InMemorySaver):
 
     def __init__(self, stores):
         super().__init__()
+        self.updates = set()
         self._stores = stores
         self._lock = threading.RLock()  # a listing must not meet another thread's write
 
@@ -138,8 +139,10 @@ class _Saver(InMemorySaver):
         found = super().list(config, **options)
         return iter(self._attempt("read", lambda: [*found]))
 
-    def put(self, *args, **kwargs):
-        return self._attempt("write", super().put, *args, **kwargs)
+    def put(self, config, checkpoint, metadata, new_versions):
+        if metadata["source"] == "update":
+            self.updates.add(checkpoint["id"])
+        return self._attempt("write", super().put, config, checkpoint, metadata, new_versions)
 
     def put_writes(self, config, writes, task_id, task_path=""):
         return self._attempt("write", super().put_writes, config, writes, task_id, task_path)

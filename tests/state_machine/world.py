@@ -67,6 +67,7 @@ class World:
         self.accepted, self.unsent = set(), None
         self.answers, self.happened = [], {}
         self.next_outage = None
+        self._own_updates = set()
         self.errors, self.watch = [], None
         self.records, self.first_seen, self.status_since = {}, {}, {}
         self.judged, self.seen = set(), Counter()
@@ -148,6 +149,12 @@ class World:
         [result] = self.at_once(self.invocation(given, config))
         return result
 
+    def update(self, values, config=None):
+        new = self.call(self.graph, "update_state", config or self.config, values)
+        if new is not FAILED:
+            self._own_updates.add(new["configurable"]["checkpoint_id"])
+        return new
+
     def cancel(self):
         self.note("cancel")
         return self.call(langgraph_approvals, "cancel_pending", self.graph, self.config)
@@ -224,8 +231,12 @@ class World:
         return request.details.get("marker") or next(by_effect, None)
 
     def checkpoints(self):
-        ids = sorted(self.stores.saver.storage["thread"][""])
+        """Those that a fork may start from, oldest first."""
+        stored = self.stores.saver.storage["thread"][""]
         where = {"thread_id": "thread", "checkpoint_ns": ""}
+        # LangGraph lets a turn be closed only in several updates, and the first has open calls.
+        closing = self.stores.saver.updates - self._own_updates
+        ids = sorted(stored.keys() - closing)
         return [{"configurable": {**where, "checkpoint_id": each}} for each in ids]
 
 
@@ -234,5 +245,7 @@ def _is_langgraphs_refusal(error):
     return (
         isinstance(error, EmptyInputError)
         or (isinstance(error, InvalidUpdateError) and "Ambiguous update" in str(error))
+        # `create_agent` has no edge for an update whose last message has all its calls answered.
+        or (isinstance(error, KeyError) and error.args == ("model",))
         or (isinstance(error, RuntimeError) and "multiple pending interrupts" in str(error))
     )
