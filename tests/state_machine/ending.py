@@ -19,8 +19,6 @@ def finish(world):
     # Whatever happened, the thread still works, and calls like all before them still run.
     _step(world, actions.message, "A+small+once", "same")
     _drain(world)
-    if not world.inbox and world.did("fork", "outage"):
-        _step(world, actions.cancel)
     check_all(world, [the_turn_ends, a_new_turn_runs])
 
 
@@ -52,11 +50,11 @@ def _move_on(world):
         world.invoke(None)
 
 
-def _undone(world):
-    """Without an inbox nothing looks at a branch that was left, until `cancel_pending`."""
-    if not world.inbox and world.did("fork", "outage"):
+def _undone(world, statuses=("approved", "running")):
+    """Without an inbox, nothing comes back to a branch that the thread has left or lost."""
+    if not world.inbox and world.did("fork", "outage", "race"):
         return []
-    return [each for each in world.records.values() if each.status in ("approved", "running")]
+    return [each for each in world.records.values() if each.status in statuses]
 
 
 def every_decision_is_carried_out(world):
@@ -75,6 +73,5 @@ def a_new_turn_runs(world):
     for order in ("A", "small", "once"):
         if not world.shop.ran(f"{turn}.s0:{order}"):
             yield f"{turn}.s0:{order} never ran: {world.errors}"
-    for request in world.records.values():
-        if request.status in ("pending", "approved", "running"):
-            yield f"{world.marker(request) or request.args} stays {request.status}"
+    for request in _undone(world, ("pending", "approved", "running")):
+        yield f"{world.marker(request) or request.args} stays {request.status}"

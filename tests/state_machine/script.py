@@ -66,9 +66,16 @@ class Script:
         self.turns[name] = Turn([step.split("+") for step in plan.split("/")], ids, began)
         return name
 
-    def model(self, names):
+    def model(self, names, looks_alone=False):
         """Makes a turn's calls, step by step. `names` replaces the names of tools."""
-        return self._model(lambda messages: self._calling(*self._next(messages), names))
+
+        def reply(messages):
+            said = self._calling(*self._next(messages), names)
+            if looks_alone and len(said.tool_calls) > 1:
+                said.tool_calls = [call for call in said.tool_calls if call["name"] != "look"]
+            return said
+
+        return self._model(reply)
 
     def manager(self):
         """Hands each step to a sub-agent."""

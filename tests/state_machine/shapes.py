@@ -222,11 +222,25 @@ def functional(parts):
 
 @shape()
 def swarm(parts):
+    # LangGraph drops the results of the calls beside a hand-off, gated or not. Only middleware
+    # can keep them, so here the model hands off in a message of its own or not at all.
+    return _swarm(parts, parts.script.model(parts.names, looks_alone=True), [])
+
+
+@shape(has_middleware=True)
+def swarm_with_middleware(parts):
+    return _swarm(parts, parts.model, [ApprovalMiddleware({})])
+
+
+def _swarm(parts, model, middleware):
     *tools, _ = parts.tools()
     first, second = parts.node("first"), parts.node("second")
     agents = [
         create_agent(
-            parts.model, [*tools, create_handoff_tool(agent_name=other, name="look")], name=name
+            model,
+            [*tools, create_handoff_tool(agent_name=other, name="look")],
+            middleware=middleware,
+            name=name,
         )
         for name, other in ((first, second), (second, first))
     ]
