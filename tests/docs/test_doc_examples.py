@@ -24,7 +24,9 @@ def run(page, folder):
 @pytest.mark.parametrize(
     "page", list(filter(count_blocks, PAGES)), ids=lambda page: page.relative_to(ROOT).as_posix()
 )
-def test_every_python_block_runs(page, tmp_path):
+def test_every_python_block_runs(page, tmp_path, request, monkeypatch):
+    if "DATABASE_URL" in page.read_text(encoding="utf-8"):
+        monkeypatch.setenv("DATABASE_URL", request.getfixturevalue("postgres_url"))
     assert len(list(find_examples(page))) == count_blocks(page), "a block would not be run"
     done = run(page, tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr

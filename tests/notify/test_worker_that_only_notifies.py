@@ -14,8 +14,9 @@ def receivers(endpoint):
 
 
 @pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(("flags", "status"), [(["--notify-only"], 0), ([], 1)])
 def test_the_command_delivers_for_an_inbox_without_a_graph(
-    agent, shop, inbox, inbox_url, receivers, endpoint, monkeypatch
+    agent, shop, inbox, inbox_url, receivers, endpoint, monkeypatch, flags, status
 ):
     agent(shop.tool())().ask(call("A"))
     inbox.decide(inbox.pending()[0].id, "approve")
@@ -23,5 +24,5 @@ def test_the_command_delivers_for_an_inbox_without_a_graph(
     monkeypatch.setitem(sys.modules, "notifying_app", app)
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.delenv("APPROVALS_DB", raising=False)
-    assert run(["worker", "notifying_app:inbox", "--once"]) == 0
+    assert run(["worker", "notifying_app:inbox", "--once", *flags]) == status
     assert (endpoint.kinds(), shop.effects) == (["requested", "decided"], [])
