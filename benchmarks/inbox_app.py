@@ -9,7 +9,8 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+import zlib
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
@@ -24,6 +25,7 @@ from langgraph_approvals import pending, requires_approval
 from langgraph_approvals.inbox import Inbox, Worker
 
 AMOUNT = 40
+NOTE = "By the way"
 
 
 class Log:
@@ -55,8 +57,15 @@ def model(state):
     last = state["messages"][-1]
     if isinstance(last, ToolMessage):
         return {"messages": [AIMessage(f"Told: {last.content}")]}
+    if last.content.startswith(NOTE):
+        return {"messages": [AIMessage("Noted.")]}
     call = {"name": "refund", "args": {"order_id": last.content, "amount": AMOUNT}, "id": "call-1"}
     return {"messages": [AIMessage("", tool_calls=[call])]}
+
+
+def is_traceable(order):
+    """Whether the other system can say what became of an order's refund. Of some it cannot."""
+    return zlib.crc32(order.encode()) % 4 != 0
 
 
 def thread(order):
@@ -77,7 +86,15 @@ class App(ExitStack):
         self.callback(log.close)
         self.inbox = self.enter_context(Inbox(url))
 
-        @requires_approval(validate=lambda order_id: log.write("check", order=order_id))
+        def was_refunded(order_id):
+            if not is_traceable(order_id):
+                return None
+            with closing(Log(folder)) as own:
+                return any(line["order"] == order_id for line in own.read("effect"))
+
+        @requires_approval(
+            validate=lambda order_id: log.write("check", order=order_id), reconcile=was_refunded
+        )
         @tool
         def refund(order_id: str, amount: int) -> str:
             """Refund an order."""
@@ -92,11 +109,11 @@ class App(ExitStack):
         self.alone = builder.compile(checkpointer=self._saver())
         self.graph = self.inbox.attach(self.alone, name="refunds")
 
-    def report_replies(self):
+    def report_replies(self, **options):
         def tell(resumed):
             self.log.write("resumed", order=resumed.thread_id, reply=resumed.reply)
 
-        self.inbox.attach(self.alone, name="refunds", on_resumed=tell)
+        return self.inbox.attach(self.alone, name="refunds", on_resumed=tell, **options)
 
     def ask(self, order, graph=None):
         """Run a new thread up to its pause, and return the request's id."""

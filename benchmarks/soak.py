@@ -1,12 +1,15 @@
 """The inbox under abuse. Run `python benchmarks/soak.py`; it prints Markdown tables.
 
-Reviewers send duplicate and conflicting decisions, while workers are killed and PostgreSQL
-crashes. The claims are checked against a log that is kept outside the database. The exit status
-is 1 if any of them fails. The seed fixes the decisions and the blows, though not the races.
+Reviewers send duplicate and conflicting decisions, and customers write while their threads are
+resumed. Meanwhile workers are killed and PostgreSQL crashes. The claims are checked against a log
+that is kept outside the database. The exit status is 1 if any of them fails. The seed fixes the
+decisions, the messages and the blows, though not the races.
 """
 
 import argparse
+import itertools
 import random
+import re
 import sys
 import tempfile
 import time
@@ -16,11 +19,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from gate import Postgres, table
-from inbox_app import AMOUNT, App, end, thread, until
+from inbox_app import AMOUNT, NOTE, App, end, is_traceable, thread, until
+from langchain_core.messages import HumanMessage
 from sqlalchemy import func, select
 
+from langgraph_approvals import ApprovalError, history
 from langgraph_approvals.inbox import AlreadyDecided, InboxUnavailable
-from langgraph_approvals.inbox._store import queries
 from langgraph_approvals.inbox._store.tables import wakes
 
 EDITED = 25
@@ -41,6 +45,7 @@ class Soak:
         self.args, self.random = args, random.Random(args.seed)
         self.deadline = time.monotonic() + args.limit
         self.ids, self.workers, self.died = {}, [], 0
+        self.chat = app.report_replies(finish_approved=True)
 
     def run(self):
         orders = [f"order-{number}" for number in range(self.args.requests)]
@@ -55,13 +60,16 @@ class Soak:
         }
         # Reviewers stay a little ahead of the workers, so that each blow finds both at work.
         lead = max(len(orders) // 10, 30)
-        with ThreadPoolExecutor(8) as pool:
+        with ThreadPoolExecutor(8) as pool, ThreadPoolExecutor(8) as customers:
             sent = []
             for number, order in enumerate(orders):
-                self.wait(lambda n=number: n - len(self.log.read("resumed")) < lead)
+                self.wait(lambda n=number: n - len(self.answered()) < lead)
                 [ballot] = self.random.choices(list(BALLOTS), list(BALLOTS.values()))
                 for seat, kind in enumerate(self.random.sample(ballot, len(ballot))):
                     sent.append(pool.submit(self.decide, order, kind, f"reviewer-{seat}"))
+                if self.random.random() < self.args.writers:
+                    delay = self.random.uniform(0, 0.1)
+                    sent.append(customers.submit(self.write, order, sent[-1], delay))
                 if number + 10 in kills:  # early, or the victim would have nothing in hand
                     self.wait(self.ready)
                 if number in kills:
@@ -100,6 +108,25 @@ class Soak:
             else:
                 return self.log.write("accepted", order=order, decision=kind)
 
+    def write(self, order, decision, delay):
+        """A customer writes just after the decision, and again if the chat shows an error."""
+        decision.result()
+        time.sleep(delay)
+        for attempt in itertools.count():
+            text = f"{NOTE}, try {attempt}"
+            try:
+                self.chat.invoke({"messages": [HumanMessage(text)]}, thread(order))
+            except Exception as error:
+                self.log.write("not written", order=order, error=repr(error))
+                if time.monotonic() > self.deadline:
+                    return None
+                time.sleep(0.2)
+            else:
+                return self.log.write("written", order=order, text=text)
+
+    def answered(self):
+        return {line["order"] for kind in ("resumed", "written") for line in self.log.read(kind)}
+
     def ready(self):
         return list(filter(self.app.is_ready, self.workers))
 
@@ -130,11 +157,12 @@ class Soak:
 
     def is_over(self):
         """Answer "did this happen?" as a person would, by looking at the other system."""
-        for question in self.inbox.pending():
-            if question.mode == "outcome":
-                happened = question.thread_id in self.by_order("effect")
-                with suppress(AlreadyDecided):  # the outcome arrived after all
-                    self.inbox.settle(question.id, happened=happened, by="operator")
+        for item in self.inbox.attention():
+            request = item.request
+            if request.mode == "outcome" or request.status == "unknown":
+                happened = request.thread_id in self.by_order("effect")
+                with suppress(ApprovalError):  # the outcome arrived after all
+                    self.inbox.settle(request.id, happened=happened, by="operator")
         with self.inbox._store.database.connect() as connection:
             jobs = connection.scalar(select(func.count()).select_from(wakes))
         return not jobs and not any(each.mode == "outcome" for each in self.inbox.pending())
@@ -147,8 +175,8 @@ class Soak:
 
     def judge(self):
         """The orders for which each claim fails, and a count of how the requests ended."""
-        kinds = ("effect", "sent", "accepted", "resumed", "check")
-        effects, sent, accepted, resumed, checks = map(self.by_order, kinds)
+        kinds = ("effect", "sent", "accepted", "resumed", "check", "written")
+        effects, sent, accepted, resumed, checks, written = map(self.by_order, kinds)
         faults, ends = defaultdict(list), Counter()
         for order, request_id in self.ids.items():
             request, ran = self.inbox.get(request_id), effects[order]
@@ -160,6 +188,10 @@ class Soak:
                 acted = request.status == "unknown" or (request.status == "succeeded" and ran)
             else:
                 acted = request.status == "rejected"
+            state = self.app.graph.get_state(thread(order))
+            texts = [message.text for message in state.values["messages"]]
+            by_person = any(event.type == "settled" and event.by for event in request.events)
+            asked = by_person or len(history(self.app.graph, thread(order))) > 1
             holds = {
                 "effects that ran twice": len(ran) <= 1,
                 "effects that nobody approved": all(
@@ -167,7 +199,9 @@ class Soak:
                     for line in ran
                 ),
                 "decisions lost, or two winners": stored == [winner] and acted,
-                "threads stranded": self.has_ended(order, resumed[order]),
+                "threads stranded": has_ended(state, resumed[order], written[order]),
+                "messages lost": all(texts.count(line["text"]) == 1 for line in written[order]),
+                "questions that `reconcile` could settle": not (asked and is_traceable(order)),
                 "`unknown` not accounted for": request.status != "unknown"
                 or self.is_explained(request, ran, checks[order]),
             }
@@ -175,23 +209,15 @@ class Soak:
                 faults[claim] += [] if held else [order]
             detail = f", effect {'ran' if ran else 'did not run'}" * (request.status == "unknown")
             ends[f"ended `{request.status}`{detail}"] += 1
-        with self.inbox._store.database.connect() as connection:
-            attention = queries.needs_attention(connection)
+            if request.status == "unknown":
+                ends["settled by a person" if by_person else "settled by `reconcile`"] += 1
+        attention = self.inbox.attention()
         faults["requests that still need attention"] = [each.request.id for each in attention]
         faults["findings of the audit"] = self.inbox.verify_audit().findings
         unapproved = self.inbox.stats().total.unapproved_effects
         faults["unapproved effects in `stats()`"] = ["see stats()"] * unapproved
         faults["workers that died by themselves"] = ["see workers.txt"] * self.died
         return faults, ends
-
-    def has_ended(self, order, resumed):
-        state = self.app.graph.get_state(thread(order))
-        messages = state.values["messages"]
-        return (
-            not state.tasks
-            and [message.type for message in messages] == ["human", "ai", "tool", "ai"]
-            and {line["reply"] for line in resumed} - {None} == {messages[-1].text}
-        )
 
     def is_explained(self, request, ran, checks):
         """Whether a blow hit the run that had the claim, and the record now says what happened."""
@@ -204,12 +230,26 @@ class Soak:
         return hit and settled == [bool(ran)]
 
 
+def has_ended(state, resumed, written):
+    """Whether the call has its one result, and the customer's last message its reply."""
+    messages = state.values["messages"]
+    kinds = " ".join(message.type for message in messages)
+    replies = {line["reply"] for line in resumed} - {None}
+    if state.tasks:
+        return False
+    if not written:
+        return kinds == "human ai tool ai" and replies == {messages[-1].text}
+    # A try that met no database may have left its message, with no reply.
+    return bool(re.fullmatch("human ai tool( ai)?( human( ai)?)* human ai", kinds))
+
+
 def parse(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--database", choices=["postgres", "sqlite"], default="postgres")
     parser.add_argument("--requests", type=int, default=2000)
     parser.add_argument("--workers", type=int, default=4)
     parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--writers", type=float, default=0.25, help="share of customers who write")
     parser.add_argument("--outage", type=float, default=2, help="seconds without PostgreSQL")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--limit", type=float, default=900, help="seconds until it gives up")
@@ -238,6 +278,8 @@ def main():
             "decisions sent": len(soak.log.read("sent")),
             "refused, since another was first": len(soak.log.read("refused")),
             "tries that met no database": len(soak.log.read("unavailable")),
+            "messages during resumes": len(soak.log.read("written")),
+            "messages that met an error, and were sent again": len(soak.log.read("not written")),
             "workers killed": len(soak.log.read("kill")),
             "database crashes": len(soak.log.read("outage")),
             "effects": len(soak.log.read("effect")),

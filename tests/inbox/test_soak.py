@@ -26,6 +26,7 @@ def test_a_small_soak_breaks_no_promise(tmp_path, request, database):
     assert counts["database crashes"] == str(int(database == "postgres"))
     assert int(counts["refused, since another was first"]) > 0
     assert int(counts["effects"]) > 20
+    assert int(counts["messages during resumes"]) > 5
 
 
 @pytest.mark.full
@@ -34,3 +35,4 @@ def test_the_full_soak_breaks_no_promise(tmp_path):
     counts = soak(tmp_path)
     assert (counts["requests"], counts["workers killed"]) == ("2,000", "20")
     assert any(name.startswith("ended `unknown`") for name in counts), "no kill hit an effect"
+    assert "settled by `reconcile`" in counts
