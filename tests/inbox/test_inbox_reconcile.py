@@ -2,13 +2,15 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
-from support.harness import call, statuses, tool_messages
+from support.harness import Thread, call, statuses, tool_messages
 
 from langgraph_approvals import ApprovalError, _clock
+from langgraph_approvals._langgraph.leased_graph import unleased
 from langgraph_approvals._ledger import heartbeat
 from langgraph_approvals.inbox import Worker
 
@@ -57,9 +59,8 @@ def test_a_worker_asks_the_right_graphs_tool_where_the_thread_is_gone(
         thread = new(name)
         thread.ask(call("A"))
         requests += thread.pending()
-        with pytest.raises(SystemExit):
+        with suppress(SystemExit):
             thread.answer("approve")
-            raise SystemExit
         saver.delete_thread(name)
         if stop is interrupt:  # nothing else brings a worker to an effect that waits
             with inbox._store.writing() as writer:
@@ -77,7 +78,7 @@ def test_a_late_success_needs_attention_even_if_its_key_is_taken(agent, inbox, s
     thread = new("frozen")
     thread.ask(call("A"))
     [request] = thread.pending()
-    bare = type(thread)(inbox._graphs["returns"].graph, thread_id="frozen")
+    bare = Thread(unleased(thread.graph), thread_id="frozen")
     with ThreadPoolExecutor(1) as pool:
         slow = pool.submit(bare.answer, "approve")
         try:
