@@ -41,7 +41,7 @@ except ImportError as error:
 __all__ = ["ApprovalMiddleware"]
 
 
-class _State(AgentState[Any]):
+class _State(AgentState[object]):
     _approvals: NotRequired[Annotated[None, PrivateStateAttr, ForeignPauseCheck]]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FrameType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
@@ -53,7 +53,7 @@ def host_of(caller: FrameType | None) -> Host | None:
     return Host(node, node._messages_key, local["config"], wrapped, can_postpone)
 
 
-class Postponed(Command[Any]):
+class Postponed(Command[str]):
     """A result that raises when it is used.
 
     ToolNode first reads `graph` when all of its calls have returned. So a call that has to pause
@@ -72,7 +72,7 @@ class Postponed(Command[Any]):
     def graph(self) -> NoReturn:  # type: ignore[override]
         raise self._stop()
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
         raise self._stop()  # a wrapper took it for a ToolMessage

@@ -16,7 +16,7 @@ def is_short(checkpointer: BaseCheckpointSaver[str], thread_id: str) -> Flow[boo
         before = None
 
     def count() -> int:
-        return sum(1 for _ in checkpointer.list(where, before=before, limit=SHORT))
+        return len([*checkpointer.list(where, before=before, limit=SHORT)])
 
     async def acount() -> int:
         return len([1 async for _ in checkpointer.alist(where, before=before, limit=SHORT)])

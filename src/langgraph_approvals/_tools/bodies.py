@@ -3,12 +3,12 @@
 import dis
 import functools
 from types import CodeType
-from typing import Any, cast
+from typing import cast
 
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 
 
-def lacks_body(tool: BaseTool, kind: Any, *, sync: bool) -> bool:
+def lacks_body(tool: BaseTool, kind: type[BaseTool], *, sync: bool) -> bool:
     """Whether the tool is sure to fail under this driver, which it must not do after approval."""
     entry, body = ("invoke", "_run") if sync else ("ainvoke", "_arun")
     if getattr(kind, body) in (StructuredTool._run, Tool._run):

@@ -2,9 +2,9 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
@@ -87,19 +87,19 @@ def _intercept() -> None:
     change. So this wraps the two methods that every call of a tool comes to.
     """
     run: Callable[..., object] = BaseTool.run
-    arun: Callable[..., Any] = BaseTool.arun
+    arun: Callable[..., Awaitable[object]] = BaseTool.arun
 
     @functools.wraps(run)
-    def gated_run(self: BaseTool, *args: Any, **kwargs: Any) -> object:
-        if gated := _stand_in(self, kwargs.get("config")):
-            return gated.run(*args, **kwargs)
-        return run(self, *args, **kwargs)
+    def gated_run(self: BaseTool, *args: object, **kwargs: Any) -> object:
+        gated = _stand_in(self, kwargs.get("config"))
+        way = functools.partial(run, self) if gated is None else gated.run
+        return cast(Callable[..., object], way)(*args, **kwargs)
 
     @functools.wraps(arun)
-    async def gated_arun(self: BaseTool, *args: Any, **kwargs: Any) -> object:
-        if gated := _stand_in(self, kwargs.get("config")):
-            return await gated.arun(*args, **kwargs)
-        return await arun(self, *args, **kwargs)
+    async def gated_arun(self: BaseTool, *args: object, **kwargs: Any) -> object:
+        gated = _stand_in(self, kwargs.get("config"))
+        way = functools.partial(arun, self) if gated is None else gated.arun
+        return await cast(Callable[..., Awaitable[object]], way)(*args, **kwargs)
 
     BaseTool.run, BaseTool.arun = gated_run, gated_arun  # type: ignore[method-assign]
 

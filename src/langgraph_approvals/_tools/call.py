@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from langchain_core.runnables import RunnableConfig
 
@@ -29,7 +29,7 @@ class Call:
     """The result ends the run (`return_direct`), so a customer reads it and not the model."""
     in_thread: bool = False
     """The effect runs in a thread, which goes on when the task that waits for it is cancelled."""
-    on_bad_arguments: str | Callable[[Any], str] | None = None
+    on_bad_arguments: str | Callable[..., str] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,4 +37,4 @@ class Entrance:
     """What a gated tool knows of its gate."""
 
     signature: Signature
-    enter: Callable[[Call], Flow[Any]]
+    enter: Callable[[Call], Flow[object]]

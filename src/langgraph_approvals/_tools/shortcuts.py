@@ -6,16 +6,16 @@ It pays for most of what the ledger costs. Each shortcut applies only to LangCha
 import inspect
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, get_type_hints
+from typing import get_type_hints
 
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.tools.base import FILTERED_ARGS
 from pydantic import BaseModel
 
 
-def quicker_methods(tool: BaseTool, names: set[str]) -> dict[str, Any]:
+def quicker_methods(tool: BaseTool, names: set[str]) -> dict[str, object]:
     """Overrides for the gated copy's class, which behave as the originals do."""
-    kind, methods = type(tool), dict[str, Any]()
+    kind, methods = type(tool), dict[str, object]()
     if kind._run is StructuredTool._run and (run := _with_hints_resolved(StructuredTool._run)):
         methods["_run"] = run
     if kind._filter_injected_args is BaseTool._filter_injected_args:
@@ -27,16 +27,15 @@ def quicker_methods(tool: BaseTool, names: set[str]) -> dict[str, Any]:
     return methods
 
 
-def _with_hints_resolved(function: Any) -> Callable[..., Any] | None:
+def _with_hints_resolved(function: Callable[..., object]) -> object:
     try:
         hints = get_type_hints(function)
     except NameError:
         return None
-    copy: Any = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    copy = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-    copy.__annotations__, copy.__signature__ = hints, inspect.signature(function)
-    resolved: Callable[..., Any] = copy
-    return resolved
+    copy.__annotations__, vars(copy)["__signature__"] = hints, inspect.signature(function)
+    return copy
 
 
 def parses_plainly(tool: BaseTool) -> bool:

@@ -94,7 +94,7 @@ class Gated(BaseTool if TYPE_CHECKING else object):  # type: ignore[misc]
             )
         }
 
-    def with_retry(self, **kwargs: Any) -> Runnable[Any, Any]:
+    def with_retry(self, **kwargs: Any) -> Runnable[object, object]:
         from .retry import GatedRetry  # it imports tenacity
 
         return GatedRetry(**dict(cast(Any, super().with_retry(**kwargs))))
@@ -225,21 +225,23 @@ def _noting_errors(flow: Flow[object], errors: list[ApprovalError]) -> Flow[obje
         raise
 
 
-def _own_class(tool: BaseTool) -> Any:
+def _own_class(tool: BaseTool) -> type[BaseTool]:
     return type(tool).__bases__[1] if isinstance(tool, Gated) else type(tool)
 
 
 def gated_copy(tool: ToolT, make_gate: MakeGate, *, share_state: bool = False) -> ToolT:
     """With `share_state`, what the copy's body keeps on `self` is kept on the original."""
-    copy: Any = tool.model_copy()
+    copy = tool.model_copy()
     _set_gate(copy, make_gate)
     bodies = {field: body for field in _BODIES if callable(body := vars(copy).get(field))}
-    vars(copy).update({field: _guarded(copy, body, field) for field, body in bodies.items()})
+    vars(copy).update(
+        {field: _guarded(cast(Gated, copy), body, field) for field, body in bodies.items()}
+    )
     if share_state:
         object.__setattr__(copy, "__pydantic_private__", tool.__pydantic_private__)
         if not bodies:
             object.__setattr__(copy, "__dict__", vars(tool))
-    return cast(ToolT, copy)
+    return copy
 
 
 def _set_gate(tool: BaseTool, make_gate: MakeGate) -> None:
@@ -256,7 +258,7 @@ def _set_gate(tool: BaseTool, make_gate: MakeGate) -> None:
         "__doc__": kind.__doc__,
         **quicker_methods(plain, gate.signature.names),
     }
-    subclass = type(kind)(kind.__name__, (Gated, kind), namespace)
+    subclass = cast(Any, type(kind))(kind.__name__, (Gated, kind), namespace)
     subclass.__gate__, subclass.__seal__ = gate, make_gate
     object.__setattr__(tool, "__class__", subclass)
 
