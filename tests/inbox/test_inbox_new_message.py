@@ -84,6 +84,30 @@ def test_an_approval_that_comes_meanwhile_is_carried_out_too(agent, inbox, shop)
 
 
 @on_sqlite
+@pytest.mark.parametrize("delay", [0, 0.02])
+async def test_a_run_that_on_resumed_leaves_behind_takes_its_turn(agent, inbox, shop, delay):
+    async def follow_up():
+        await asyncio.sleep(delay)
+        await thread.graph.ainvoke(asking(), thread.config)
+
+    async def tell(resumed):
+        tasks.append(asyncio.create_task(follow_up()))
+        await asyncio.sleep(0.005)
+
+    def reply(messages):
+        threading.Event().wait(0.05)
+        return AIMessage("", tool_calls=[call("A")]) if len(messages) == 1 else AIMessage("done")
+
+    tasks, model = [], ScriptedModel(reply)
+    thread = agent(shop.tool(), model=model, finish_approved=True, on_resumed=tell)()
+    await thread.graph.ainvoke(asking(), thread.config)
+    approve(inbox, "A")
+    await thread.graph.ainvoke(asking(), thread.config)
+    await asyncio.gather(*tasks)
+    assert kinds(thread.state().values) == "human ai tool ai human ai human ai"
+
+
+@on_sqlite
 def test_a_setback_costs_neither_the_approval_nor_the_thread(agent, inbox, shop):
     outages = [ConnectionError()]
 

@@ -1,13 +1,13 @@
 """The workers' queue. A job is one thread that needs a look, and one worker has it at a time."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
+from typing import Any
 
 from sqlalchemy import (
     Boolean,
-    Row,
     bindparam,
     case,
     delete,
@@ -16,6 +16,7 @@ from sqlalchemy import (
     literal_column,
     or_,
     select,
+    true,
     tuple_,
     update,
 )
@@ -65,6 +66,8 @@ _TAKE = (
     .returning(w.graph, w.thread_id, w.worker, w.failures, w.forced, w.resume, _HAS_CALLS)
 )
 _CLAIM = _TAKE.where(tuple_(w.graph, w.thread_key).in_(select(_TAKEN)))
+# If a crash takes a claim back, the job is only claimed again. Storing its `resume` does wait.
+_CLAIM_ON_POSTGRES = _CLAIM.returning(func.set_config("synchronous_commit", "off", true()))
 _ITS = (w.graph == bindparam("g"), w.thread_key == bindparam("t"))
 _CLAIM_ONE = _TAKE.where(*_ITS, w.resume.is_(None) | w.worker.is_(None))
 _MINE = (*_ITS, w.worker == bindparam("o"))
@@ -225,8 +228,9 @@ def claim(
         with store.database.connect() as connection:
             if not connection.execute(_DUE, values).all():
                 return []
+    statement = _CLAIM_ON_POSTGRES if store.database.is_postgres else _CLAIM
     with bookkeeping(store.database) as connection:
-        rows = connection.execute(_CLAIM, {**values, **_new_claim()}).all()
+        rows = connection.execute(statement, {**values, **_new_claim()}).all()
     return [_job(store, row) for row in rows]
 
 
@@ -245,8 +249,8 @@ def _new_claim() -> dict[str, object]:
     return {"worker": _clock.new_id(), **_claim_length()}
 
 
-def _job(store: Store, row: Row[str, str, str, int, bool, str | None, bool]) -> Job:
-    graph, thread_id, worker, failures, forced, stored, has_calls = row
+def _job(store: Store, row: Sequence[Any]) -> Job:
+    graph, thread_id, worker, failures, forced, stored, has_calls = row[:7]
     resume = Resume(**json.loads(stored)) if stored else None
     return Job(store, graph, thread_id, worker, failures, forced, resume, has_calls)
 

@@ -73,12 +73,19 @@ def lasting(seconds: float) -> dict[str, int]:
 
 
 def take(
-    database: Database, graph: str, thread_id: str, holder: str, seconds: float, *, take_over: bool
+    database: Database,
+    graph: str,
+    thread_id: str,
+    holder: str,
+    seconds: float,
+    *,
+    take_over: bool,
+    durable: bool,
 ) -> bool:
     """False if the thread has a holder. With `take_over`, one whose lease lapsed does not count."""
     row = {"graph": graph, "thread_key": fingerprint(thread_id), "holder": holder}
     values = {**row, **lasting(seconds), "take_over": take_over}
-    return bool(_send(database, _TAKE[database.is_postgres], values, durable=True))
+    return bool(_send(database, _TAKE[database.is_postgres], values, durable=durable))
 
 
 def renew(database: Database, threads: Mapping[str, str], seconds: float) -> set[str]:

@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -22,7 +22,7 @@ from .errors import LeaseLost, ThreadBusy
 logger = logging.getLogger("langgraph_approvals")
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.005, 0.1
-_lent: ContextVar["ThreadLease | None"] = ContextVar("approvals_lease", default=None)
+_lent: ContextVar[Sequence["ThreadLease"]] = ContextVar("approvals_lease", default=())
 
 
 class LeaseKeeper:
@@ -46,7 +46,7 @@ class LeaseKeeper:
         """A lease that is still to be taken, or a share of one that the caller runs under."""
         if self._pid != os.getpid():
             self._own_process()
-        for own in (enclosing, _lent.get()):
+        for own in (enclosing, *_lent.get()):
             if isinstance(own, ThreadLease) and own.is_on(self, graph, thread_id) and own.share():
                 return own
         return ThreadLease(self, graph, thread_id, timeout)
@@ -113,15 +113,25 @@ class ThreadLease:
         is_recent = time.monotonic() - self._suspended_at < _clock.HEARTBEAT
         return not self.is_lost and (self._users > self._suspended or is_recent)
 
+    @property
+    def users(self) -> int:
+        return self._users
+
     def is_on(self, keeper: LeaseKeeper, graph: str, thread_id: str) -> bool:
         return keeper is self.keeper and (graph, thread_id) == self.key
 
-    def try_take(self, *, take_over: bool = True) -> bool:
+    def try_take(self, *, take_over: bool = True, durable: bool = True) -> bool:
+        """A caller whose next write to the inbox waits for the disk does not need `durable`."""
         with self._writing:
             if self._users and not self._is_taken:
                 self.renewed_at = time.monotonic()
                 self._is_taken = leases.take(
-                    self.keeper.database, *self.key, self.holder, _clock.LEASE, take_over=take_over
+                    self.keeper.database,
+                    *self.key,
+                    self.holder,
+                    _clock.LEASE,
+                    take_over=take_over,
+                    durable=durable,
                 )
                 if self._is_taken:
                     self.keeper.keep(self)
@@ -166,12 +176,14 @@ class ThreadLease:
             return is_held
 
     @contextmanager
-    def lent(self) -> Iterator[None]:
+    def lent(self, is_lent: bool = True) -> Iterator[None]:
         """Let the application's code that is called from here run the thread under this lease."""
-        token = _lent.set(self)
+        loan = [self] if is_lent else []
+        token = _lent.set(loan)
         try:
             yield
         finally:
+            loan.clear()  # a task that was started meanwhile has a copy of the context
             _lent.reset(token)
 
     def suspend(self) -> None:

@@ -105,7 +105,7 @@ class LocalThread:
     def run(self, config: RunnableConfig, context: object, watch: Recognition) -> None:
         assert self._lease
         attachment = (self._graph.config or {})["configurable"][INBOX_KEY]
-        with watch.watching(self._lease, attachment) as watched:
+        with self._lease.lent(False), watch.watching(self._lease, attachment) as watched:
             graph = under(self._graph, self._lease, watch, **{INBOX_KEY: watched})
             # With "sync", a crash loses no finished step, so the model is not asked a second time.
             if self._is_async:

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 
 from ... import _clock
 from ..._executors import in_thread
-from ..._flow import Flow, blocking, drive, either
+from ..._flow import Flow, blocking, drive, either, sleep
 from ..._langgraph.leased_graph import Graph, Lease
 from ..._langgraph.saver import address
 from ..._model.errors import ApprovalError
@@ -70,7 +70,10 @@ class OwnRuns:
         # More may be approved while the first are carried out.
         while self._finish_approved and (approved := _approved(calls) - tried):
             tried |= approved
+            users = own.users
             visit = yield from self._as_a_worker(own)
+            while own.users > users:  # a run that `on_resumed` began, and did not wait for
+                yield from sleep(_clock.HEARTBEAT / 50)
             calls = yield from self._calls_at_rest(own)
             if visit.setback and any(call in dict(approved) for call, _ in _approved(calls)):
                 raise ApprovalError(

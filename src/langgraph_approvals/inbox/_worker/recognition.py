@@ -32,6 +32,9 @@ class Recognition:
     Args:
         calls: The thread's open calls.
         due: The ids of those that the run is for.
+
+    Attributes:
+        ended: The calls whose effect the run has seen through.
     """
 
     def __init__(self, state: ThreadState, calls: Collection[StoredCall], due: Collection[str]):
@@ -45,6 +48,7 @@ class Recognition:
                 self._expected[call.id] = call, state.tasks.get(request.id, _ANY_TASK)
             elif call.id in due and not state.interrupted and is_in_next_step(call.state, state):
                 self._expected[call.id] = call, _ANY_TASK
+        self.ended: set[str] = set()
         self._reached: set[str] = set()
         self._held_back: list[Write] = []
         self._lock = threading.Lock()
@@ -150,7 +154,10 @@ class _WatchedLedger:
         self._watch.reach(call)
         if not version and events[0]["type"] == "requested":
             yield from self._watch.before_asking(events[0]["name"])
-        return (yield from self._ledger.append(call, version, events))
+        new_version = yield from self._ledger.append(call, version, events)
+        if new_version is not None and events[-1]["type"] == "succeeded":
+            self._watch.ended.add(call)
+        return new_version
 
 
 class Unrecognised:

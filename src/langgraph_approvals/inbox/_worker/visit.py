@@ -123,7 +123,7 @@ class Visit:
     def _take(self, lease: ThreadLease, take_over: bool) -> bool:
         self._holding.callback(lambda: drive(lease.release()))
         self._holding.enter_context(lease.lent())
-        return lease.try_take(take_over=take_over)
+        return lease.try_take(take_over=take_over, durable=False)
 
     def _append(self, call: StoredCall, new: Sequence[Event], *, wake: bool = False) -> None:
         if new:
@@ -221,7 +221,7 @@ class Visit:
             return self._flag(watch.missed)
         self.resumed = True
 
-        passed = self._not_acted_on(here)
+        passed = [] if watch.ended.issuperset(self._calls) else self._not_acted_on(here)
         if passed or self._attached.on_resumed:
             state = thread.look()
         hidden = [call for call in passed if position(call.state, state) is Position.HERE]
