@@ -18,6 +18,7 @@ from langgraph_approvals.inbox._store import migrations
 FIRST_STATEMENTS = [
     "SELECT identity, seq, hash, key_id, changes, stops FROM approvals_head",
     "SELECT id, graph, heartbeat, is_async, owed, pruned FROM approvals_calls",
+    "SELECT graph, thread_key, due_at, owner, leased_until FROM approvals_wakes",
     "SELECT id, call_id, receiver, due_at, seq, kind, owner FROM approvals_outbox",
 ]
 

@@ -123,7 +123,6 @@ requests = Table(
     Column("unsettled", Boolean, nullable=False),  # in doubt, and nobody has settled it
     Column("stuck", AnyText),  # why the worker cannot take it to its thread
     Column("search", AnyText),  # case-folded; prune sets it to NULL
-    Column("changed", BigInteger, nullable=False),
     Index("approvals_requests_seq", "seq", unique=True),
     Index("approvals_requests_status", "status", "seq"),
     Index("approvals_requests_graph", "graph", "status", "seq"),

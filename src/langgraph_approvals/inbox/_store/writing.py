@@ -295,7 +295,7 @@ class Writer:
     def _save_requests(self, call: StoredCall, state: CallState, new: Sequence[Event]) -> None:
         touched = {event["request_id"] for event in new if moves(event)}
         for request in (request for request in state.requests if request.id in touched):
-            row = {**projections.changing_columns(request), "changed": self.change, "stuck": None}
+            row = {**projections.changing_columns(request), "stuck": None}
             old, its = call.state.find(request.id), {"request": request.id}
             if old is None:
                 first = [event["request_id"] for event in new].index(request.id)

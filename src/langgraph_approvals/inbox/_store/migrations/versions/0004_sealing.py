@@ -43,3 +43,4 @@ def upgrade() -> None:
     op.create_index("approvals_events_at", "approvals_events", ["at"])
     op.create_index("approvals_requests_call", "approvals_requests", ["call_id"])
     op.drop_index("approvals_requests_changed")
+    op.execute("ALTER TABLE approvals_requests DROP COLUMN changed")
