@@ -1,4 +1,0 @@
-from .dispatcher import Dispatcher as Courier
-from .dispatcher import checked
-
-__all__ = ["Courier", "checked"]

@@ -1,3 +1,0 @@
-from .._store.outbox import prune
-
-__all__ = ["prune"]
