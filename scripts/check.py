@@ -8,10 +8,20 @@ import sys
 import time
 from pathlib import Path
 
-from environments import HOME, ROOT, ensure_uv, environment, groups, program, project, works
+from environments import (
+    HOME,
+    PARALLEL,
+    ROOT,
+    ensure_uv,
+    environment,
+    groups,
+    program,
+    project,
+    works,
+)
 
 PYTHONS = ("3.11", "3.13")
-PYTEST = ["-q", "--no-skips", "--numprocesses=auto", "--maxprocesses=4"]
+PYTEST = ["-q", "--no-skips", *PARALLEL]
 
 
 def run(*command, env=None):

@@ -16,6 +16,10 @@ ROOT = Path(__file__).resolve().parent.parent
 HOME = ROOT / ".venvs"
 PYPROJECT = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
 
+# One more than the cores, since many tests wait for a process or a server of their own. For the
+# same reason, more than four gain little.
+PARALLEL = [f"--numprocesses={min((os.cpu_count() or 1) + 1, 4)}", "--dist=worksteal"]
+
 # uv does not compile what it installs. With this set, as in many images, each of the hundreds of
 # processes that the checks start would spend seconds compiling LangChain again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

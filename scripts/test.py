@@ -3,15 +3,14 @@
 import os
 import sys
 
-from environments import ROOT, become, environment, groups, project
+from environments import PARALLEL, ROOT, become, environment, groups, project
 
 
 def main(arguments):
     name = "test-full" if "--full" in arguments else "test"
     python = environment(name, [*project("all"), *groups(name)])
     os.chdir(ROOT)
-    # Tests start processes and servers of their own, so more workers than this gain little.
-    become(python, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", *arguments)
+    become(python, "-m", "pytest", *PARALLEL, *arguments)
 
 
 if __name__ == "__main__":

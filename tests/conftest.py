@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -27,6 +28,8 @@ def pytest_configure(config):
     # Before collection too: modules and wider fixtures run ahead of the per-test fixture.
     for name in outside_settings():
         del os.environ[name]
+    path = [os.environ.get("PYTHONPATH"), str(Path(__file__).parent / "support" / "startup")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, path))
 
 
 def pytest_collection_modifyitems(config, items):
