@@ -31,6 +31,7 @@ from langgraph_approvals import (
     run_once,
 )
 from langgraph_approvals._gate import outcomes
+from langgraph_approvals._langgraph.leased_graph import unleased
 from langgraph_approvals._ledger import heartbeat
 
 RETRY = RetryPolicy(initial_interval=0.001, jitter=False, retry_on=TimeoutError)
@@ -38,6 +39,12 @@ RETRY = RetryPolicy(initial_interval=0.001, jitter=False, retry_on=TimeoutError)
 
 def times_out(order_id):
     raise TimeoutError("the bank did not answer")
+
+
+def without_lease(thread):
+    """With an inbox, a second run would wait, and never meet the gate's own guards."""
+    thread.graph = unleased(thread.graph)
+    return thread
 
 
 class Gatepost:
@@ -64,7 +71,7 @@ class LedgerOutage(InMemorySaver):
 
 @pytest.mark.every_ledger
 def test_the_same_approval_four_times_at_once_runs_once(start, shop):
-    thread = start(shop.tool())
+    thread = without_lease(start(shop.tool()))
     [request] = pending(thread.ask(call("A")))
     results = at_once(*[lambda: thread.resume({request.id: "approve"})] * 4)
     assert shop.effects == ["A"]
@@ -74,7 +81,7 @@ def test_the_same_approval_four_times_at_once_runs_once(start, shop):
 
 
 def test_an_approval_and_a_rejection_at_once_agree_with_the_record(start, shop):
-    thread = start(shop.tool())
+    thread = without_lease(start(shop.tool()))
     [request] = pending(thread.ask(call("A")))
     at_once(*[lambda yes=yes: thread.resume({request.id: yes}) for yes in (True, False)])
     [record] = thread.history()
@@ -85,7 +92,7 @@ def test_an_approval_and_a_rejection_at_once_agree_with_the_record(start, shop):
 @pytest.mark.every_ledger
 def test_a_duplicate_during_the_effect_stops_and_the_thread_has_one_branch(start, shop):
     shop.during = post = Gatepost()
-    thread = start(shop.tool(), handle_errors=True)
+    thread = without_lease(start(shop.tool(), handle_errors=True))
     [request] = pending(thread.ask(call("A")))
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(thread.resume, {request.id: "approve"})
@@ -363,7 +370,7 @@ def test_an_idempotent_effect_with_a_dead_claim_runs_again(host, shop, monkeypat
 @pytest.mark.every_ledger
 def test_an_outcome_that_arrives_late_wins(start, shop, later, answered):
     shop.during = post = Gatepost()
-    thread = start(shop.tool())
+    thread = without_lease(start(shop.tool()))
     [request] = pending(thread.ask(call("A")))
     with ThreadPoolExecutor(1) as pool:
         slow = pool.submit(thread.resume, {request.id: "approve"})
