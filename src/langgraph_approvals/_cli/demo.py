@@ -30,7 +30,9 @@ def demo(session: Session, port: int) -> None:
     serve.need_server_extra()
     if session.db is not None:
         raise click.UsageError("The demo makes an inbox of its own. Leave out --db.")
-    from .demo_story import fill
+    from .demo_story import Clock, fill
+
+    clock = Clock()
 
     # A user's tracing project is no place for made-up runs.
     for name in [name for name in os.environ if re.match("LANG(SMITH|CHAIN)_TRACING", name)]:
@@ -39,10 +41,10 @@ def demo(session: Session, port: int) -> None:
     with (
         serve.listen("127.0.0.1", port) as listener,
         tempfile.TemporaryDirectory(prefix="approvals-demo-") as folder,
-        Inbox(f"sqlite:///{folder}/approvals.db") as inbox,
+        Inbox._with_clock(f"sqlite:///{folder}/approvals.db", clock) as inbox,
     ):
         say("Running a made-up shop's agent through its last two weeks...", stderr=True)
-        fill(inbox, lambda effect: say(f"The effect ran: {effect}", stderr=session.json))
+        fill(inbox, clock, lambda effect: say(f"The effect ran: {effect}", stderr=session.json))
         database, url = inbox._access.location, serve.address(listener)
         token = inbox.add_reviewer(REVIEWER, roles=ROLES)
         link = inbox.sign_in_link(REVIEWER, page_url=url, expires_after=timedelta(hours=12))

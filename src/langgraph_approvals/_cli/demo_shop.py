@@ -4,12 +4,13 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolCall
 from langchain_core.tools import BaseTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from pydantic import BaseModel, Field
 
@@ -17,6 +18,7 @@ from .._decorators import requires_approval
 from .._gate.effect import current_approval
 from .._model.errors import Refused
 from .._model.policy import Policy
+from .._model.request import ApprovalRequest
 from ..testing import ScriptedModel
 
 FIRST_NAMES = (
@@ -90,10 +92,11 @@ class Shop:
         self.orders[order.id] = order
         return order
 
-    def agent(self) -> Any:
-        def reply(messages: list[BaseMessage]) -> Any:
+    def agent(self) -> CompiledStateGraph[MessagesState]:
+        def reply(messages: list[BaseMessage]) -> ToolCall | str:
             last = messages[-1]
-            return last.additional_kwargs["call"] if last.type == "human" else last.text
+            call: ToolCall | None = last.additional_kwargs.get("call")
+            return call or last.text
 
         model = ScriptedModel(reply)
         builder = StateGraph(MessagesState)
@@ -103,7 +106,7 @@ class Shop:
         builder.add_conditional_edges("model", tools_condition)
         return builder.compile(checkpointer=InMemorySaver())
 
-    def _facts(self, order_id: str) -> dict[str, Any]:
+    def _facts(self, order_id: str) -> dict[str, object]:
         order = self.orders[order_id]
         return {
             "customer": order.customer,
@@ -194,7 +197,7 @@ class Shop:
 
         return [refund_order, grant_store_credit, change_address, send_email]
 
-    def context(self, request: Any) -> None:
+    def context(self, request: ApprovalRequest) -> None:
         """What a worker asks for before each resume."""
         if self.orders[request.args["order_id"]].mishap == "outage":
             raise ConnectionError("The order database is down")

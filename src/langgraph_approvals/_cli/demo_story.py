@@ -4,11 +4,11 @@ import heapq
 import logging
 import random
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import count
-from typing import Any
 
 from langchain_core.messages import HumanMessage, ToolCall
+from langchain_core.runnables import RunnableConfig
 
 from .. import _clock
 from ..inbox import Inbox, Worker
@@ -36,9 +36,19 @@ STEERED = (
 STREETS = ("12 Mill Lane", "4 Harbour Road", "87 Station Street", "23 Orchard Way")
 
 
-def fill(inbox: Inbox, report: Callable[[str], None]) -> None:
+class Clock:
+    """The inbox's clock, which the story sets back."""
+
+    def __init__(self) -> None:
+        self.hours_behind = 0.0
+
+    def __call__(self) -> datetime:
+        return _clock.now() - timedelta(hours=self.hours_behind)
+
+
+def fill(inbox: Inbox, clock: Clock, report: Callable[[str], None]) -> None:
     """Leave history, waiting requests and trouble in an inbox. Later effects go to `report`."""
-    story = _Story(inbox)
+    story = _Story(inbox, clock)
     story.past()
     story.trouble()
     story.waiting()
@@ -51,8 +61,9 @@ def fill(inbox: Inbox, report: Callable[[str], None]) -> None:
 class _Story:
     """Scenes, each at so many hours before now."""
 
-    def __init__(self, inbox: Inbox) -> None:
+    def __init__(self, inbox: Inbox, clock: Clock) -> None:
         self.inbox = inbox
+        self.clock = clock
         self.chance = random.Random(7)
         self.shop = Shop(self.chance)
         self.graph = inbox.attach(self.shop.agent(), name="support", context=self.shop.context)
@@ -63,16 +74,15 @@ class _Story:
         heapq.heappush(self._scenes, (-hours_ago, next(self._numbers), scene))
 
     def play(self) -> None:
-        real_now, behind = _clock.now, timedelta()
         logger = logging.getLogger("langgraph_approvals")
-        _clock.now, logger.disabled = lambda: real_now() + behind, True  # the mishaps are meant
+        logger.disabled = True  # the mishaps are meant
         try:
             while self._scenes:
                 hours, _, scene = heapq.heappop(self._scenes)
-                behind = timedelta(hours=hours)
+                self.clock.hours_behind = -hours
                 scene()
         finally:
-            _clock.now, logger.disabled = real_now, False
+            self.clock.hours_behind, logger.disabled = 0, False
 
     def past(self) -> None:
         chance = self.chance
@@ -123,10 +133,12 @@ class _Story:
 
     def ask(self, hours_ago: float, order: Order, call: ToolCall) -> None:
         message = HumanMessage(f"About order {order.id}", additional_kwargs={"call": call})
-        config = {"configurable": {"thread_id": _thread(order)}}
+        config: RunnableConfig = {"configurable": {"thread_id": _thread(order)}}
         self.at(hours_ago, lambda: self.graph.invoke({"messages": [message]}, config))
 
-    def decide(self, hours_ago: float, order: Order, decision: Any, by: str | None = None) -> None:
+    def decide(
+        self, hours_ago: float, order: Order, decision: dict[str, object], by: str | None = None
+    ) -> None:
         def scene() -> None:
             [request] = self.inbox.pending(thread_id=_thread(order))
             needed = set(request.policy.roles if request.policy else ["support"])
@@ -137,14 +149,14 @@ class _Story:
         self.at(hours_ago, scene)
 
     def _work(self) -> None:
-        Worker(self.inbox, concurrency=1, attempts=2)._work(_clock.now(), None)
+        Worker(self.inbox, concurrency=1, attempts=2)._work(self.clock(), None)
 
     def _any_call(self, order: Order) -> ToolCall:
         kinds: list[Callable[[Order], ToolCall]]
         kinds = [self._refund, self._credit, self._address, self._email]
         return self.chance.choices(kinds, weights=[6, 2, 1.5, 1.5])[0](order)
 
-    def _refund(self, order: Order, **given: Any) -> ToolCall:
+    def _refund(self, order: Order, **given: object) -> ToolCall:
         amount = round(order.total * self.chance.choice([1, 1, 1, 0.5, 0.25]), 2)
         args = {"order_id": order.id, "amount": amount, "reason": self.chance.choice(REASONS)}
         return tool_call("refund_order", **{**args, **given})
@@ -169,7 +181,7 @@ class _Story:
         )
         return tool_call("send_email", order_id=order.id, subject=f"Your {item}", body=body)
 
-    def _any_decision(self, call: ToolCall) -> dict[str, Any]:
+    def _any_decision(self, call: ToolCall) -> dict[str, object]:
         roll, args = self.chance.random(), call["args"]
         if call["name"] == "refund_order" and roll < 0.25:
             return {"type": "reject", "message": self.chance.choice(REJECTIONS)}

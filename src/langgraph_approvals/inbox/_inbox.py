@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Literal, Self, TextIO, TypeVar
 
-from .. import _clock
 from .._model.request import ApprovalEvent, ApprovalRequest
 from .._model.statuses import Status
 from .._threads import Graph
@@ -390,7 +389,7 @@ class Inbox:
         Returns:
             The number of threads that were resumed.
         """
-        return WorkLoop(self._workers, concurrency=concurrency).work(_clock.now(), None)
+        return WorkLoop(self._workers, concurrency=concurrency).work(self._store.now(), None)
 
     def stats(
         self,
@@ -458,7 +457,7 @@ class Inbox:
 
     async def aresume_ready(self, *, concurrency: int = 1) -> int:
         """`resume_ready` for async code. Async graphs run on this event loop."""
-        return await WorkLoop(self._workers, concurrency=concurrency).awork(_clock.now())
+        return await WorkLoop(self._workers, concurrency=concurrency).awork(self._store.now())
 
     aclose = async_twin(close)
     apending = async_twin(pending)

@@ -71,7 +71,13 @@ class Requests(Calls):
         """Those that take a decision now: all, or what a reviewer with `roles` may decide."""
         with self._store.database.connect() as connection:
             return queries.queue(
-                connection, only, roles=roles, urgent_first=urgent_first, limit=limit, after=after
+                connection,
+                only,
+                roles=roles,
+                urgent_first=urgent_first,
+                limit=limit,
+                after=after,
+                now=self._store.now(),
             )
 
     def history(

@@ -105,6 +105,7 @@ def queue(
     urgent_first: bool = False,
     limit: int = 100,
     after: str | None = None,
+    now: datetime | None = None,
 ) -> list[ApprovalRequest]:
     """Requests that take a decision now, oldest or most urgent first.
 
@@ -113,7 +114,7 @@ def queue(
         after: The last id of the page before.
     """
     _check_limit(limit)
-    now = _clock.now()
+    now = now or _clock.now()
     source = requests if roles is None else deciders
     names = ("urgency", "seq") if urgent_first else ("seq",)
     order = [source.c[name] for name in names]

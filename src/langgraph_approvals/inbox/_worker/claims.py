@@ -1,6 +1,7 @@
 """Effects that have started, as a worker sees them from outside their run."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
 
 from ... import _clock
 from ..._flow import adrive
@@ -24,9 +25,9 @@ def has_died(call: StoredCall) -> bool:
     return (is_claimed(request) or is_abandoned(request)) and call.silence >= _clock.LEASE
 
 
-def ask_what_happened(call: CallState) -> list[Event]:
+def ask_what_happened(call: CallState, now: datetime) -> list[Event]:
     """What the gate would add for a dead claim, where no run will enter the call again."""
-    effect, now = call.current, _clock.now()
+    effect = call.current
     assert effect.started
     question = outcome_request(effect, _clock.new_id(), now, None)
     if effect.status == "unknown":
@@ -39,6 +40,7 @@ def reconciled(
     closing: Sequence[Event],
     graph: object,
     wait_for: Callable[[Awaitable[list[Event]]], list[Event]],
+    now: Callable[[], datetime],
 ) -> list[Event]:
     """The events that close a call, with the word of its `reconcile` in place of a question."""
     if call.state.effect is None or call.pruned:
@@ -46,8 +48,6 @@ def reconciled(
     facts = [each for each in closing if each["type"] != "requested"]
     closed = fold([*call.state.events, *facts])
     verdict = (
-        wait_for(adrive(verdict_on(closed, call.id, graph, _clock.now)))
-        if can_be_asked(closed)
-        else []
+        wait_for(adrive(verdict_on(closed, call.id, graph, now))) if can_be_asked(closed) else []
     )
     return [*facts, *verdict] if verdict else list(closing)

@@ -162,14 +162,15 @@ class Visit:
 
     def _close(self, thread: Thread, call: StoredCall, reason: str) -> None:
         new: Sequence[Event] = ()
+        now = self.job.store.now
         # Whether an effect happened is worth knowing, with or without its thread.
         if has_died(call):
-            new = ask_what_happened(call.state)
+            new = ask_what_happened(call.state, now())
         elif call.state.current.mode != "outcome":
-            new = voting.cancel(call.state, reason, self.job.store.now())
+            new = voting.cancel(call.state, reason, now())
             if reason == problems.DELETED and call.state.current.status == "approved":
                 logger.warning(problems.WRONG_CHECKPOINTER, call.state.current.id)
-        self._append(call, reconciled(call, new, self._attached.graph, thread.wait_for))
+        self._append(call, reconciled(call, new, self._attached.graph, thread.wait_for, now))
         if call.owed:
             self._served[call.id] = call.owed
 
