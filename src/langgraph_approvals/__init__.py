@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from ._model.decisions import Approve, Decision, Edit, EditedAction, Reject, Respond
     from ._model.errors import ApprovalError, NotApproved, Refused
     from ._model.policy import Policy
-    from ._model.request import ApprovalEvent, ApprovalRequest
+    from ._model.preview import Diff
+    from ._model.request import ApprovalEvent, ApprovalRequest, ConversationMessage
     from ._model.text import visible
     from ._node import arequest_approval, request_approval
     from ._threads import acancel_pending, ahistory, cancel_pending, history, pending
@@ -22,7 +23,9 @@ __all__ = [
     "ApprovalOptions",
     "ApprovalRequest",
     "Approve",
+    "ConversationMessage",
     "Decision",
+    "Diff",
     "Edit",
     "EditedAction",
     "NotApproved",
@@ -51,7 +54,8 @@ _MODULES = {
     "._model.decisions": ("Approve", "Decision", "Edit", "EditedAction", "Reject", "Respond"),
     "._model.errors": ("ApprovalError", "NotApproved", "Refused"),
     "._model.policy": ("Policy",),
-    "._model.request": ("ApprovalEvent", "ApprovalRequest"),
+    "._model.request": ("ApprovalEvent", "ApprovalRequest", "ConversationMessage"),
+    "._model.preview": ("Diff",),
     "._model.text": ("visible",),
     "._node": ("arequest_approval", "request_approval"),
     "._threads": ("acancel_pending", "ahistory", "cancel_pending", "history", "pending"),

@@ -13,6 +13,7 @@ from ._gate.call_flow import through_gate
 from ._gate.options import ApprovalOptions, Gate, Gives
 from ._model.decisions import Approve, Reject
 from ._model.policy import Policy
+from ._model.preview import Preview
 from ._model.state import RequestState
 from ._tools.call import Call
 from ._tools.signature import Signature
@@ -30,6 +31,8 @@ def request_approval(
     expires_after: timedelta | None = None,
     redact: Collection[str] | None = None,
     policy: Policy | Gives[Policy | None] | None = None,
+    preview: Preview | Gives[Preview | None] | None = None,
+    conversation: int | None = None,
 ) -> Approve | Reject:
     """Pause a node until a person approves or rejects.
 
@@ -47,13 +50,26 @@ def request_approval(
         expires_after: After this long the answer is a `Reject`.
         redact: Names of arguments and details to mask.
         policy: Who may decide. Needs an inbox.
+        preview: What will happen: a text, a `Diff`, a list of those, or a callable.
+        conversation: How many of the latest messages to keep with the request.
 
     Returns:
         `Approve`, which is truthy, or `Reject`, which is falsy. Either has the reviewer's
         `message`. Under a quorum, that of an `Approve` holds each approver's, a paragraph each.
     """
     return drive(
-        _ask(name, args, description, details, response_schema, expires_after, redact, policy)
+        _ask(
+            name,
+            args,
+            description,
+            details,
+            response_schema,
+            expires_after,
+            redact,
+            policy,
+            preview,
+            conversation,
+        )
     )
 
 
@@ -67,10 +83,23 @@ async def arequest_approval(
     expires_after: timedelta | None = None,
     redact: Collection[str] | None = None,
     policy: Policy | Gives[Policy | None] | None = None,
+    preview: Preview | Gives[Preview | None] | None = None,
+    conversation: int | None = None,
 ) -> Approve | Reject:
     """`request_approval` for an async node."""
     return await adrive(
-        _ask(name, args, description, details, response_schema, expires_after, redact, policy)
+        _ask(
+            name,
+            args,
+            description,
+            details,
+            response_schema,
+            expires_after,
+            redact,
+            policy,
+            preview,
+            conversation,
+        )
     )
 
 
@@ -83,6 +112,8 @@ def _ask(
     expires_after: timedelta | None,
     redact: Collection[str] | None,
     policy: Policy | Gives[Policy | None] | None,
+    preview: Preview | Gives[Preview | None] | None,
+    conversation: int | None,
 ) -> Flow[Approve | Reject]:
     if not isinstance(name, str) or not name or not isinstance(args, Mapping | None):
         raise TypeError('Call it as request_approval("payment", {"amount": 500}).')
@@ -97,6 +128,8 @@ def _ask(
         "expires_after": expires_after,
         "redact": redact,
         "policy": policy,
+        "preview": preview if preview is None or callable(preview) else lambda: preview,
+        "conversation": conversation,
     }
     gate = Gate(name, Signature(args), options, "node")
     call = Call(name=name, args=args, config=ensure_config(), effect=None)

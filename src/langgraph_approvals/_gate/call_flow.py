@@ -27,7 +27,8 @@ from .._ledger.protocol import INBOX_KEY, KeyHeld, Stopped
 from .._ledger.record import LostRace, thread_records
 from .._model import events, voting
 from .._model.errors import ApprovalError, NotApproved, Refused
-from .._model.event_types import FixedArguments
+from .._model.event_types import EditedArguments
+from .._model.json_types import JsonObject
 from .._model.permissions import is_overdue
 from .._model.request import interrupt_value, outcome_request, public_request
 from .._model.state import RequestState
@@ -99,7 +100,7 @@ def _identify_and_advance(gate: Gate, call: Call, task: Task) -> Flow[object]:
     if too_big := over_limit(given):
         given = {}
     try:
-        plain = {too_big: None} if too_big else jsonable(given)
+        plain: JsonObject = {too_big: None} if too_big else jsonable(given)
     except ValueError as error:
         raise ApprovalError(
             f"{call.name} did not run: an argument has no JSON form, so a reviewer cannot be "
@@ -313,9 +314,9 @@ class _CallFlow:
             arguments = self.just_checked or (yield from self._check_again(request))
             if arguments is None:
                 return _GO_ON
-            edited: FixedArguments = {}
+            edited: EditedArguments = {}
             if is_edit:
-                edited = {**arguments.fixed, "key": (yield from self.questions.key(arguments))}
+                edited = yield from self.questions.edited(arguments)
         except (Refused, BadArguments) as refusal:
             why = self._why(refusal)
             if is_edit:
@@ -363,6 +364,7 @@ class _CallFlow:
             replaces=request.id,
             problem=problem,
             edit_of=edit_of,
+            original_args=request.original_args,
             requested_by=request.asked.get("requested_by"),  # this run may not name anybody
         )
         self.record.stage(events.cancelled, request, reason=problem, replaced_by=new["request_id"])
@@ -481,7 +483,7 @@ class _CallFlow:
         return clipped(self.questions.scrub(text), _MAX_REFUSAL)
 
 
-def _kept_edit(request: RequestState) -> FixedArguments:
+def _kept_edit(request: RequestState) -> EditedArguments:
     final = request.final
     if final is request.asked:
         return {}
@@ -490,4 +492,5 @@ def _kept_edit(request: RequestState) -> FixedArguments:
         "parsed_args": final.get("parsed_args"),
         "defaulted": final.get("defaulted"),
         "key": final.get("key"),
+        "description": request.final_description,
     }

@@ -9,7 +9,9 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from .._model.event_types import Requested
+from .._model.limits import MAX_CONVERSATION
 from .._model.policy import Policy
+from .._model.preview import Diff
 from .._model.request import ApprovalRequest
 from .._model.schema import Schema, decision_schema, edit_schema
 from .._model.statuses import DECISION_TYPES, DecisionType, Mode
@@ -36,8 +38,11 @@ class ApprovalOptions(TypedDict, total=False):
         description: The line that the reviewer reads: a format string over the arguments, or a
             callable.
         details: Returns facts from the application's own data, shown beside the arguments.
-        pin: Names of details that must be unchanged when the effect starts. If one changed, a
-            new request replaces this one.
+        preview: Returns what the effect is going to do: a text, a `Diff`, or a list of those. It
+            may raise `Refused`.
+        conversation: How many of the messages before the call to keep with the request.
+        pin: Names of details, or `"preview"`, that must be unchanged when the effect starts. If
+            one changed, a new request replaces this one.
         allowed_decisions: A subset of `approve`, `edit`, `reject` and `respond`. Default: all.
         editable: The arguments that an edit may change. Default: all but the redacted ones.
         response_schema: A Pydantic model, `TypedDict` or dataclass for what the reviewer must
@@ -61,6 +66,8 @@ class ApprovalOptions(TypedDict, total=False):
     when: Gives[bool] | None
     description: str | Gives[str] | None
     details: Gives[Mapping[str, object]] | None
+    preview: Gives[str | Diff | Sequence[str | Diff] | None] | None
+    conversation: int | None
     pin: Collection[str] | None
     allowed_decisions: Collection[DecisionType] | None
     editable: Collection[str] | None
@@ -107,7 +114,13 @@ class Gate:
                 f"callable that returns one, not {policy!r}."
             )
         self.policy = policy if isinstance(policy, Policy) else self._hook("policy", policy)
-        self.pin = _names("pin", options.get("pin"))
+        self.preview = self._hook("preview", options.get("preview"))
+        self.conversation = options.get("conversation")
+        pin = _names("pin", options.get("pin"))
+        self.pins_preview = self.preview is not None and "preview" in pin
+        self.pinned_details = [
+            each for each in pin if not (self.pins_preview and each == "preview")
+        ]
         self.redact = _names("redact", options.get("redact"))
         editable = options.get("editable")
         self._editable = None if editable is None else _names("editable", editable)
@@ -159,8 +172,13 @@ class Gate:
             raise TypeError(f"`idempotent` of {name} must be True or False.")
         if self.on_request is not None and not callable(self.on_request):
             raise TypeError(f"`on_request` of {name} must be a callable that takes the request.")
-        if self.pin and not self.details:
-            raise TypeError(f"`pin` of {name} names details, so it needs `details` too.")
+        if self.pinned_details and not self.details:
+            needs = "`details` or `preview`" if "preview" in self.pinned_details else "`details`"
+            raise TypeError(f"`pin` of {name} names details, so it needs {needs} too.")
+        if (most := self.conversation) is not None and type(most) is not int:
+            raise TypeError(f"`conversation` of {name} is a number of messages, not {most!r}.")
+        if most is not None and not 0 <= most <= MAX_CONVERSATION:
+            raise ValueError(f"`conversation` of {name} can be 0 to {MAX_CONVERSATION} messages.")
 
     def _check_names(self) -> None:
         name, signature = self.name, self.signature

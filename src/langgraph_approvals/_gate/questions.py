@@ -5,33 +5,42 @@ import hmac
 import logging
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import TypeVar, Unpack, cast
+from typing import Unpack, cast
+
+from langchain_core.messages import AIMessage
 
 from .. import _clock
 from .._flow import Flow
 from .._langgraph.task import Task
 from .._model import events
 from .._model.errors import ApprovalError, Refused
-from .._model.event_types import Requested, RequestFields
+from .._model.event_types import (
+    EditedArguments,
+    Requested,
+    RequestFields,
+    StoredMessage,
+    StoredPreview,
+)
 from .._model.json_types import Json, JsonObject
 from .._model.policy import Policy, policy_to_json
+from .._model.preview import Diff, Preview, loaded_preview, stored_preview, within_limits
 from .._model.state import RequestState
 from .._model.statuses import Mode
-from .._model.text import MASK, clipped, scrubbed, shown, visible
+from .._model.text import MASK, call_text, clipped, scrubbed, visible
 from .._model.values import digest, jsonable, over_limit, same
 from .._tools.arguments import Arguments, Binder
 from .._tools.call import Call
+from .conversation import kept_conversation, messages_before
 from .hooks import Hook, Template, nearest
 from .identity import Identity
 from .options import Gate
 
 logger = logging.getLogger("langgraph_approvals")
 
-J = TypeVar("J", bound=Json)
-
 _MAX_DESCRIPTION = 4_000
 _MAX_KEY = 1_000
 _ARGS_PIN = "args"
+_PREVIEW_PIN = "preview"
 
 
 class Questions:
@@ -53,8 +62,8 @@ class Questions:
                 self._secrets.append(jsonable(binder.injected[name]))
         self._hides_details = bool(gate.details and set(gate.redact) - gate.signature.names)
 
-    def scrub(self, value: J) -> J:
-        return cast(J, scrubbed(value, self._secrets)) if self._secrets else value
+    def scrub(self, text: str) -> str:
+        return scrubbed(text, self._secrets) if self._secrets else text
 
     def _values(self, arguments: Arguments) -> dict[str, object]:
         self._secrets += [each for each in arguments.secrets.values() if each not in self._secrets]
@@ -131,7 +140,7 @@ class Questions:
                 details = jsonable(made)
             except ValueError as error:
                 raise hook.error("returned a value with no JSON form", "Convert it") from error
-            for name in gate.pin:
+            for name in gate.pinned_details:
                 if name not in details:
                     raise hook.error(
                         f"has no {name!r}, which `pin` names ({nearest(name, details)})",
@@ -141,24 +150,59 @@ class Questions:
                 logger.warning(
                     "`redact` of %s names %r, which is no detail.", self._call.name, name
                 )
-        pins = {f"details.{name}": self._hash(details[name]) for name in gate.pin}
+        pins = {f"details.{name}": self._hash(details[name]) for name in gate.pinned_details}
         if arguments.secrets:
             pins[_ARGS_PIN] = self._hash(arguments.secrets)
         self._secrets += [details[name] for name in gate.redact if name in details]
         masked = {name: MASK if name in gate.redact else value for name, value in details.items()}
-        return self.scrub(masked), pins
+        return scrubbed(masked, self._secrets), pins
+
+    def preview(self, arguments: Arguments) -> Flow[tuple[StoredPreview | None, dict[str, str]]]:
+        """The preview as shown, and its keyed hash if it is pinned. Raises Refused."""
+        if (hook := self._gate.preview) is None:
+            return None, {}
+        made = yield from hook(self._values(arguments))
+        made = [*made] if isinstance(made, tuple) else made
+        for part in made if isinstance(made, list) else [] if made is None else [made]:
+            if not isinstance(part, str | Diff):
+                kind = type(part).__name__
+                raise hook.error(f"returned a {kind}", "Return a text, a Diff or a list of those")
+        preview = cast(Preview | None, made)
+        whole = None if preview is None else stored_preview(preview)
+        pins = {_PREVIEW_PIN: self._hash(cast(Json, whole))} if self._gate.pins_preview else {}
+        if not preview:
+            return None, pins
+        masked = loaded_preview(stored_preview(preview, self.scrub))
+        assert masked is not None
+        return stored_preview(within_limits(masked)), pins
+
+    def conversation(self) -> list[StoredMessage] | None:
+        gate = self._gate
+        if not gate.conversation:
+            return None
+        messages, secrets = messages_before(self._task), [*self._secrets]
+        for _, message in messages if gate.redact else ():
+            for call in message.tool_calls if isinstance(message, AIMessage) else ():
+                if call["name"] == self._call.name:  # an earlier try, perhaps with another card
+                    hidden = gate.hidden(call["args"])
+                    secrets += [value for key, value in call["args"].items() if key in hidden]
+        return (
+            kept_conversation(messages, gate.conversation, lambda t: scrubbed(t, secrets)) or None
+        )
 
     def changed_pins(self, request: RequestState, arguments: Arguments) -> Flow[list[str]]:
         """What the reviewer relied on that is different now."""
         before = request.asked.get("pins")
         if not before:
             return []
-        if self._gate.pin:
-            _, now = yield from self.facts(arguments)
-        else:
-            now = {_ARGS_PIN: self._hash(arguments.secrets)}
+        now = {_ARGS_PIN: self._hash(arguments.secrets)}
+        if self._gate.pinned_details:
+            now |= (yield from self.facts(arguments))[1]
+        if _PREVIEW_PIN in before:
+            now |= (yield from self.preview(arguments))[1]
+        labels = {_ARGS_PIN: "a redacted argument", _PREVIEW_PIN: "the preview"}
         return [
-            "a redacted argument" if name == _ARGS_PIN else name.removeprefix("details.")
+            labels.get(name) or name.removeprefix("details.")
             for name in before
             if now.get(name) != before[name]
         ]
@@ -194,10 +238,13 @@ class Questions:
         fields = cast(RequestFields, {**arguments.fixed, "key": key})
         if mode in ("review", "node"):
             details, pins = yield from self.facts(arguments)
+            preview, preview_pin = yield from self.preview(arguments)
             policy = yield from self.policy(arguments)
             fields |= {
+                "preview": preview,
+                "conversation": self.conversation(),
                 "details": details or None,
-                "pins": pins or None,
+                "pins": pins | preview_pin or None,
                 "policy": policy_to_json(policy) if policy else None,
                 "allowed_decisions": gate.allowed,
                 "editable": gate.editable(arguments.fixed["args"]),
@@ -208,16 +255,29 @@ class Questions:
                 fields["expires_at"] = (
                     self._identity.record.now() + gate.expires_after
                 ).isoformat()
-        if gate.description:
-            text = yield from self._text(gate.description, self._values(arguments), gate.redact)
-            fields["description"] = visible(clipped(self.scrub(text), _MAX_DESCRIPTION))
+        fields["description"] = yield from self.description(arguments)
         return self.bare_request(mode, fields | more)
+
+    def description(self, arguments: Arguments) -> Flow[str]:
+        gate = self._gate
+        if gate.description is None:
+            return call_text(self._call.name, arguments.fixed["args"])
+        text = yield from self._text(gate.description, self._values(arguments), gate.redact)
+        return visible(clipped(self.scrub(text), _MAX_DESCRIPTION))
+
+    def edited(self, arguments: Arguments) -> Flow[EditedArguments]:
+        """What the record says of an edit that is about to run."""
+        key, fixed = (yield from self.key(arguments)), arguments.fixed
+        description = call_text(self._call.name, fixed.get("parsed_args") or fixed["args"])
+        if self._gate.description:
+            with suppress(ApprovalError, Refused):  # it only words what has been approved
+                description = yield from self.description(arguments)
+        return cast(EditedArguments, {**fixed, "key": key, "description": description})
 
     def bare_request(self, mode: Mode, fields: RequestFields) -> Requested:
         call, task = self._call, self._task
         if "description" not in fields:
-            listed = ", ".join(f"{visible(k)}={shown(v)}" for k, v in fields["args"].items())
-            fields["description"] = clipped(f"{call.name}({listed})", 200)
+            fields["description"] = call_text(call.name, fields["args"])
         common: RequestFields = {
             "mode": mode,
             "name": call.name,
@@ -226,6 +286,7 @@ class Questions:
             "allowed_decisions": [],
             "editable": [],
             "requested_by": _requester(call),
+            "agent": task.context.agent,
         }
         return events.requested(_clock.new_id(), self._identity.record.now(), **(common | fields))
 

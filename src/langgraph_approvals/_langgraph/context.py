@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint
+from langgraph.prebuilt import ToolNode
 from langgraph.types import PregelExecutableTask
 
 from .._model.errors import ApprovalError
@@ -98,6 +99,16 @@ class RunContext:
             loop = caller.loop
         return loop
 
+    @property
+    def agent(self) -> str | None:
+        """The name of the task's graph, or of the graph of which that is a node."""
+        caller = self.loop.caller
+        if self.loop.name or caller is None:
+            return self.loop.name
+        return (
+            None if isinstance(caller.loop.nodes.get(caller.task.name), ToolNode) else caller.agent
+        )
+
     def upwards(self) -> Iterator["RunContext"]:
         """This task, then the one that runs its graph, and so on."""
         context: RunContext | None = self
@@ -161,6 +172,15 @@ class Loop:
     def nodes(self) -> dict[str, object]:
         """What each node runs."""
         return {name: node.bound for name, node in self._raw.nodes.items()}
+
+    @property
+    def name(self) -> str | None:
+        """What the graph was called when it was made, unless that is LangGraph's default."""
+        # Nothing's safety rests on the name, so here a changed LangGraph only makes it None.
+        graph = getattr(getattr(self._raw, "_migrate_checkpoint", None), "__self__", None)
+        metadata = (getattr(graph, "config", None) or {}).get("metadata") or {}
+        name = metadata.get("lc_agent_name") or getattr(graph, "name", None)
+        return name if isinstance(name, str) and name != "LangGraph" else None
 
     @property
     def input_channel(self) -> object:

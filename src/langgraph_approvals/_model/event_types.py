@@ -31,6 +31,21 @@ class StoredDecision(TypedDict, total=False):
     message: str
 
 
+class StoredDiff(TypedDict):
+    before: str
+    after: str
+    name: str | None
+
+
+StoredPreview: TypeAlias = str | StoredDiff | list[str | StoredDiff]
+Role: TypeAlias = Literal["user", "assistant", "tool", "agent"]
+
+
+class StoredMessage(TypedDict):
+    role: Role
+    text: str
+
+
 class FixedArguments(TypedDict, total=False):
     """The arguments that run, with masks in place of redacted values."""
 
@@ -64,6 +79,15 @@ class RequestFields(FixedArguments, total=False):
     replaces: Permanent[str | None]
     problem: Text[str | None]
     edit_of: Permanent[str | None]
+    original_args: JsonObject | None
+    """In a request about an edit, what the model had asked for."""
+    agent: str | None
+    conversation: list[StoredMessage] | None
+    preview: StoredPreview | None
+
+
+class EditedArguments(FixedArguments, total=False):
+    description: Text[str]
 
 
 class _Entry(TypedDict):
@@ -133,7 +157,7 @@ class Cancelled(_OfRequest):
     replaced_by: NotRequired[Permanent[str]]
 
 
-class Checked(_OfRequest, FixedArguments):
+class Checked(_OfRequest, EditedArguments):
     """The last check passed. It has arguments only after an edit."""
 
     type: Literal["checked"]

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal, Unpack, cast
 
 from . import event_types as types
-from .event_types import FORMAT, FixedArguments, RequestFields, StoredDecision
+from .event_types import FORMAT, EditedArguments, RequestFields, StoredDecision
 
 
 def _event(kind: str, request_id: str, at: datetime, fields: Mapping[str, object]) -> object:
@@ -65,7 +65,7 @@ def cancelled(
     return cast(types.Cancelled, _event("cancelled", id, at, fields))
 
 
-def checked(id: str, at: datetime, /, **edited: Unpack[FixedArguments]) -> types.Checked:
+def checked(id: str, at: datetime, /, **edited: Unpack[EditedArguments]) -> types.Checked:
     return cast(types.Checked, _event("checked", id, at, edited))
 
 

@@ -8,9 +8,10 @@ from functools import partial
 from typing import Any, cast
 
 from . import events, review_pages
-from .event_types import FORMAT, NOT_DATA, Event, Requested
+from .event_types import FORMAT, NOT_DATA, Event, Requested, Role
 from .json_types import Json, JsonObject
 from .policy import Policy, policy_from_json
+from .preview import Preview, loaded_preview
 from .schema import decision_schema
 from .state import RequestState
 from .statuses import Mode, Status
@@ -37,6 +38,21 @@ class ApprovalEvent:
     at: datetime
     by: str | None = None
     data: dict[str, Any] = field(default_factory=dict)
+
+
+@stored_in("request")
+@dataclass(frozen=True)
+class ConversationMessage:
+    """A message from before a call. Anybody may have written it, so show it as plain text.
+
+    Attributes:
+        role: `user`, `assistant` or `tool`. It is `agent` for a model's words in the user's
+            place: a sub-agent's task, or a summary.
+        text: Masked, perhaps shortened, and with attachments only named.
+    """
+
+    role: Role
+    text: str
 
 
 @stored_in("request")
@@ -69,6 +85,12 @@ class ApprovalRequest:
         requested_by: Who the run's config names as asking. That person cannot approve.
         graph: The name under which the graph is attached to an inbox.
         votes: Who has approved so far.
+        agent: The name of the agent or sub-agent that asks, if it has one.
+        conversation: The messages before the call, as many as the option `conversation` keeps.
+        preview: What the option `preview` returned for `args`.
+        final_args: The values that ran, or will: after any edit, and as the tool reads them.
+        final_description: The description of the call with those.
+        original_args: The values that the model asked for, if a reviewer has edited them.
         events: The record, oldest first. Empty in a request that was read from an interrupt.
     """
 
@@ -93,7 +115,18 @@ class ApprovalRequest:
     requested_by: str | None = None
     graph: str | None = None
     votes: list[str] = field(default_factory=list)
+    agent: str | None = None
+    conversation: list[ConversationMessage] = field(default_factory=list, repr=False)
+    preview: Preview | None = field(default=None, repr=False)
+    final_args: dict[str, Any] = field(default_factory=dict, repr=False)
+    final_description: str = field(default="", repr=False)
+    original_args: dict[str, Any] | None = field(default=None, repr=False)
     events: list[ApprovalEvent] = field(default_factory=list, repr=False)
+
+    def __post_init__(self) -> None:
+        if not self.final_description:  # as in a request that 0.1.0 left in a thread's state
+            object.__setattr__(self, "final_args", self.parsed_args or self.args)
+            object.__setattr__(self, "final_description", self.description)
 
     @property
     def type(self) -> str:
@@ -109,7 +142,13 @@ class ApprovalRequest:
     def action_requests(self) -> list[dict[str, Any]]:
         """The call, in the shape that LangChain's review pages read."""
         return review_pages.action_requests(
-            self.name, self.args, self.description, self.problem, self.parsed_args, self.details
+            self.name,
+            self.args,
+            self.description,
+            self.problem,
+            self.parsed_args,
+            self.details,
+            self.preview,
         )
 
     @property
@@ -181,6 +220,11 @@ def _stored_event(event: ApprovalEvent) -> Event:
     return cast(Event, {**head, "at": event.at.isoformat(), **by, **event.data})
 
 
+_ONLY_WHERE_USED: JsonObject = {
+    "agent": None, "conversation": [], "preview": None, "original_args": None,
+}  # fmt: skip
+
+
 def interrupt_value(request: RequestState, problem: str | None = None) -> JsonObject:
     view = view_of(request)
     view["problem"] = problem or view["problem"]
@@ -194,6 +238,8 @@ def interrupt_value(request: RequestState, problem: str | None = None) -> JsonOb
             "requested_by", "votes",
         ),
     }  # fmt: skip
+    if view["agent"] or view["conversation"] or view["preview"] or "original_args" in request.asked:
+        exact |= cut(view, *_ONLY_WHERE_USED)
     value = portable(exact)
     if lossy := {key: item for key, item in exact.items() if item != value[key]}:
         value["exact"] = dumps(lossy)
@@ -205,6 +251,7 @@ def interrupt_value(request: RequestState, problem: str | None = None) -> JsonOb
         view["problem"],
         sent["parsed_args"],
         sent["details"],
+        loaded_preview(view["preview"]),
     )
     value["review_configs"] = review_pages.review_configs(sent["name"], sent["allowed_decisions"])
     return value
@@ -222,7 +269,8 @@ def is_request(value: object) -> bool:
 def request_from_interrupt(value: Mapping[str, Json], schema: object) -> ApprovalRequest:
     exact = json.loads(str(value["exact"])) if "exact" in value else {}
     # A copy, since the interrupt may not have been stored yet.
-    view = json.loads(dumps({**value, **exact, "id": value["request_id"], "graph": None}))
+    rest = {"id": value["request_id"], "graph": None, "final_args": {}, "final_description": ""}
+    view = json.loads(dumps({**_ONLY_WHERE_USED, **value, **exact, **rest}))
     return _build(view, response_schema=schema)
 
 
@@ -249,6 +297,12 @@ def _build(view: RequestView, **lazy: Any) -> ApprovalRequest:
         requested_by=view["requested_by"],
         graph=view["graph"],
         votes=view["votes"],
+        agent=view["agent"],
+        conversation=[ConversationMessage(**each) for each in view["conversation"]],
+        preview=loaded_preview(view["preview"]),
+        final_args=view["final_args"],
+        final_description=view["final_description"],
+        original_args=view["original_args"],
         **lazy,
     )
 
@@ -268,11 +322,15 @@ def outcome_request(
         message_key=asked.get("message_key"),
         details=asked.get("details"),
         requested_by=asked.get("requested_by"),
+        agent=asked.get("agent"),
+        conversation=asked.get("conversation"),
+        preview=asked.get("preview") if final is asked else None,
+        original_args=effect.original_args,
         mode="outcome",
         checkpoint_id=checkpoint_id,
         args=final["args"],
         parsed_args=final.get("parsed_args"),
-        description=f"Did this happen? {asked['description']}",
+        description=f"Did this happen? {effect.final_description}",
         problem=(
             "The effect started, and its run stopped before the outcome was recorded. Check the "
             "other system. If it happened, respond with the result. If not, reject."

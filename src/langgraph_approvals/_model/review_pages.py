@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from .big_numbers import for_browsers
 from .json_types import Json, JsonObject
-from .text import clipped, shown, visible
+from .limits import MAX_TEXT_BYTES
+from .preview import Preview, preview_lines
+from .text import clipped, shortened, shown, visible
 from .values import same
 
 _MAX_VALUE = 1_000
@@ -17,6 +19,7 @@ def action_requests(
     problem: str | None,
     parsed_args: JsonObject | None,
     details: JsonObject,
+    preview: Preview | None,
 ) -> list[JsonObject]:
     """Those pages show only the arguments and the description, so that has to say the rest."""
     if problem:
@@ -25,6 +28,8 @@ def action_requests(
         description += _section("As the tool reads them", _lines(parsed))
     if details:
         description += _section("Details, from the application", _lines(details))
+    if lines := [*preview_lines(preview)]:
+        description += _section("Preview", _first(lines))
     sent = for_browsers(args)
     return [{"name": name, "args": sent, "arguments": sent, "description": description}]
 
@@ -35,6 +40,15 @@ def review_configs(name: str, allowed: Sequence[str]) -> list[JsonObject]:
 
 def _lines(values: Mapping[str, Json]) -> list[str]:
     return [f"{shown(k)[1:-1]}: {clipped(shown(v), _MAX_VALUE)}" for k, v in values.items()]
+
+
+def _first(lines: list[str]) -> list[str]:
+    kept, size = [], 0
+    for line in lines:
+        kept.append(shortened(line, _MAX_VALUE))
+        if (size := size + len(kept[-1]) + 5) > MAX_TEXT_BYTES and len(kept) < len(lines):
+            return [*kept, f"[{len(lines) - len(kept):,} more lines are not shown]"]
+    return kept
 
 
 def _section(heading: str, lines: list[str]) -> str:

@@ -9,9 +9,11 @@ from datetime import datetime
 
 from . import event_types as types
 from .event_types import FORMAT, Event, StoredDecision, moves
+from .json_types import JsonObject
 from .policy import Policy, policy_from_json
 from .privacy import PRUNED
 from .statuses import DecisionType, Mode, Status
+from .text import call_text
 
 _DECIDED: dict[DecisionType, Status] = {
     "approve": "approved", "edit": "approved", "reject": "rejected", "respond": "responded",
@@ -129,6 +131,32 @@ class RequestState:
     def final(self) -> types.Requested | types.Checked:
         """The event that holds the arguments that run."""
         return self.checked if self.checked and "args" in self.checked else self.asked
+
+    @property
+    def final_args(self) -> JsonObject:
+        """The values that the effect got, or will get as far as anybody knows yet."""
+        final = self.final
+        if final is self.asked and "edited_action" in self.decision:
+            return self.decision["edited_action"]["args"]
+        return final.get("parsed_args") or final["args"]
+
+    @property
+    def final_description(self) -> str:
+        """The description of the call as it runs."""
+        final = self.final
+        if final is self.asked and "edited_action" not in self.decision:
+            return final["description"]
+        # Only the tool can describe an edit, and it has not seen this one, or 0.1.0 did not ask.
+        made = None if final is self.asked else final.get("description")
+        return made or call_text(self.name, self.final_args)
+
+    @property
+    def original_args(self) -> JsonObject | None:
+        """What the model asked for, if a reviewer has edited that."""
+        asked = self.asked
+        if "original_args" in asked or self.decision.get("type") != "edit":
+            return asked.get("original_args")
+        return asked.get("parsed_args") or asked["args"]
 
     @property
     def is_open(self) -> bool:

@@ -46,6 +46,21 @@ def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def shortened(text: str, limit: int) -> str:
+    """The start and the end of a long text, with a note of how much is missing between them."""
+    if len(text) <= limit:
+        return text
+    half = max(limit - len(f" [{len(text):,} characters left out] "), 0) // 2
+    note = f" [{len(text) - 2 * half:,} characters left out] "
+    return text[:half] + note + text[len(text) - half :]
+
+
+def call_text(name: str, args: JsonObject) -> str:
+    """The description of a call whose tool has none of its own."""
+    listed = ", ".join(f"{visible(key)}={shown(value)}" for key, value in args.items())
+    return clipped(f"{name}({listed})", 200)
+
+
 @overload
 def scrubbed(value: str, secrets: Iterable[Json]) -> str: ...
 @overload

@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from .event_types import StoredDecision, StoredPolicy
+from .event_types import StoredDecision, StoredMessage, StoredPolicy, StoredPreview
 from .json_types import JsonObject
 from .state import RequestState
 from .statuses import DecisionType, Mode, Status
@@ -44,6 +44,12 @@ class RequestView(TypedDict):
     reason: str | None
     """The words of the rule, the error or the cancellation that ended it."""
     settled: Settlement | None
+    final_args: JsonObject
+    final_description: str
+    original_args: JsonObject | None
+    agent: str | None
+    conversation: list[StoredMessage]
+    preview: StoredPreview | None
 
 
 def view_of(request: RequestState, graph: str | None = None) -> RequestView:
@@ -74,6 +80,12 @@ def view_of(request: RequestState, graph: str | None = None) -> RequestView:
         "replaces": asked.get("replaces"),
         "replaced_by": request.replaced_by,
         "reason": request.reason,
+        "final_args": request.final_args,
+        "final_description": request.final_description,
+        "original_args": request.original_args,
+        "agent": asked.get("agent"),
+        "conversation": asked.get("conversation") or [],
+        "preview": asked.get("preview"),
         "settled": None
         if settled is None
         else Settlement(

@@ -1,3 +1,4 @@
-from .._model.request import ApprovalEvent, ApprovalRequest
+from .._model.preview import Diff
+from .._model.request import ApprovalEvent, ApprovalRequest, ConversationMessage
 
-__all__ = ["ApprovalEvent", "ApprovalRequest"]
+__all__ = ["ApprovalEvent", "ApprovalRequest", "ConversationMessage", "Diff"]

@@ -1,0 +1,75 @@
+"""The messages before a call, as they are kept with its request."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from .._langgraph.task import Task
+from .._langgraph.turn import messages_of
+from .._model.event_types import Role, StoredMessage
+from .._model.limits import MAX_TEXT_BYTES
+from .._model.preview import fair_share
+from .._model.text import clipped, shortened
+from .._model.values import byte_length
+
+_ATTACHMENTS = ("image", "audio", "video", "file", "text-plain")
+
+
+def messages_before(task: Task) -> list[tuple[Role, BaseMessage]]:
+    """The conversation so far, and after it what each sub-agent on the way has added."""
+    found: list[tuple[Role, BaseMessage]] = []
+    for context in reversed([*task.context.upwards()]):
+        loop, key = context.loop, task.messages_key
+        known, is_inner = {message.id for _, message in found if message.id}, bool(found)
+        for message in messages_of(loop, key) or messages_of(loop, "messages"):
+            if not isinstance(message, BaseMessage) or message.id in known:
+                continue
+            if isinstance(message, HumanMessage):
+                # A sub-agent's task and a summary are a model's words, and not the customer's.
+                is_written = not is_inner and "lc_source" not in message.additional_kwargs
+                found.append(("user" if is_written else "agent", message))
+            elif isinstance(message, AIMessage | ToolMessage):
+                found.append(("assistant" if isinstance(message, AIMessage) else "tool", message))
+    return found
+
+
+def kept_conversation(
+    messages: Sequence[tuple[Role, BaseMessage]], most: int, mask: Callable[[str], str]
+) -> list[StoredMessage]:
+    kept: list[StoredMessage] = []
+    for age, (role, message) in enumerate(reversed(messages)):
+        if len(kept) == most:
+            break
+        # The request itself says what the last message calls.
+        if text := "\n".join(filter(None, _pieces(message, with_calls=age > 0))):
+            kept.append({"role": role, "text": mask(text)})
+    share = fair_share([byte_length(each["text"]) for each in kept], MAX_TEXT_BYTES)
+    for each in kept:
+        whole, limit = each["text"], share
+        while (size := byte_length(each["text"])) > share:
+            each["text"] = shortened(whole, limit := min(limit, len(each["text"]) * share // size))
+    return kept[::-1]
+
+
+def _pieces(message: BaseMessage, *, with_calls: bool) -> Iterator[str]:
+    blocks: Sequence[Mapping[str, object]] = message.content_blocks
+    for block in blocks:
+        kind = block["type"]
+        if kind == "text":
+            yield str(block.get("text", ""))
+        elif kind in _ATTACHMENTS:
+            yield _attachment(block)
+        elif kind == "non_standard" and not isinstance(message, AIMessage):
+            yield "[attachment]"
+        elif kind == "tool_call" and with_calls:
+            # Not the arguments: only that tool's own options say which of them are secret.
+            yield f"[called {block.get('name')}]"
+
+
+def _attachment(block: Mapping[str, object]) -> str:
+    """Never its address, which may hold the data itself or a signature."""
+    extras = block.get("extras")
+    fields = {**block, **(extras if isinstance(extras, Mapping) else {})}
+    name = fields.get("filename") or fields.get("title") or fields.get("mime_type")
+    kind = "file" if block["type"] == "text-plain" else block["type"]
+    return f"[{kind}: {clipped(str(name), 200)}]" if name else f"[{kind}]"

@@ -1,0 +1,116 @@
+"""The lines of a change, for the pages, the terminal and plain text alike."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from typing import Literal, NamedTuple
+
+from .text import visible
+
+_CONTEXT = 3
+_MOST_PAIRS = 40_000  # difflib's time grows with the product of the two lengths, or faster
+NO_NEWLINE = "[no line break at the end]"
+
+
+class Line(NamedTuple):
+    """`text` is safe to print. A number is None where the line is not on that side."""
+
+    sign: Literal[" ", "-", "+"]
+    old: int | None
+    new: int | None
+    text: str
+
+
+def common_start(old: Sequence[str], new: Sequence[str]) -> int:
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(old), len(new)))
+
+
+def hunks(before: str, after: str) -> list[list[Line]]:
+    """Each run of changed lines, with the lines around it. Empty if the texts are equal."""
+    old, new = _split(before), _split(after)
+    # A carriage return is worth showing only where it is what differs.
+    is_crlf = all(text.count("\n") == text.count("\r\n") for text in (before, after))
+    shows_end = len({text.endswith("\n") for text in (before, after) if text}) > 1
+
+    def shown(line: str) -> str:
+        text = visible(line.removesuffix("\r\n" if is_crlf else "\n"))
+        return f"{text} {NO_NEWLINE}" if shows_end and not line.endswith("\n") else text
+
+    found: list[list[Line]] = []
+    i = j = done = 0
+    for a, b in [*_matches(old, new), (len(old), len(new))]:
+        if a > i or b > j:
+            start = max(i - _CONTEXT, done)
+            if not found or start > done:
+                found.append([])
+            lines = found[-1]
+            lines += [Line(" ", n + 1, n + j - i + 1, shown(old[n])) for n in range(start, i)]
+            lines += [Line("-", n + 1, None, shown(old[n])) for n in range(i, a)]
+            lines += [Line("+", None, n + 1, shown(new[n])) for n in range(j, b)]
+            done, trailing = a, _CONTEXT
+        if found and trailing and a == done and a < len(old):
+            found[-1].append(Line(" ", a + 1, b + 1, shown(old[a])))
+            done, trailing = a + 1, trailing - 1
+        i, j = a + 1, b + 1
+    return found
+
+
+def unified(before: str, after: str, name: str | None = None) -> Iterator[str]:
+    if name:
+        label = visible(name).replace("\n", "\\n")
+        yield from (f"--- {label}", f"+++ {label}")
+    if not (found := hunks(before, after)):
+        yield "[no change]"
+    for lines in found:
+        old, new = ([n for line in lines if (n := line[side])] for side in (1, 2))
+        yield f"@@ -{old[0] if old else 0},{len(old)} +{new[0] if new else 0},{len(new)} @@"
+        yield from (line.sign + line.text for line in lines)
+
+
+def _split(text: str) -> list[str]:
+    *whole, rest = text.split("\n")  # splitlines() would also split at a form feed, unseen
+    return [f"{line}\n" for line in whole] + [rest] * bool(rest)
+
+
+def _matches(old: list[str], new: list[str]) -> Iterator[tuple[int, int]]:
+    """The places of the lines that stay, in order."""
+    i = j = 0
+    is_small = len(old) * len(new) <= _MOST_PAIRS
+    for a, b in [*(() if is_small else _anchors(old, new)), (len(old), len(new))]:
+        yield from ((i + x, j + y) for x, y in _between(old[i:a], new[j:b]))
+        if a < len(old):
+            yield a, b
+        i, j = a + 1, b + 1
+
+
+def _between(old: list[str], new: list[str]) -> Iterator[tuple[int, int]]:
+    head = common_start(old, new)
+    tail = common_start(old[head:][::-1], new[head:][::-1])
+    yield from ((n, n) for n in range(head))
+    a, b = old[head : len(old) - tail], new[head : len(new) - tail]
+    if 0 < len(a) * len(b) <= _MOST_PAIRS:
+        for x, y, size in SequenceMatcher(None, a, b, autojunk=False).get_matching_blocks():
+            yield from ((head + x + n, head + y + n) for n in range(size))
+    elif len(a) == len(b):
+        yield from ((head + n, head + n) for n in range(len(a)) if a[n] == b[n])
+    yield from ((len(old) - n, len(new) - n) for n in range(tail, 0, -1))
+
+
+def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    """The longest series of lines that are in each text once, and in the same order in both."""
+    in_old, in_new = Counter(old), Counter(new)
+    place = {line: n for n, line in enumerate(new) if in_new[line] == 1 and in_old[line] == 1}
+    ends: list[int] = []
+    ranked = []
+    for a, line in enumerate(old):
+        if (b := place.get(line)) is not None:
+            rank = bisect_left(ends, b)
+            ends[rank : rank + 1] = [b]
+            ranked.append((rank, a, b))
+    series: list[tuple[int, int]] = []
+    for rank, a, b in reversed(ranked):
+        if rank == len(ends) - len(series) - 1:
+            series.append((a, b))
+    return series[::-1]
