@@ -18,6 +18,7 @@ from ._flow import Flow, adrive, drive, either, running_loop
 from ._gate import closing
 from ._gate.exchanges import History, results_in, split_input, starts_with
 from ._langgraph.agent import is_agent, nodes_of
+from ._langgraph.leased_graph import exclusively
 from ._langgraph.saver import Saver, address
 from ._ledger import size
 from ._ledger.protocol import INBOX_KEY, Attachment
@@ -96,7 +97,8 @@ def cancel_pending(graph: Graph, config: RunnableConfig) -> list[ApprovalRequest
         The requests that were cancelled.
 
     Raises:
-        ApprovalError: An effect is running. Nothing was cancelled.
+        ApprovalError: An effect is running. Nothing was cancelled. On an attached graph it waits
+            for any other run of the thread, and may raise `ThreadBusy`.
     """
     return drive(cancel_flow(graph, config, is_async=False))
 
@@ -169,10 +171,18 @@ def _batch(request: RequestState) -> object:
 def cancel_flow(
     graph: Graph, config: RunnableConfig, *, is_async: bool
 ) -> Flow[list[ApprovalRequest]]:
-    thread = _Thread(graph, config, is_async=is_async)
-    if _is_settled((yield from thread.state())) and not (yield from thread.may_have_open_calls()):
-        return []
-    return thread.public((yield from _close(thread, {})))
+    def refuse_if_in_effect() -> Flow[None]:
+        for record in (yield from _Thread(graph, config, is_async=is_async).records()):
+            yield from closing.require_still(record)
+
+    def cancel(held: Graph) -> Flow[list[ApprovalRequest]]:
+        thread = _Thread(held, config, is_async=is_async)
+        is_settled = _is_settled((yield from thread.state()))
+        if is_settled and not (yield from thread.may_have_open_calls()):
+            return []
+        return thread.public((yield from _close(thread, {})))
+
+    return exclusively(graph, config, cancel, if_busy=refuse_if_in_effect)
 
 
 def close_turn(graph: Graph, config: RunnableConfig, input: T, *, is_async: bool) -> Flow[T]:

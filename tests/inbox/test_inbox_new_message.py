@@ -156,6 +156,24 @@ def test_a_message_during_a_workers_run_waits_for_it(agent, inbox, shop, until):
 
 
 @on_sqlite
+def test_cancel_pending_does_not_wait_for_an_effect(agent, inbox, shop, until):
+    go = threading.Event()
+    shop.during = lambda order_id: go.wait(90)
+    thread = agent(shop.tool())()
+    thread.ask(call("A"))
+    approve(inbox, "A")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(inbox.resume_ready)
+        try:
+            until(lambda: shop.effects)
+            with pytest.raises(ApprovalError, match="is running"):
+                thread.cancel()
+        finally:
+            go.set()
+    assert statuses(thread.state().values) == ["succeeded"]
+
+
+@on_sqlite
 async def test_it_waits_for_an_effect_that_outlives_its_cancelled_run(agent, inbox, shop, until):
     go = threading.Event()
     shop.during = lambda order_id: go.wait(90)

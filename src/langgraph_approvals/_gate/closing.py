@@ -26,7 +26,7 @@ def cancel_all(records: Iterable[Record], graph: object) -> Flow[list[RequestSta
     """Cancel what is open, and settle what can be. Raises ApprovalError while an effect runs."""
     records = list(records)
     for record in records:  # first, so that a running effect leaves everything as it was
-        yield from _require_still(record)
+        yield from require_still(record)
     cancelled = []
     for record in records:
         while True:
@@ -36,14 +36,14 @@ def cancel_all(records: Iterable[Record], graph: object) -> Flow[list[RequestSta
             with suppress(LostRace):
                 yield from record.commit()
                 break
-            yield from _require_still(record)
+            yield from require_still(record)
         if new:
             cancelled.append(request)
     yield from reconcile.settle_left_behind(records, graph)
     return cancelled
 
 
-def _require_still(record: Record) -> Flow[None]:
+def require_still(record: Record) -> Flow[None]:
     yield from outcomes.record_kept(record)
     request = record.state.current
     if request.status != "running" or request.waiting_inside or request.started is None:
