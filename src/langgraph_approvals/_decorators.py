@@ -10,7 +10,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as make_tool
 from pydantic import BaseModel
 
-from ._gate.call_flow import entrance
+from ._gate.entrance import entrance
 from ._gate.options import ApprovalOptions, check_option_names
 from ._model.statuses import Mode
 from ._tools.signature import hints_of

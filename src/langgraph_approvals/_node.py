@@ -9,7 +9,7 @@ from langchain_core.runnables import ensure_config
 from ._flow import Flow, adrive, drive
 from ._gate import replies
 from ._gate.answers import parsed_data
-from ._gate.call_flow import through_gate
+from ._gate.entrance import through_gate
 from ._gate.options import ApprovalOptions, Gate, Gives
 from ._model.decisions import Approve, Reject
 from ._model.policy import Policy

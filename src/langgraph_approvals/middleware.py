@@ -10,7 +10,7 @@ from langgraph.errors import ParentCommand
 from ._flow import adrive, drive
 from ._gate import handoff
 from ._gate.abandoned_turn import close_last_turn
-from ._gate.call_flow import entrance
+from ._gate.entrance import entrance
 from ._gate.exchanges import History
 from ._gate.hooks import nearest
 from ._gate.options import ApprovalOptions, check_option_names

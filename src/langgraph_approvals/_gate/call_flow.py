@@ -6,11 +6,8 @@ the step that belongs to that status, and goes round until the call has a result
 
 import logging
 from copy import deepcopy
-from functools import partial
-from typing import Any
 
-from langchain_core.tools import BaseTool
-from langgraph.errors import GraphBubbleUp, GraphInterrupt, is_invalid_resume
+from langgraph.errors import GraphInterrupt
 from langgraph.types import Command, Interrupt
 from pydantic import ValidationError
 
@@ -19,31 +16,24 @@ from .._flow import Flow, shielded, user_code
 from .._langgraph.run import invalid_resume
 from .._langgraph.scope import Scope
 from .._langgraph.task import Task
-from .._langgraph.toolnode import Postponed
-from .._langgraph.versions import require_working_langgraph
 from .._ledger import heartbeat
-from .._ledger.checkpointer import PlaceTaken
 from .._ledger.protocol import INBOX_KEY, KeyHeld, Stopped
 from .._ledger.record import LostRace, thread_records
 from .._model import events, voting
-from .._model.errors import ApprovalError, NotApproved, Refused
+from .._model.errors import NotApproved, Refused
 from .._model.event_types import EditedArguments
-from .._model.json_types import JsonObject
 from .._model.permissions import is_overdue
 from .._model.request import interrupt_value, outcome_request, public_request
 from .._model.state import RequestState
-from .._model.statuses import Mode
 from .._model.text import clipped, visible
-from .._model.values import jsonable, over_limit
 from .._tools.arguments import Arguments, Binder, Changed
-from .._tools.call import Call, Entrance
-from .._tools.signature import BadArguments, signature_of
-from .._tools.wrapper import gated_copy
+from .._tools.call import Call
+from .._tools.signature import BadArguments
 from . import concurrent_runs, failures, outcomes, replies
 from .answers import Answers, parsed_data
-from .effect import FROM_GATE, SETTLED, Attempt, FromEffect, handed_off, new_claim
-from .identity import Finder, Identity, by_name
-from .options import ApprovalOptions, Gate
+from .effect import SETTLED, Attempt, FromEffect, handed_off, new_claim
+from .identity import Identity
+from .options import Gate
 from .questions import Questions, require_inbox
 from .reconcile import Reconciler
 from .stored_result import stored_result
@@ -56,86 +46,7 @@ _KEY_HELD = "another request for the same thing is waiting or has been carried o
 _STOPPED = "An emergency stop holds this effect back. It goes ahead after `approvals unpause`."
 
 
-def entrance(tool: BaseTool, options: ApprovalOptions, mode: Mode = "review") -> Entrance:
-    gate = Gate(tool.name, signature_of(tool), options, mode)
-    return Entrance(gate.signature, partial(through_gate, gate))
-
-
-def _plainly_gated(tool: BaseTool) -> BaseTool:
-    return gated_copy(tool, partial(entrance, options={}))
-
-
-def through_gate(gate: Gate, call: Call) -> Flow[Any]:
-    """The tool's result, a message in its place, or for `request_approval` the ended request."""
-    yield from require_working_langgraph(_plainly_gated)
-    task = Task(call.name, call.config, call.host)
-    host, in_flight = call.host, task.run.in_flight
-    try:
-        with in_flight.passing(task.enclosing_call):
-            return (yield from _identify_and_advance(gate, call, task))
-    except FromEffect as wrapped:
-        stop, postpone = wrapped.error, bool(host and host.passes_on(wrapped.error))
-        task.expect_retry()
-    except Exception as error:
-        stop = error if _is_ours(error) else _closed(call, error)
-        if isinstance(stop, ApprovalError) and not isinstance(stop, NotApproved):
-            vars(stop)[FROM_GATE] = True
-        # Retry middleware would hand a bad answer's error to the model, and use the request up.
-        postpone = bool(host and (host.can_postpone or is_invalid_resume(stop)))
-    if not _is_ours(stop) and not (postpone and task.has_no_rival_task):
-        yield from in_flight.settle(task.enclosing_call)
-    if postpone:
-        task.postpone(stop)
-        return Postponed(task.stop)
-    raise stop
-
-
-def _identify_and_advance(gate: Gate, call: Call, task: Task) -> Flow[object]:
-    attachment = task.context.configurable.get(INBOX_KEY)
-    if attachment is None:
-        require_inbox(gate, call.name)
-    names = gate.signature.injected
-    given = {key: value for key, value in call.args.items() if key not in names}
-    injected = {key: value for key, value in call.args.items() if key in names}
-    if too_big := over_limit(given):
-        given = {}
-    try:
-        plain: JsonObject = {too_big: None} if too_big else jsonable(given)
-    except ValueError as error:
-        raise ApprovalError(
-            f"{call.name} did not run: an argument has no JSON form, so a reviewer cannot be "
-            "shown it. Pass an id instead, or mark the argument with InjectedToolArg."
-        ) from error
-    binder = Binder(gate, given, injected, call.tool_call_id)
-    name = yield from task.name_call(call.tool_call_id, plain, follows_forks=bool(call.effect))
-    if call.effect is None:
-        identity = yield from by_name(task, attachment, name)
-        return (yield from _CallFlow(gate, call, task, identity, binder, too_big).advance())
-    finder = Finder(task, attachment, name, plain, binder)
-    find = finder.find
-    while True:
-        try:
-            identity = yield from find()
-            return (yield from _CallFlow(gate, call, task, identity, binder, too_big).advance())
-        except PlaceTaken:
-            find = finder.find_again
-
-
-def _is_ours(error: Exception) -> bool:
-    return isinstance(error, GraphBubbleUp) or is_invalid_resume(error)
-
-
-def _closed(call: Call, error: Exception) -> ApprovalError:
-    closed = ApprovalError(
-        f"{call.name} did not run, because the gate met a {type(error).__name__}. If the "
-        "checkpointer or the inbox is down, resume the thread when it is back, with the same "
-        "decision if there was one."
-    )
-    closed.__cause__ = error
-    return closed
-
-
-class _CallFlow:
+class CallFlow:
     def __init__(
         self,
         gate: Gate,

@@ -1,0 +1,106 @@
+"""The way into the gate, and how a pause or an error gets out to the host."""
+
+from functools import partial
+from typing import Any
+
+from langchain_core.tools import BaseTool
+from langgraph.errors import GraphBubbleUp, is_invalid_resume
+
+from .._flow import Flow
+from .._langgraph.task import Task
+from .._langgraph.toolnode import Postponed
+from .._langgraph.versions import require_working_langgraph
+from .._ledger.checkpointer import PlaceTaken
+from .._ledger.protocol import INBOX_KEY
+from .._model.errors import ApprovalError, NotApproved
+from .._model.json_types import JsonObject
+from .._model.statuses import Mode
+from .._model.values import jsonable, over_limit
+from .._tools.arguments import Binder
+from .._tools.call import Call, Entrance
+from .._tools.signature import signature_of
+from .._tools.wrapper import gated_copy
+from .call_flow import CallFlow
+from .effect import FROM_GATE, FromEffect
+from .identity import Finder, by_name
+from .options import ApprovalOptions, Gate
+from .questions import require_inbox
+
+
+def entrance(tool: BaseTool, options: ApprovalOptions, mode: Mode = "review") -> Entrance:
+    gate = Gate(tool.name, signature_of(tool), options, mode)
+    return Entrance(gate.signature, partial(through_gate, gate))
+
+
+def _plainly_gated(tool: BaseTool) -> BaseTool:
+    return gated_copy(tool, partial(entrance, options={}))
+
+
+def through_gate(gate: Gate, call: Call) -> Flow[Any]:
+    """The tool's result, a message in its place, or for `request_approval` the ended request."""
+    yield from require_working_langgraph(_plainly_gated)
+    task = Task(call.name, call.config, call.host)
+    host, in_flight = call.host, task.run.in_flight
+    try:
+        with in_flight.passing(task.enclosing_call):
+            return (yield from _identify_and_advance(gate, call, task))
+    except FromEffect as wrapped:
+        stop, postpone = wrapped.error, bool(host and host.passes_on(wrapped.error))
+        task.expect_retry()
+    except Exception as error:
+        stop = error if _is_ours(error) else _closed(call, error)
+        if isinstance(stop, ApprovalError) and not isinstance(stop, NotApproved):
+            vars(stop)[FROM_GATE] = True
+        # Retry middleware would hand a bad answer's error to the model, and use the request up.
+        postpone = bool(host and (host.can_postpone or is_invalid_resume(stop)))
+    if not _is_ours(stop) and not (postpone and task.has_no_rival_task):
+        yield from in_flight.settle(task.enclosing_call)
+    if postpone:
+        task.postpone(stop)
+        return Postponed(task.stop)
+    raise stop
+
+
+def _identify_and_advance(gate: Gate, call: Call, task: Task) -> Flow[object]:
+    attachment = task.context.configurable.get(INBOX_KEY)
+    if attachment is None:
+        require_inbox(gate, call.name)
+    names = gate.signature.injected
+    given = {key: value for key, value in call.args.items() if key not in names}
+    injected = {key: value for key, value in call.args.items() if key in names}
+    if too_big := over_limit(given):
+        given = {}
+    try:
+        plain: JsonObject = {too_big: None} if too_big else jsonable(given)
+    except ValueError as error:
+        raise ApprovalError(
+            f"{call.name} did not run: an argument has no JSON form, so a reviewer cannot be "
+            "shown it. Pass an id instead, or mark the argument with InjectedToolArg."
+        ) from error
+    binder = Binder(gate, given, injected, call.tool_call_id)
+    name = yield from task.name_call(call.tool_call_id, plain, follows_forks=bool(call.effect))
+    if call.effect is None:
+        identity = yield from by_name(task, attachment, name)
+        return (yield from CallFlow(gate, call, task, identity, binder, too_big).advance())
+    finder = Finder(task, attachment, name, plain, binder)
+    find = finder.find
+    while True:
+        try:
+            identity = yield from find()
+            return (yield from CallFlow(gate, call, task, identity, binder, too_big).advance())
+        except PlaceTaken:
+            find = finder.find_again
+
+
+def _is_ours(error: Exception) -> bool:
+    return isinstance(error, GraphBubbleUp) or is_invalid_resume(error)
+
+
+def _closed(call: Call, error: Exception) -> ApprovalError:
+    closed = ApprovalError(
+        f"{call.name} did not run, because the gate met a {type(error).__name__}. If the "
+        "checkpointer or the inbox is down, resume the thread when it is back, with the same "
+        "decision if there was one."
+    )
+    closed.__cause__ = error
+    return closed
