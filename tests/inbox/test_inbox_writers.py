@@ -198,6 +198,13 @@ def test_a_connection_that_the_server_has_just_ended_is_replaced(
         assert inbox.decide(id, "approve").status == "approved"
 
 
+@on_postgres
+def test_a_connection_that_answers_its_ping_is_kept(inbox, monkeypatch):
+    monkeypatch.setattr(database, "_TRUSTED", 0)
+    backends = {query(inbox, lambda c: c.scalar(text("SELECT pg_backend_pid()"))) for _ in range(3)}
+    assert len(backends) == 1
+
+
 @pytest.mark.parametrize(
     "inbox_url", ["postgres", pytest.param("sqlite", marks=pytest.mark.full)], indirect=True
 )

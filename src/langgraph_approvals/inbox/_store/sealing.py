@@ -121,8 +121,9 @@ class Sealer:
             try:
                 if tries:
                     self.now()
-            except InboxUnavailable:
-                logger.debug("Could not seal the newest events.", exc_info=True)
+            except Exception as error:
+                level = logging.DEBUG if isinstance(error, InboxUnavailable) else logging.WARNING
+                logger.log(level, "Could not seal the newest events.", exc_info=True)
                 with self._lock:
                     self._tries = max(self._tries, tries - 1 if again else 0)
 
@@ -131,7 +132,7 @@ class Sealer:
         return rows if rows and rows[0]["inbox_key_id"] in (None, self._key_id) else []
 
     def _link(self, script: Script, rows: list[RowMapping]) -> None:
-        previous, sealed = rows[0]["previous"], rows[0]["sealed"]
+        previous, sealed = str(rows[0]["previous"]), rows[0]["sealed"]
         script.add(_LOCK)
         for row in rows:
             # An event whose mark is wrong keeps it, so that every later check finds the event.
