@@ -1,8 +1,13 @@
 import re
+import socket
+import threading
 from html.parser import HTMLParser
 
 import pytest
+import uvicorn
+from browsing import go
 from langgraph.checkpoint.memory import InMemorySaver
+from playwright.sync_api import expect, sync_playwright
 from starlette.applications import Starlette
 from starlette.routing import Mount
 from starlette.testclient import TestClient
@@ -12,6 +17,8 @@ from langgraph_approvals.inbox import Inbox
 from langgraph_approvals.server import create_app
 
 PREFIX = "/ops/approvals"
+PATIENCE = 60_000
+expect.set_options(timeout=PATIENCE)
 
 
 class Office:
@@ -79,3 +86,55 @@ def office(request, tmp_path, monkeypatch):
         url = request.getfixturevalue("postgres_url")
     with Inbox(url) as inbox:
         yield Office(inbox)
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    with sync_playwright() as playwright:
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def url(office):
+    server = uvicorn.Server(uvicorn.Config(office.app, log_level="error", ws="none"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}{office.prefix}"
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        yield address
+        server.should_exit = True
+        thread.join()
+
+
+@pytest.fixture
+def visitor(browser, office, url):
+    """Gives a page on which a new reviewer has signed in by link."""
+    contexts, faults = [], []
+
+    def check_request(request):
+        if not request.url.startswith(f"{url}/"):
+            faults.append(request.url)
+
+    def check_console(message):
+        if "Content Security Policy" in message.text:
+            faults.append(message.text)
+
+    def visitor(name, *roles, **options):
+        office.token(name, *roles)
+        contexts.append(context := browser.new_context(**options))
+        context.set_default_timeout(PATIENCE)
+        page = context.new_page()
+        page.on("request", check_request)
+        page.on("console", check_console)
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.goto(office.inbox.sign_in_link(name, page_url=url))
+        assert "token" not in page.url
+        go(page, "Enter")
+        return page
+
+    yield visitor
+    for context in contexts:
+        context.close()
+    assert faults == []

@@ -1,7 +1,7 @@
 """No stray key decides a request."""
 
 import pytest
-from test_pages_in_chromium import browser, go, url, visitor  # noqa: F401
+from browsing import go
 
 WATCH = """addEventListener("submit", (event) => {
   if (event.target.method === "post") window.sent += 1, event.preventDefault();
@@ -9,7 +9,7 @@ WATCH = """addEventListener("submit", (event) => {
 
 
 @pytest.fixture(params=["request", "bulk", "edit"])
-def page(request, office, visitor, url):  # noqa: F811
+def page(request, office, visitor, url):
     """A page on which `a` moves to a button that approves. It counts its forms, and sends none."""
     ask = office.agent()
     first, _ = ask("A"), ask("B")
@@ -75,7 +75,7 @@ def test_only_enter_straight_after_the_shortcut_approves(page):
     assert [name for name, pressed in deliberate.items() if sends(page, *pressed) != 1] == []
 
 
-def test_shortcuts_work_again_once_the_typing_has_paused(office, visitor, url):  # noqa: F811
+def test_shortcuts_work_again_once_the_typing_has_paused(office, visitor, url):
     one, page = office.agent()("A"), visitor("ana")
     page.goto(f"{url}/requests/{one}")
     page.keyboard.type("/Sofia ")

@@ -1,86 +1,16 @@
 """The pages in a real browser. Every test also fails on a CSP violation or an outside request."""
 
 import re
-import socket
-import threading
 from datetime import timedelta
 
-import pytest
-import uvicorn
-from playwright.sync_api import expect, sync_playwright
+from browsing import click, go
+from playwright.sync_api import expect
 from pydantic import Field, create_model
 
 from langgraph_approvals import Policy, requires_approval
 from langgraph_approvals._model.values import dumps
 
-PATIENCE = 60_000
 MARKUP = """"'></textarea></title><img src=x onerror=alert(1)><script>alert(1)</script>{{7*7}}"""
-expect.set_options(timeout=PATIENCE)
-
-
-@pytest.fixture(scope="module")
-def browser(chromium):
-    with sync_playwright() as playwright:
-        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
-
-
-@pytest.fixture
-def url(office):
-    server = uvicorn.Server(uvicorn.Config(office.app, log_level="error", ws="none"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}{office.prefix}"
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        yield address
-        server.should_exit = True
-        thread.join()
-
-
-@pytest.fixture
-def visitor(browser, office, url):
-    """Gives a page on which a new reviewer has signed in by link."""
-    contexts, faults = [], []
-
-    def check_request(request):
-        if not request.url.startswith(f"{url}/"):
-            faults.append(request.url)
-
-    def check_console(message):
-        if "Content Security Policy" in message.text:
-            faults.append(message.text)
-
-    def visitor(name, *roles, **options):
-        office.token(name, *roles)
-        contexts.append(context := browser.new_context(**options))
-        context.set_default_timeout(PATIENCE)
-        page = context.new_page()
-        page.on("request", check_request)
-        page.on("console", check_console)
-        page.on("pageerror", faults.append)
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.goto(office.inbox.sign_in_link(name, page_url=url))
-        assert "token" not in page.url
-        go(page, "Enter")
-        return page
-
-    yield visitor
-    for context in contexts:
-        context.close()
-    assert faults == []
-
-
-def go(page, key):
-    """Press a key that leads to another page."""
-    with page.expect_navigation():
-        page.keyboard.press(key)
-    # A browser applies autofocus with its first frame, which can come after the page has loaded.
-    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
-
-
-def click(page, name):
-    with page.expect_navigation():
-        page.get_by_role("button", name=name, exact=True).click()
 
 
 def test_from_sign_in_to_the_effect_by_keyboard_alone(office, visitor):

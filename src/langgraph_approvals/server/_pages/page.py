@@ -22,10 +22,11 @@ from .markup import templates
 from .wording import ShownRequest
 
 PAGE_SIZE = 50
-_TYPES = {"pages.css": "text/css", "pages.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 STATIC = {
-    name: ((files(__package__) / "static" / name).read_bytes(), kind)
-    for name, kind in _TYPES.items()
+    file.name: (file.read_bytes(), kind)
+    for file in sorted((files(__package__) / "static").iterdir(), key=lambda file: file.name)
+    if (kind := _TYPES.get(file.name.rpartition(".")[2]))
 }
 VERSION = hashlib.sha256(b"".join(body for body, _ in STATIC.values())).hexdigest()[:12]
 _KEPT = ("q", "tool", "graph", "show")
