@@ -103,7 +103,7 @@ def decision(world, request, kind):
 
 def _is_a_repeat(world, request):
     """Asked whether a call should run as well as an earlier one, the reviewer looks that up."""
-    own = world.marker(request)  # `run_once` shows no details, so there the reviewer plays safe
+    own = world.marker(request)  # where that cannot be told, the reviewer plays safe
     others = [each for each in world.records.values() if each.id != request.id]
     return own is None or any(
         world.marker(each) == own and each.status not in ("cancelled", "refused") for each in others

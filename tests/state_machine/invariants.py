@@ -157,20 +157,20 @@ def _had_cause_to_cancel(world, request):
         return request.details["price"] != world.shop.price
     if request.mode == "outcome" and world.records[request.replaces].status != "unknown":
         return True  # the outcome arrived after all
-    causes = ["cancel", "fork"]
-    was_approved = request.id in world.previous and world.previous[request.id].status == "approved"
-    if not (
-        was_approved
-        and world.ledger == "finish_approved"
-        and world.did("message", since=world.step)
-    ):
-        causes.append("message")
-    return (
-        world.did(*causes, since=asked + 1)
-        or world.did("race", since=asked, until=asked)
-        # The run that asked could not store its pause, so there is nothing to resume.
-        or world.did("outage", since=asked, until=asked)
-    )
+    if world.did("cancel", "fork", since=asked + 1):
+        return True
+    if world.did("outage", since=asked, until=asked):
+        return True  # the run that asked could not store its pause, so there is nothing to resume
+    if world.ledger == "finish_approved" and _was_approved_in_time(world, request):
+        return False
+    turn = turn_of(world.marker(request) or "t0")
+    return world.did("message", since=max(asked, world.script.turns[turn].began + 1))
+
+
+def _was_approved_in_time(world, request):
+    before = world.previous.get(request.id)
+    was_reopened = request.events[-2].type == "reopened"
+    return before and before.status == "approved" and not was_reopened
 
 
 @invariant

@@ -67,7 +67,7 @@ class World:
         self.accepted, self.unsent = set(), None
         self.answers, self.happened = [], {}
         self.next_outage = None
-        self._own_updates = set()
+        self._own_updates, self._just_said = set(), {}
         self.errors, self.watch = [], None
         self.records, self.first_seen, self.status_since = {}, {}, {}
         self.judged, self.seen = set(), Counter()
@@ -168,6 +168,7 @@ class World:
     def taking_a_step(self, can_fail, line):
         self.step += 1
         self.errors.clear()
+        self.script.just_said.clear()
         if can_fail:
             self.stores.outage, self.next_outage = self.next_outage, None
         try:
@@ -202,7 +203,10 @@ class World:
         self.records = {r.id: r for r in langgraph_approvals.history(self.graph, self.config)}
         self.previous = before
         for request in self.records.values():
-            self.first_seen.setdefault(request.id, self.step)
+            if request.id not in before:
+                self.first_seen[request.id] = self.step
+                if request.mode == "review" and not self.did("race", since=self.step):
+                    self._just_said[request.id] = self.script.just_said.get(request.args["order"])
             if request.id not in before or before[request.id].status != request.status:
                 self.status_since[request.id] = self.step
                 self.seen[request.status] += 1
@@ -226,9 +230,9 @@ class World:
         return sorted(shown, key=lambda each: (self.first_seen[each.id], each.args["order"]))
 
     def marker(self, request):
-        """The call that a request is about, where its reviewer or its effect was told."""
+        """The call that a request is about, if its details, its effect or the model say."""
         by_effect = (e.marker for e in self.shop.effects if e.request_id == request.id)
-        return request.details.get("marker") or next(by_effect, None)
+        return request.details.get("marker") or next(by_effect, self._just_said.get(request.id))
 
     def checkpoints(self):
         """Those that a fork may start from, oldest first."""
