@@ -243,9 +243,9 @@ def test_an_outage_among_several_decisions_says_which_are_recorded(ask, ana, inb
             each["status"] for each in ana.post("/api/v1/decisions", json=body).json()["results"]
         ]
 
-    inbox._store.bells.add(postgres.stop)  # after the first commit
+    inbox._store.on_work.add(postgres.stop)  # after the first commit
     assert statuses() == [200, 503, 503]
-    inbox._store.bells.clear()
+    inbox._store.on_work.clear()
     postgres.start()
     assert statuses() == [200, 200, 200]
     inbox.resume_ready()

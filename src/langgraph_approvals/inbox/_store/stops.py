@@ -33,5 +33,5 @@ def lift_stop(store: Store, tool: str | None, by: str | None) -> bool:
             threads = threads.where(*freed, requests.c.call_id == calls.c.id)
             for graph, thread_id in execute(threads).all():
                 writer.wake(graph, thread_id, store.now())
-            writer.ring = True
+            writer.wakes_workers = True
     return True

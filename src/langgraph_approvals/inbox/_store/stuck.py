@@ -27,5 +27,5 @@ def retry(store: Store, request_id: str, by: str | None) -> ApprovalRequest:
         job = update(wakes).where(w.graph == row.graph, w.thread_key == row.thread_key)
         execute(job.values(failures=0, forced=True))
         writer.note("retried", request_id=request_id, tool=request.name, by=by)
-        writer.ring = True
+        writer.wakes_workers = True
         return queries.get(writer.connection, request_id)

@@ -96,7 +96,7 @@ class Store:
     Attributes:
         on_append: Called inside the transaction of every append to a call, as for an outbox. They
             write with `Writer.defer`, where `tables.LAST_SEQ` numbers the append's last event.
-        bells: Called after a commit of this process that gives a worker something to do.
+        on_work: Called after a commit of this process that gives a worker something to do.
         known_graphs: The graphs for which this process has proved to have the right checkpointer.
         inbox_key_id: The audit key that the inbox was last seen to be bound to.
     """
@@ -112,7 +112,7 @@ class Store:
         self.audit_key = audit_key
         self.key_id = chain.key_id(audit_key)
         self.on_append: list[Callable[[Writer, Appended], None]] = []
-        self.bells: set[Callable[[], None]] = set()
+        self.on_work: set[Callable[[], None]] = set()
         self.known_graphs: set[str] = set()
         self.sealer = Sealer(database, audit_key)
         with database.connect() as connection:
@@ -147,9 +147,9 @@ class Store:
                 self.sealer.soon()
         for appended in writer.appended:
             _observing.recorded(appended.call.state, appended.events)
-        if writer.ring:
-            for bell in tuple(self.bells):
-                bell()
+        if writer.wakes_workers:
+            for notice in tuple(self.on_work):
+                notice()
 
     def require_key(self, inbox_key_id: str | None, otherwise: str = "changed") -> None:
         """Raise unless this process may add to, or check, events that are signed with this key."""
@@ -166,13 +166,13 @@ class Writer:
 
     Attributes:
         change: A token that stands for this transaction, for `calls.owed`.
-        ring: Set it to have idle workers look at once after the commit.
+        wakes_workers: Set it to have idle workers look at once after the commit.
     """
 
     def __init__(self, store: Store, connection: Connection, script: Script) -> None:
         self.store = store
         self.change = secrets.randbits(62) + 1
-        self.ring = False
+        self.wakes_workers = False
         self.has_events = False
         self.appended: list[Appended] = []
         self._connection = connection
@@ -257,7 +257,7 @@ class Writer:
             self.defer(_ADD_CALL, row)
         if moved and (due := self.store.now() if wake else projections.timer(state)):
             self.wake(call.graph, thread_id, due)
-            self.ring |= wake
+            self.wakes_workers |= wake
         self._add_events(new, version, call_id=call.id, graph=call.graph, tool=tool)
         self._save_requests(call, state, new)
         wanted = {name: kinds.split() for *_, name, kinds in rows if name}
@@ -284,7 +284,7 @@ class Writer:
         if not self.store.database.is_postgres:
             if self.has_events:
                 self.seal()
-        elif self.ring:
+        elif self.wakes_workers:
             self._script.add(f"NOTIFY {CHANNEL}")
 
     def _take(self, name: str, *, shared: bool) -> None:

@@ -165,13 +165,13 @@ class WorkLoop:
             *self._resources.dispatcher.loops,
         ]
         threads = [threading.Thread(target=loop, args=(stopped,), daemon=True) for loop in loops]
-        self._store.bells.add(self._notice)
+        self._store.on_work.add(self._notice)
         for thread in threads:
             thread.start()
         try:
             yield
         finally:
-            self._store.bells.discard(self._notice)
+            self._store.on_work.discard(self._notice)
             stopped.set()
             for thread in threads:
                 thread.join()

@@ -69,7 +69,7 @@ class Sweep:
             thread_id = call.state.current.asked["thread_id"]
             with self._store.writing(thread=thread_id) as writer:
                 writer.wake(call.graph, thread_id, due)
-                writer.ring = True
+                writer.wakes_workers = True
 
     def _next_calls(self) -> list[tuple[StoredCall, str | None]]:
         with self._lock:
