@@ -9,6 +9,7 @@ from langgraph.types import Send
 from support.harness import Thread, asking, build, call
 
 from langgraph_approvals import _clock, requires_approval
+from langgraph_approvals.inbox._worker.local_thread import LocalThread
 
 pytestmark = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
 
@@ -144,6 +145,15 @@ def test_a_decided_sibling_does_not_take_the_thread_past_a_renamed_tool(inbox, h
     inbox.decide(waiting.id, "approve")
     inbox.resume_ready()
     assert (effects, inbox.attention(), thread.state().next) == (["A", "B"], [], ())
+
+
+def test_a_renamed_node_shows_without_the_raw_checkpoint_as_on_a_server(inbox, monkeypatch):
+    monkeypatch.setattr(LocalThread, "_has_unknown_node", lambda *_: False)
+    saver = InMemorySaver()
+    Thread(inbox.attach(NODES["node"](saver, [], "old"), name="g")).ask()
+    inbox.attach(NODES["node"](saver, [], "new"), name="g")
+    inbox.resume_ready()
+    assert (len(inbox.pending()), len(inbox.attention())) == (1, 1)
 
 
 def test_a_person_can_let_a_node_skip_its_call(inbox):

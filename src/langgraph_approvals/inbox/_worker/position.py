@@ -82,6 +82,13 @@ def position(call: CallState, state: ThreadState) -> Position:
     return Position.GONE
 
 
+def is_node_missing(call: CallState, state: ThreadState) -> bool:
+    """Whether the graph lacks a node that the thread waits for."""
+    # A server does not say so, but finds nothing to run at the very checkpoint that asked.
+    is_same = state.checkpoint_id == call.requests[-1].asked.get("checkpoint_id")
+    return state.has_unknown_node or (is_same and not state.unfinished)
+
+
 def is_in_next_step(call: CallState, state: ThreadState) -> bool:
     """Whether the step that made the call is still to be finished."""
     asked = call.requests[-1].asked

@@ -12,7 +12,7 @@ from .._store.reading import StoredCall
 from .._store.writing import Store
 from .event_loops import GetLoop
 from .graphs import Attached
-from .position import Position, position
+from .position import Position, is_node_missing, position
 from .problems import NOT_RECOGNISED
 
 logger = logging.getLogger("langgraph_approvals")
@@ -92,8 +92,9 @@ class Sweep:
         if call.graph not in known and thread.remembers(call.id):
             known.add(call.graph)
         is_flagged = (flag or "").startswith(NOT_RECOGNISED)
-        if is_flagged or state.has_unknown_node:
-            return is_flagged != state.has_unknown_node
+        is_unknown = is_node_missing(call.state, state)
+        if is_flagged or is_unknown:
+            return is_flagged != is_unknown
         # After update_state or a fork, only a run can tell whether it comes back to the call.
         if state.unfinished and state.source in ("update", "fork"):
             return False

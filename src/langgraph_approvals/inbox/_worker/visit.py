@@ -29,7 +29,7 @@ from .errors import LeaseLost, NotMyTurn, NotRecognised
 from .event_loops import GetLoop
 from .graphs import Attached, Resumed, Thread, call_user
 from .leases import LeaseKeeper, ThreadLease
-from .position import Position, ThreadState, position
+from .position import Position, ThreadState, is_node_missing, position
 from .recognition import Recognition
 
 logger = logging.getLogger("langgraph_approvals")
@@ -105,8 +105,10 @@ class Visit:
         state = thread.look([call.state.current.id for call in self._calls.values()])
         if state.busy:
             return self._wait_for_other_run()
-        if missed := self._unrecognised(state):
-            return self._flag(missed, is_node=state.has_unknown_node)
+        if any(is_node_missing(call.state, state) for call in self._calls.values()):
+            return self._flag(list(self._calls.values()), is_node=True)
+        if missed := self._missed_before(state):
+            return self._flag(missed)
         if job.resume and not _is_from(job.resume, state):
             self._tell_late(thread, state, job.resume)
             return self._visit(take_over)  # it let go of the thread meanwhile
@@ -176,9 +178,7 @@ class Visit:
 
     # A graph that has changed
 
-    def _unrecognised(self, state: ThreadState) -> list[StoredCall]:
-        if state.has_unknown_node:
-            return list(self._calls.values())
+    def _missed_before(self, state: ThreadState) -> list[StoredCall]:
         if self.job.forced:
             return []
         known = self._attached.unrecognised.calls(self.job.thread_id, self._news(state))
