@@ -25,7 +25,7 @@ from ... import _clock
 from ..._model.values import dumps
 from . import reading
 from .columns import DatabaseNow, Moment, fingerprint
-from .leases import FROM_NOW, bookkeeping, lasting
+from .leases import FROM_NOW, NO_FLUSH, bookkeeping, lasting, send
 from .reading import StoredCall
 from .tables import IS_OPEN, calls, deciders, requests, wakes
 from .writing import Store, Writer
@@ -66,13 +66,13 @@ _TAKE = (
     .returning(w.graph, w.thread_id, w.worker, w.failures, w.forced, w.resume, _HAS_CALLS)
 )
 _CLAIM = _TAKE.where(tuple_(w.graph, w.thread_key).in_(select(_TAKEN)))
-# If a crash takes a claim back, the job is only claimed again. Storing its `resume` does wait.
+# If a crash takes a claim back, the job is only claimed again.
 _CLAIM_ON_POSTGRES = _CLAIM.returning(func.set_config("synchronous_commit", "off", true()))
 _ITS = (w.graph == bindparam("g"), w.thread_key == bindparam("t"))
 _CLAIM_ONE = _TAKE.where(*_ITS, w.resume.is_(None) | w.worker.is_(None))
 _MINE = (*_ITS, w.worker == bindparam("o"))
 _SET = update(wakes).where(*_MINE)
-_RENEW = _SET.values(leased_until=FROM_NOW)
+_RENEW = _SET.values(leased_until=FROM_NOW).returning(w.failures)
 
 _OPEN = (c.graph == bindparam("g"), c.thread_key == bindparam("t"), IS_OPEN)
 _NEWS = exists().where(*_OPEN, c.owed.is_not(None))
@@ -141,18 +141,25 @@ class Job:
     def open_calls(self) -> dict[str, StoredCall]:
         return open_calls(self.store, self.graph, self.thread_id)
 
-    def renew(self) -> bool:
-        """Extend the claim, and store `resume`. False if another worker has taken over."""
+    def renew(self, *, durable: bool = True) -> bool:
+        """Extend the claim, and store `resume`. False if another worker has taken over.
+
+        It need not be `durable` before an append, which takes all earlier writes to the disk.
+        """
         if self.worker is None:
             return True
         values = {**self._mine, **_claim_length(), "resume": self._resume_text()}
+        if not durable:
+            return bool(send(self.store.database, _RENEW, values, durable=False))
         with self.store.database.connect() as connection:
-            return bool(connection.execute(_RENEW, values).rowcount)
+            return bool(connection.execute(_RENEW, values).all())
 
     def done(self, served: Mapping[str, int], flags: Mapping[str, str] = {}) -> None:
         """Give the job up until the thread's next news or timer. Only `flags` stay on it."""
         self.resume, now = None, self.store.now()
         with self.store.writing(thread=self.thread_id) as writer:
+            if self.store.database.is_postgres:  # if a crash takes it back, the visit is repeated
+                writer.defer(NO_FLUSH, {})
             writer.defer(_UNFLAG, {"g": self.graph, "t": self._mine["t"]})
             self._record(writer, served, flags)
             writer.defer(_DROP, self._mine)

@@ -18,6 +18,7 @@ from sqlalchemy import (
     bindparam,
     delete,
     select,
+    text,
     type_coerce,
     update,
 )
@@ -39,6 +40,8 @@ leases = Table(
 
 _NOW = type_coerce(DatabaseNow(), BigInteger)
 FROM_NOW = _NOW + bindparam("microseconds", type_=BigInteger)
+
+NO_FLUSH = text("SET LOCAL synchronous_commit = off")
 
 _c = leases.c
 _HAS_LAPSED = (_c.until <= DatabaseNow()) & bindparam("take_over", type_=Boolean)
@@ -85,7 +88,7 @@ def take(
     """False if the thread has a holder. With `take_over`, one whose lease lapsed does not count."""
     row = {"graph": graph, "thread_key": fingerprint(thread_id), "holder": holder}
     values = {**row, **lasting(seconds), "take_over": take_over}
-    return bool(_send(database, _TAKE[database.is_postgres], values, durable=durable))
+    return bool(send(database, _TAKE[database.is_postgres], values, durable=durable))
 
 
 def renew(database: Database, threads: Mapping[str, str], seconds: float) -> set[str]:
@@ -96,7 +99,7 @@ def renew(database: Database, threads: Mapping[str, str], seconds: float) -> set
 
 
 def free(database: Database, graph: str, thread_id: str, holder: str) -> None:
-    _send(database, _FREE, {"g": graph, "t": fingerprint(thread_id), "h": holder}, durable=False)
+    send(database, _FREE, {"g": graph, "t": fingerprint(thread_id), "h": holder}, durable=False)
 
 
 def forget_old(database: Database) -> None:
@@ -127,12 +130,13 @@ def bookkeeping(database: Database) -> Iterator[Connection]:
             raw.execute("PRAGMA synchronous=FULL")
 
 
-def _send(
+def send(
     database: Database, statement: ClauseElement, values: Mapping[str, object], *, durable: bool
 ) -> list[tuple[object, ...]]:
+    """One write of `bookkeeping`, in one round trip. Only PostgreSQL's can be `durable`."""
     with bookkeeping(database) as connection:
         script = Script(connection)
         if database.is_postgres and not durable:
-            script.add("SET LOCAL synchronous_commit = off")
+            script.add(NO_FLUSH)
         script.add(statement, values)
         return script.send()

@@ -207,7 +207,7 @@ class Visit:
         token = before.token if before else _clock.new_id()
         tries = before.unreported + 1 if before else 1
         job.resume = Resume(token, state.checkpoint_id, list(dict.fromkeys(ids)), is_async, tries)
-        if not job.renew():
+        if not job.renew(durable=not any(call.state.current.is_open for call in here)):
             raise NotMyTurn
         first = here[0].public(here[0].state.current.id) if here else self._requests(ids)[0]
         watched = [c for c in self._calls.values() if not (job.forced and problems.may_skip(c))]
