@@ -26,6 +26,15 @@ _LIBRARIES = {"langchain", "langchain_core", "langgraph", "langgraph_approvals",
 
 def find_gate(graph: object, name: str, fingerprint: str) -> Gate | None:
     """The gate of that name with that `reconcile`. None unless there is exactly one such."""
+    fitting = [
+        (gate, gate.reconcile.function)
+        for gate in gates_named(graph, name)
+        if gate.reconcile and gate.reconcile.fingerprint == fingerprint
+    ]
+    return fitting[0][0] if fitting and all(f == fitting[0][1] for _, f in fitting) else None
+
+
+def gates_named(graph: object, name: str) -> list[Gate]:
     found = list(_reachable(graph))
     tools = [each for each in found if issubclass(type(each), BaseTool) and _name(each) == name]
     for each in list(found):
@@ -33,15 +42,7 @@ def find_gate(graph: object, name: str, fingerprint: str) -> Gate | None:
             for tool in tools:
                 with suppress(KeyError, TypeError, ValueError):  # it gates another tool
                     found += _reachable(vars(each)["_gates"][name](tool))
-    fitting = [
-        (gate, gate.reconcile.function)
-        for gate in found
-        if type(gate) is Gate
-        and gate.name == name
-        and gate.reconcile
-        and gate.reconcile.fingerprint == fingerprint
-    ]
-    return fitting[0][0] if fitting and all(f == fitting[0][1] for _, f in fitting) else None
+    return list({id(g): g for g in found if type(g) is Gate and g.name == name}.values())
 
 
 def _name(tool: object) -> object:

@@ -1,5 +1,6 @@
 """The four decisions, and every form in which one may arrive."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeAlias, cast
 
@@ -12,6 +13,8 @@ from .stored_names import stored_in
 from .validation import invalid
 from .values import byte_length, dumps, jsonable, over_limit
 
+SHOWN_KEY = "__shown__"
+MARK = re.compile("[0-9a-f]{32}(?:-[0-9a-f]{32}){2}")
 BLANK_RESPONSE = "the model gets this as the tool's result, so it cannot be empty: write the answer"
 
 
@@ -140,6 +143,12 @@ class Respond(_Model):
     by: _Name | None = None
 
 
+class _ShownEdit(Edit):
+    """An edit that runs only as its reviewer saw it. `shown` is the mark of that preview."""
+
+    shown: str
+
+
 class _InWords(Reject):
     """Agent Inbox's `response`, its only answer in words. The request says what that means."""
 
@@ -177,6 +186,10 @@ def parse_decision(answer: object) -> Decision:
         action = fields.pop("editedAction")
         if fields.setdefault("edited_action", action) != action:
             raise invalid([(("editedAction",), "This differs from edited_action: send only one")])
+    if kind == "edit" and SHOWN_KEY in fields:
+        if not (isinstance(mark := fields.pop(SHOWN_KEY), str) and MARK.fullmatch(mark)):
+            raise invalid([((), "This is not the edit that was previewed: review it again")])
+        return _ShownEdit.model_construct(**dict(_ADAPTER.validate_python(fields)), shown=mark)
     return _ADAPTER.validate_python(fields)
 
 

@@ -29,6 +29,8 @@ class StoredDecision(TypedDict, total=False):
     edited_action: StoredEdit
     data: Json
     message: str
+    shown: str
+    """In an edit that may run only as it was previewed, the mark of that preview."""
 
 
 class StoredDiff(TypedDict):
@@ -87,7 +89,12 @@ class RequestFields(FixedArguments, total=False):
 
 
 class EditedArguments(FixedArguments, total=False):
+    """An edit that passed. One that ran as it was shown has its own details, preview and pins."""
+
     description: Text[str]
+    details: JsonObject | None
+    preview: StoredPreview | None
+    pins: NotData[dict[str, str] | None]
 
 
 class _Entry(TypedDict):

@@ -1,0 +1,179 @@
+"""What a tool's own callables say about one set of arguments. This needs no run."""
+
+import hashlib
+import hmac
+import logging
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import cast
+
+from .._flow import Flow
+from .._model.errors import ApprovalError, Refused
+from .._model.event_types import (
+    StoredPreview,
+)
+from .._model.json_types import Json, JsonObject
+from .._model.policy import Policy
+from .._model.preview import Diff, Preview, loaded_preview, stored_preview, within_limits
+from .._model.text import MASK, call_text, clipped, scrubbed, visible
+from .._model.values import digest, jsonable, over_limit
+from .._tools.arguments import Arguments, Binder
+from .hooks import Hook, Template, nearest
+from .options import Gate
+
+logger = logging.getLogger("langgraph_approvals")
+
+_MAX_DESCRIPTION = 4_000
+_MAX_KEY = 1_000
+ARGS_PIN = "args"
+PREVIEW_PIN = "preview"
+
+
+class ToolRules:
+    """It remembers each redacted value that it meets, and masks it from then on."""
+
+    def __init__(self, gate: Gate, name: str, binder: Binder, config: object, secret: str) -> None:
+        self._gate = gate
+        self._name = name
+        self._binder = binder
+        self._config = config
+        self._secret = secret
+        given = binder.given
+        hidden = gate.hidden(given, with_unknown=True)
+        self._secrets: list[Json] = [jsonable(given[key]) for key in hidden if key in given]
+        for name in gate.redact:
+            with suppress(KeyError, ValueError):
+                self._secrets.append(jsonable(binder.injected[name]))
+        self._hides_details = bool(gate.details and set(gate.redact) - gate.signature.names)
+
+    def scrub(self, text: str) -> str:
+        return scrubbed(text, self._secrets) if self._secrets else text
+
+    def _values(self, arguments: Arguments) -> dict[str, object]:
+        self._secrets += [each for each in arguments.secrets.values() if each not in self._secrets]
+        signature = self._gate.signature
+        values = {**self._binder.injected, **signature.by_name(arguments.parsed)}
+        if signature.config_name:
+            values[signature.config_name] = self._config
+        return values
+
+    def validate(self, arguments: Arguments) -> Flow[None]:
+        """Raises Refused."""
+        try:
+            yield from self._apply_rules(arguments)
+        except Refused:
+            yield from self.learn_secrets(arguments)
+            raise
+
+    def learn_secrets(self, arguments: Arguments) -> Flow[None]:
+        """Look the redacted details up, so that a refusal or an error cannot repeat them."""
+        if self._hides_details:
+            with suppress(ApprovalError, Refused):
+                yield from self.facts(arguments)
+
+    def _apply_rules(self, arguments: Arguments) -> Flow[None]:
+        values = self._values(arguments)
+        for rule in self._gate.validate:
+            verdict = yield from rule(values)
+            if verdict is False:
+                raise Refused("a business rule does not allow it")
+            if verdict is not None and verdict is not True:
+                raise rule.error(
+                    f"returned a {type(verdict).__name__}",
+                    "Raise Refused(message) to refuse, or return None to pass",
+                )
+
+    def needs_review(self, arguments: Arguments) -> Flow[bool]:
+        if (when := self._gate.when) is None:
+            return True
+        verdict = yield from when(self._values(arguments))
+        if not isinstance(verdict, bool):
+            raise when.error(f"returned a {type(verdict).__name__}", "Return True or False")
+        return verdict
+
+    def policy(self, arguments: Arguments) -> Flow[Policy | None]:
+        policy = self._gate.policy
+        if not isinstance(policy, Hook):
+            return policy
+        made = yield from policy(self._values(arguments))
+        if made is not None and not isinstance(made, Policy):
+            raise policy.error(f"returned a {type(made).__name__}", "Return a Policy")
+        return made
+
+    def key(self, arguments: Arguments) -> Flow[str | None]:
+        source = self._gate.key
+        if source is None:
+            return None
+        key = yield from self._text(source, self._values(arguments), ())
+        # Other threads must arrive at the same text, so this hash cannot have a key.
+        secret = self._gate.redact and (
+            isinstance(source, Hook) or source.names & {*self._gate.redact}
+        )
+        return f"sha256:{digest(key)}" if secret or len(key) > _MAX_KEY else key
+
+    def facts(self, arguments: Arguments) -> Flow[tuple[JsonObject, dict[str, str]]]:
+        """The details as shown, and a keyed hash of each thing that must not change."""
+        gate, details = self._gate, {}
+        if hook := gate.details:
+            made = yield from hook(self._values(arguments))
+            if not isinstance(made, Mapping):
+                raise hook.error(f"returned a {type(made).__name__}", "Return a dict")
+            if problem := over_limit(dict(made)):
+                raise hook.error(f"returned too much ({problem})", "Return less")
+            try:
+                details = jsonable(made)
+            except ValueError as error:
+                raise hook.error("returned a value with no JSON form", "Convert it") from error
+            for name in gate.pinned_details:
+                if name not in details:
+                    raise hook.error(
+                        f"has no {name!r}, which `pin` names ({nearest(name, details)})",
+                        "Return it, as None if there is no value",
+                    )
+            for name in set(gate.redact) - gate.signature.names - details.keys():
+                logger.warning("`redact` of %s names %r, which is no detail.", self._name, name)
+        pins = {f"details.{name}": self._hash(details[name]) for name in gate.pinned_details}
+        if arguments.secrets:
+            pins[ARGS_PIN] = self._hash(arguments.secrets)
+        self._secrets += [details[name] for name in gate.redact if name in details]
+        masked = {name: MASK if name in gate.redact else value for name, value in details.items()}
+        return scrubbed(masked, self._secrets), pins
+
+    def preview(self, arguments: Arguments) -> Flow[tuple[StoredPreview | None, dict[str, str]]]:
+        """The preview as shown, and its keyed hash if it is pinned. Raises Refused."""
+        if (hook := self._gate.preview) is None:
+            return None, {}
+        made = yield from hook(self._values(arguments))
+        made = [*made] if isinstance(made, tuple) else made
+        for part in made if isinstance(made, list) else [] if made is None else [made]:
+            if not isinstance(part, str | Diff):
+                kind = type(part).__name__
+                raise hook.error(f"returned a {kind}", "Return a text, a Diff or a list of those")
+        preview = cast(Preview | None, made)
+        whole = None if preview is None else stored_preview(preview)
+        pins = {PREVIEW_PIN: self._hash(cast(Json, whole))} if self._gate.pins_preview else {}
+        if not preview:
+            return None, pins
+        masked = loaded_preview(stored_preview(preview, self.scrub))
+        assert masked is not None
+        return stored_preview(within_limits(masked)), pins
+
+    def description(self, arguments: Arguments) -> Flow[str]:
+        gate = self._gate
+        if gate.description is None:
+            return call_text(self._name, arguments.fixed["args"])
+        text = yield from self._text(gate.description, self._values(arguments), gate.redact)
+        return visible(clipped(self.scrub(text), _MAX_DESCRIPTION))
+
+    def _text(
+        self, source: Hook | Template, values: dict[str, object], masked: Collection[str]
+    ) -> Flow[str]:
+        if isinstance(source, Template):
+            return source.render(values, masked)
+        text = yield from source(values)
+        if not isinstance(text, str):
+            raise source.error(f"returned a {type(text).__name__}", "Return a string")
+        return text
+
+    def _hash(self, value: Json) -> str:
+        return hmac.new(self._secret.encode(), digest(value).encode(), hashlib.sha256).hexdigest()
