@@ -52,7 +52,8 @@ def slow(order_id: str) -> str:
 
 
 inbox = Inbox(f"sqlite:///{HERE}/approvals.db")
-graph = inbox.attach(build("agent", [refund, slow], None).copy({"store": None}), name="returns")
+agent = build("agent", [refund, slow], None).copy({"store": None})
+graph = inbox.attach(agent, name="returns", server="SERVER_URL")
 '''
 
 
@@ -79,7 +80,7 @@ def server(tmp_path_factory):
     if not importlib.util.find_spec("langgraph_api"):
         pytest.skip("needs langgraph-cli[inmem]")
     folder, port = tmp_path_factory.mktemp("agent-server"), free_port()
-    (folder / "app.py").write_text(APP)
+    (folder / "app.py").write_text(APP.replace("SERVER_URL", f"http://127.0.0.1:{port}"))
     settings = {"dependencies": ["."], "graphs": {"agent": "./app.py:graph"}}
     (folder / "langgraph.json").write_text(json.dumps(settings))
     paths = [str(Path(__file__).parents[1]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
