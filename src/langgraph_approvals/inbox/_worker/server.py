@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph_sdk import get_sync_client
 from langgraph_sdk.client import SyncLangGraphClient
 from langgraph_sdk.errors import ConflictError, NotFoundError
-from langgraph_sdk.schema import Config
+from langgraph_sdk.schema import Config, Context
 
 from ..._model.errors import ApprovalError
 from ..._model.json_types import JsonObject
@@ -98,7 +98,7 @@ class ServerThread:
                 self._assistant,
                 metadata=cast(JsonObject, jsonable(metadata)),
                 config=cast(Config, jsonable(rest)),
-                context=cast(JsonObject, jsonable(context)),
+                context=cast(Context, jsonable(context)),
                 multitask_strategy="reject",
                 on_disconnect="continue",
                 durability="sync",
