@@ -1,14 +1,18 @@
 """A request in words: where it stands, what one reviewer can do with it, and its timeline."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from ... import _clock
+from ..._model.event_types import StoredDecision
 from ..._model.permissions import Permissions, permissions, person
+from ..._model.preview import Preview, loaded_preview
 from ..._model.request import ApprovalEvent, ApprovalRequest, state_of
 from ..._model.state import RequestState
+from ..._model.text import clipped
 from ..._model.values import same
 
 STATUS_WORDS = {
@@ -32,6 +36,20 @@ _EVENTS = {
     "unknown": "Effect cut off, outcome unknown",
     "caught": "The agent's code caught the error and went on",
 }  # fmt: skip
+_TONES = {
+    "approved": "good", "running": "good", "succeeded": "good", "failed": "bad", "refused": "bad",
+    "unknown": "warn", "expired": "warn", "cancelled": "warn",
+}  # fmt: skip
+_AFTER_APPROVAL = {
+    "failed": "the effect failed", "refused": "a rule then refused it",
+    "unknown": "nobody knows whether the effect happened", "cancelled": "it was then cancelled",
+}  # fmt: skip
+_PYDANTIC = (
+    (re.compile(r"(?:Value error|Assertion failed), "), ""),
+    (re.compile(r"\b(?:Input|String|List|Value|Decimal input) should\b"), "This must"),
+    (re.compile(r"\bField required\b"), "Fill this in"),
+)
+_MAX_REASON = 300
 _NOTES = ("message", "problem", "reason", "error", "note", "summary")
 _SOON = timedelta(hours=1)
 
@@ -54,12 +72,27 @@ class Entry:
     data: object
 
 
-def changes(old: Mapping[str, object], new: Mapping[str, object]) -> list[Change]:
-    return [
-        Change(name, [old[name]] if name in old else [], [new[name]] if name in new else [])
-        for name in {**old, **new}
-        if name not in old or name not in new or not same(old[name], new[name])
-    ]
+def changes(old: Mapping[str, object], new: Mapping[str, object], within: str = "") -> list[Change]:
+    """What differs. Of an object, the members that do."""
+    found: list[Change] = []
+    for name in changed_names(old, new):
+        before, after = old.get(name), new.get(name)
+        if isinstance(before, dict) and isinstance(after, dict):
+            found += changes(before, after, f"{within}{name}.")
+        else:
+            found.append(Change(within + name, [before] * (name in old), [after] * (name in new)))
+    return found
+
+
+def changed_names(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+    return [k for k in {**old, **new} if k not in old or k not in new or not same(old[k], new[k])]
+
+
+def plain_words(problem: str) -> str:
+    """A validator's message, without the words that Pydantic puts around it."""
+    for pattern, words in _PYDANTIC:
+        problem = pattern.sub(words, problem)
+    return problem
 
 
 @dataclass(frozen=True)
@@ -96,7 +129,7 @@ class ShownRequest:
             return "Happened" if settled["happened"] else "Did not happen"
         if self.is_outcome and self.status in ("responded", "rejected"):
             return "Happened" if self.status == "responded" else "Did not happen"
-        return STATUS_WORDS.get(self.status, self.status)
+        return "Replaced" if self.state.replaced_by else STATUS_WORDS.get(self.status, self.status)
 
     @property
     def is_open(self) -> bool:
@@ -168,20 +201,128 @@ class ShownRequest:
         return self.title(event) + (f" by {who}" if who else "")
 
     @property
-    def final_args(self) -> Mapping[str, object]:
-        """The arguments that ran, or would run."""
-        return self.state.final["args"]
+    def tone(self) -> str:
+        """The colour of a notice about it: `good`, `warn`, `bad`, or none."""
+        if self.is_overruled:
+            return "bad"
+        if self.state.settled:
+            return ""
+        if self.is_open:
+            return "warn" if self.returned else ""
+        return "warn" if self._hindrance else _TONES.get(self.status, "")
 
     @property
-    def returned_edit(self) -> Mapping[str, object] | None:
-        """The arguments of an edit that the tool's rules sent back."""
-        event = self.last("decided") if self.is_open else None
-        return _edited(event) if event else None
+    def headline(self) -> str:
+        """Who decided, and what has come of it if that is not what they meant."""
+        summary, state = self.summary, self.state
+        if self.is_open:
+            return "Sent back for a new decision" if self.returned else summary
+        if state.replaced_by:
+            editor = self.decided.by if self.decided and self.is_own_edit else None
+            return f"Edited by {editor}, and asked again" if editor else "Asked again"
+        if state.settled or self.is_overruled or not self.decided:
+            return summary
+        but = self._hindrance or _AFTER_APPROVAL.get(self.status)
+        return f"{summary}, but {but}" if but else summary
+
+    @property
+    def notice(self) -> str:
+        """The headline with its reason, and no full stop."""
+        why = self.why and clipped(" ".join(self.why.split()), _MAX_REASON).removesuffix(".")
+        return f"{self.headline} ({why})" if why else self.headline
+
+    @property
+    def why(self) -> str | None:
+        """The words of the rule, error or change that kept a decision from having its effect."""
+        if self.is_open:
+            return self.problem if self.returned else None
+        return None if self.state.settled else self.state.reason
+
+    @property
+    def problem(self) -> str | None:
+        problem = self.request.problem
+        return plain_words(problem) if problem and self.returned else problem
+
+    @property
+    def _hindrance(self) -> str | None:
+        if self.status != "approved" or self.state.released:
+            return None
+        if self.state.held:
+            return "an emergency stop holds it back"
+        return "no worker could take it to its agent" if self.request.problem else None
+
+    @property
+    def effect_words(self) -> str:
+        """Whether the effect ran."""
+        state = self.state
+        if state.overruled or self.status == "succeeded":
+            return "The effect ran."
+        if state.settled or (self.is_outcome and self.status in ("responded", "rejected")):
+            happened = state.settled["happened"] if state.settled else self.status == "responded"
+            return f"The effect was found {'' if happened else 'not '}to have happened."
+        if self.status == "running":
+            return "The effect has started, and has not reported how it ended."
+        if state.started or self.is_outcome:
+            return "The effect started, and may have gone through."
+        if state.released:
+            return "The graph has the decision."
+        return f"The effect {'has not started' if state.is_open else 'did not run'}."
+
+    @property
+    def description(self) -> str:
+        """Of the call as it ran, or will."""
+        return self.request.final_description or self.request.name
+
+    @property
+    def final_args(self) -> Mapping[str, object]:
+        return self.request.final_args
+
+    @property
+    def is_own_edit(self) -> bool:
+        """Whether an edit decided it, so that `request.args` are not what runs."""
+        return self.state.decision.get("type") == "edit"
+
+    @property
+    def is_edited(self) -> bool:
+        """Also true of a request that asks again about an edit."""
+        return self.request.original_args is not None
+
+    @property
+    def edited_names(self) -> list[str]:
+        original = self.request.original_args
+        return [] if original is None else changed_names(original, self.final_args)
 
     @property
     def edits(self) -> list[Change]:
-        edited = _edited(self.decided) if self.decided else None
-        return [] if edited is None else changes(self.request.args, edited)
+        original = self.request.original_args
+        return [] if original is None else changes(original, self.final_args)
+
+    @property
+    def is_checked_as_shown(self) -> bool:
+        """Whether its edit has details and a preview of its own."""
+        return "shown" in self.state.decision and self.state.final is not self.state.asked
+
+    @property
+    def details(self) -> Mapping[str, object]:
+        own = self.state.final if self.is_checked_as_shown else self.state.asked
+        return own.get("details") or {}
+
+    @property
+    def preview(self) -> Preview | None:
+        own = self.state.final if self.is_checked_as_shown else self.state.asked
+        return loaded_preview(own.get("preview"))
+
+    @property
+    def returned(self) -> StoredDecision:
+        """The decision that the tool's rules sent back, if the request waits again for that."""
+        event = self.last("decided") if self.is_open else None
+        decision: StoredDecision = event.data.get("decision", {}) if event else {}
+        return decision
+
+    @property
+    def returned_edit(self) -> Mapping[str, object] | None:
+        action = self.returned.get("edited_action")
+        return action["args"] if action else None
 
     @property
     def timeline(self) -> list[Entry]:
