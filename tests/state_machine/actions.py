@@ -5,6 +5,7 @@ what is there at that moment, so that a trace still runs when steps are taken ou
 """
 
 from langchain_core.messages import HumanMessage, RemoveMessage
+from langgraph.graph import START
 from langgraph.types import Command
 
 from .script import IDS
@@ -155,6 +156,12 @@ def repeat_answer(world, which, how):
 # The application
 
 
+def _can_update(world, state):
+    # At an input's own checkpoint, an update takes the input's place. That starts a new turn with
+    # no new message, in which the script would make an old turn's calls as new ones.
+    return world.shape.has_state and state.next != (START,)
+
+
 @action(2, when=_has_begun)
 def carry_on(world):
     world.invoke(None)
@@ -168,7 +175,7 @@ def cancel(world):
 @action(
     3,
     ["title", "title", "trim", "summarise"],
-    when=lambda world: world.shape.has_state and world.messages(),
+    when=lambda world: _can_update(world, world.state) and world.messages(),
 )
 def update_state(world, kind):
     """Set a title, drop the turns before the last, or sum up all before the model's last words."""
@@ -192,11 +199,12 @@ def fork(world, back, how):
     """Go on from an earlier checkpoint: as it is, with the last answer again, or edited."""
     config = _pick(world.checkpoints(), back)
     outage, world.stores.outage = world.stores.outage, None
-    world.accepted &= {each.id for each in world.messages(world.graph.get_state(config))}
+    state = world.graph.get_state(config)
+    world.accepted &= {each.id for each in world.messages(state)}
     world.stores.outage = outage
     world.unsent = None
     world.note("fork")
-    if how == "update" and world.shape.has_state:
+    if how == "update" and _can_update(world, state):
         config = world.update({"title": "forked"}, config)
     if how == "answer" and world.answers:
         send_answers(world, world.answers[-1:], config=config)

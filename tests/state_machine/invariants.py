@@ -157,7 +157,8 @@ def _had_cause_to_cancel(world, request):
         return request.details["price"] != world.shop.price
     if request.mode == "outcome" and world.records[request.replaces].status != "unknown":
         return True  # the outcome arrived after all
-    if world.did("cancel", "fork", since=asked + 1):
+    # A fork that only pauses may store no checkpoint, and leave the thread's head where it was.
+    if world.did("cancel", since=asked + 1) or world.did("fork", since=asked):
         return True
     if world.did("outage", since=asked, until=asked):
         return True  # the run that asked could not store its pause, so there is nothing to resume
