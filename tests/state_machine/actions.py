@@ -240,7 +240,14 @@ def message_during_work(world, plan, ids):
     _send(world, turn, beside=[(world.inbox, "resume_ready", (), {})])
 
 
-@action(1, ["node", "tool"], when=lambda world: _has_inbox(world) and world.state.next)
+def _can_be_recognised(world):
+    # An update or a fork restarts a subgraph, whose model is asked again. If that calls the tool's
+    # new name, a worker cannot tell a rename from a model that has changed its mind.
+    is_restarted = world.shape.is_nested and not world.state.interrupts
+    return _has_inbox(world) and world.state.next and not is_restarted
+
+
+@action(1.5, ["node", "tool"], when=_can_be_recognised)
 def rename_and_roll_back(world, what):
     """A worker of a deploy that renames something makes a pass, and the deploy is taken back."""
     world.deploy(renamed=what if world.shape.has_nodes else "tool")

@@ -74,6 +74,7 @@ class Shape:
     has_middleware: bool = False
     has_nodes: bool = True  # that its author names, and can rename
     has_state: bool = True  # that `update_state` can change
+    is_nested: bool = False  # its calls are made in a subgraph
     passes_call_ids: bool = True  # to the tools, so the gate knows which call of the model it is
 
 
@@ -170,14 +171,14 @@ def agent_with_middleware(parts):
     )
 
 
-@shape()
+@shape(is_nested=True)
 def subgraph(parts):
     name = parts.node("clerk")
     builder = StateGraph(Titled).add_node(name, create_agent(parts.model, parts.tools()))
     return builder.add_edge(START, name).compile(checkpointer=parts.saver)
 
 
-@shape(has_nodes=False)
+@shape(has_nodes=False, is_nested=True)
 def subagent(parts):
     clerk = create_agent(parts.script.clerk(parts.names), parts.tools())
 
@@ -203,31 +204,37 @@ def functional(parts):
     def think(messages):
         return parts.model.invoke(messages)
 
+    def exchange(said, results):
+        # Forks from one checkpoint share their tasks' writes, so LangGraph may pair the message of
+        # one with a result of another, whose call had another id.
+        pairs = zip(said.tool_calls, results, strict=True)
+        return [said, *(each.model_copy(update={"tool_call_id": c["id"]}) for c, each in pairs)]
+
     def main(given, *, previous=None):
         messages = [*(previous or {}).get("messages", []), *given["messages"]]
         while (said := think(messages).result()).tool_calls:
             started = [run(said, call) for call in said.tool_calls]
-            messages = [*messages, said, *(each.result() for each in started)]
+            messages = [*messages, *exchange(said, [each.result() for each in started])]
         return {"messages": [*messages, said]}
 
     async def amain(given, *, previous=None):
         messages = [*(previous or {}).get("messages", []), *given["messages"]]
         while (said := await think(messages)).tool_calls:
             started = [run(said, call) for call in said.tool_calls]
-            messages = [*messages, said, *await asyncio.gather(*started)]
+            messages = [*messages, *exchange(said, await asyncio.gather(*started))]
         return {"messages": [*messages, said]}
 
     return entrypoint(checkpointer=parts.saver)(amain if parts.is_async else main)
 
 
-@shape()
+@shape(is_nested=True)
 def swarm(parts):
     # LangGraph drops the results of the calls beside a hand-off, gated or not. Only middleware
     # can keep them, so here the model hands off in a message of its own or not at all.
     return _swarm(parts, parts.script.model(parts.names, looks_alone=True), [])
 
 
-@shape(has_middleware=True)
+@shape(has_middleware=True, is_nested=True)
 def swarm_with_middleware(parts):
     return _swarm(parts, parts.model, [ApprovalMiddleware({})])
 
