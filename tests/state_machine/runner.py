@@ -4,7 +4,6 @@ A trace is lines of words, written with `;` between them. The first sets the wor
 other is an action: `toolnode sync exit inbox; message A+small same; decide approve 0 by_id; work`.
 """
 
-import itertools
 import logging
 import random
 import time
@@ -19,11 +18,14 @@ from .shapes import SHAPES
 from .world import DURABILITIES, LEDGERS, MODES, Broken, World
 
 LENGTH = 40
+_GRAPHS = [[shape, mode] for mode in MODES for shape in SHAPES]
+_STORES = [[durability, ledger] for durability in DURABILITIES for ledger in LEDGERS]
+# Every combination, in an order in which any few seeds in a row are a mix.
 SETUPS = [
-    [shape, mode, durability, ledger]
-    for durability, ledger, mode, shape in itertools.product(DURABILITIES, LEDGERS, MODES, SHAPES)
+    graph + _STORES[(at + shift) % len(_STORES)]
+    for shift in range(len(_STORES))
+    for at, graph in enumerate(_GRAPHS)
 ]
-_STRIDE = 59  # shares no factor with the number of set-ups, so any few seeds in a row are a mix
 _SHRINKING = 30  # seconds
 
 
@@ -37,7 +39,7 @@ def written(trace):
 
 def explore(seed, length=LENGTH):
     """Take random steps. Gives the trace, what it covered, and its error if it failed."""
-    setup = SETUPS[seed * _STRIDE % len(SETUPS)]
+    setup = SETUPS[seed % len(SETUPS)]
     chance = random.Random(seed)
     return _run(setup, lambda world: (_draw(world, chance) for _ in range(length)))
 
