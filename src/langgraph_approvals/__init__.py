@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ._model.errors import ApprovalError, NotApproved, Refused
     from ._model.policy import Policy
     from ._model.preview import Diff
-    from ._model.request import ApprovalEvent, ApprovalRequest, ConversationMessage
+    from ._model.request import ApprovalEvent, ApprovalRequest, Comment, ConversationMessage
     from ._model.text import visible
     from ._node import arequest_approval, request_approval
     from ._threads import acancel_pending, ahistory, cancel_pending, history, pending
@@ -23,6 +23,7 @@ __all__ = [
     "ApprovalOptions",
     "ApprovalRequest",
     "Approve",
+    "Comment",
     "ConversationMessage",
     "Decision",
     "Diff",
@@ -54,7 +55,7 @@ _MODULES = {
     "._model.decisions": ("Approve", "Decision", "Edit", "EditedAction", "Reject", "Respond"),
     "._model.errors": ("ApprovalError", "NotApproved", "Refused"),
     "._model.policy": ("Policy",),
-    "._model.request": ("ApprovalEvent", "ApprovalRequest", "ConversationMessage"),
+    "._model.request": ("ApprovalEvent", "ApprovalRequest", "Comment", "ConversationMessage"),
     "._model.preview": ("Diff",),
     "._model.text": ("visible",),
     "._node": ("arequest_approval", "request_approval"),

@@ -40,7 +40,7 @@ DECISIONS = [Approve(), Edit(edited_action={"name": "refund", "args": {"amount":
 
 def test_an_annotation_changes_nothing_but_the_record():
     stream = [ASKED, events.approved_automatically(ID, NOW), events.held(ID, NOW)]
-    comment = {"v": 1, "type": "commented", "request_id": ID, "at": (NOW + HOUR).isoformat()}
+    comment = {"v": 1, "type": "bookmarked", "request_id": ID, "at": (NOW + HOUR).isoformat()}
     before, after = fold(stream).current, fold([*stream, comment]).current
     assert (after.held, after.moved_at, after.events[-1]) == (True, NOW, comment)
     assert replace(after, events=before.events) == before

@@ -151,7 +151,24 @@ class Reopened(_OfRequest):
 
 
 class Escalated(_OfRequest):
+    """Its time has come, or somebody did not want to wait for that."""
+
     type: Literal["escalated"]
+    roles: NotRequired[Permanent[list[str]]]
+
+
+class Commented(_OfRequest):
+    """Words for colleagues. It only annotates."""
+
+    type: Literal["commented"]
+    text: Text[str]
+
+
+class Assigned(_OfRequest):
+    """Who is on the call from now on, or nobody. It only annotates."""
+
+    type: Literal["assigned"]
+    to: NotRequired[Permanent[str]]
 
 
 class Expired(_OfRequest):
@@ -250,6 +267,10 @@ class Settled(_OfRequest):
     happened: Permanent[bool]
     note: NotRequired[str]
     automatic: NotRequired[Permanent[bool]]
+    corrects: NotRequired[Permanent[bool]]
+    """It takes the place of an earlier word."""
+    duplicate_of: NotRequired[Permanent[str]]
+    """The request that took the business key in the meantime, succeeded, and keeps it."""
 
 
 Ending: TypeAlias = Decided | Refused | Expired | Cancelled | Succeeded | Failed | Unknown
@@ -260,7 +281,7 @@ Move: TypeAlias = (
     | Held | Started | Released | Paused | Succeeded | Failed | Unknown | Settled
 )  # fmt: skip
 
-Event: TypeAlias = Move | Caught | Replayed
+Event: TypeAlias = Move | Caught | Replayed | Commented | Assigned
 """An event of a call. A stream may also hold types that a later release has added."""
 
 

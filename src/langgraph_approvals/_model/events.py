@@ -50,8 +50,19 @@ def reopened(id: str, at: datetime, /, *, problem: str, by: str | None = None) -
     return cast(types.Reopened, _event("reopened", id, at, {"problem": problem, "by": by}))
 
 
-def escalated(id: str, at: datetime, /) -> types.Escalated:
-    return cast(types.Escalated, _event("escalated", id, at, {}))
+def escalated(
+    id: str, at: datetime, /, *, by: str | None = None, roles: Collection[str] = ()
+) -> types.Escalated:
+    fields = {"by": by, "roles": list(roles) or None}
+    return cast(types.Escalated, _event("escalated", id, at, fields))
+
+
+def commented(id: str, at: datetime, /, *, text: str, by: str) -> types.Commented:
+    return cast(types.Commented, _event("commented", id, at, {"text": text, "by": by}))
+
+
+def assigned(id: str, at: datetime, /, *, to: str | None, by: str) -> types.Assigned:
+    return cast(types.Assigned, _event("assigned", id, at, {"to": to, "by": by}))
 
 
 def expired(id: str, at: datetime, /) -> types.Expired:
@@ -134,8 +145,10 @@ def settled(
     by: str | None = None,
     note: str | None = None,
     automatic: bool = False,
+    corrects: bool = False,
 ) -> types.Settled:
     fields = {"happened": happened, "by": by, "note": note, "automatic": automatic or None}
+    fields["corrects"] = corrects or None
     return cast(types.Settled, _event("settled", id, at, fields))
 
 

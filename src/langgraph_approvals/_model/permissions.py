@@ -49,6 +49,18 @@ class Permissions:
     def may_settle(self) -> bool:
         return self.request.is_in_doubt and not self.request.settled and self.has_role
 
+    @property
+    def may_correct(self) -> bool:
+        """Whether this reviewer may say the opposite of how the effect was settled."""
+        request = self.request
+        return bool(request.settled and not request.overruled and self.has_role)
+
+    @property
+    def may_escalate(self) -> bool:
+        policy = self.request.policy
+        is_useful = bool(policy and policy.escalate_to) and not self.escalated
+        return is_useful and self.status == "pending" and self.has_role and not self.is_requester
+
     def may(self, decision: str) -> bool:
         """Whether a decision of this type would count, and so is worth offering."""
         asked = self.request.asked
@@ -70,6 +82,12 @@ class Permissions:
                 f"{visible(requester or '')} asked for request {request.id} and cannot approve "
                 "it. Another reviewer has to."
             )
+        if decision == "respond" and self.is_requester and not _only_asks(request):
+            what = "say that it happened" if request.mode == "outcome" else "answer it"
+            return (
+                f"{visible(requester or '')} asked for request {request.id} and cannot {what}: "
+                "the agent would take that as the tool's result. Another reviewer has to."
+            )
         return self.missing_role
 
     @property
@@ -84,6 +102,12 @@ class Permissions:
             f"{visible(', '.join(sorted(self.needed_roles)))}. "
             f"Your roles: {visible(held or 'none')}."
         )
+
+
+def _only_asks(request: RequestState) -> bool:
+    """Whether the tool is there to put a question, which its user may be the one to answer."""
+    can_run = not {"approve", "edit"}.isdisjoint(request.asked["allowed_decisions"])
+    return not can_run and request.mode != "outcome" and "policy" not in request.asked
 
 
 def permissions(
@@ -104,7 +128,8 @@ def deciders(request: RequestState) -> dict[str, datetime | None]:
     policy = request.policy
     if policy is None or not policy.roles:
         return {}
-    later = {role: request.escalates_at for role in policy.escalate_to if role not in policy.roles}
+    since = None if request.escalated else request.escalates_at
+    later = {role: since for role in policy.escalate_to if role not in policy.roles}
     return {**dict.fromkeys(policy.roles), **later}
 
 

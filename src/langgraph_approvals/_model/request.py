@@ -57,6 +57,24 @@ class ConversationMessage:
 
 @stored_in("request")
 @dataclass(frozen=True, kw_only=True)
+class Comment:
+    """A reviewer's words for colleagues. The model never gets them.
+
+    Attributes:
+        request_id: The request on which it was written, which another may have replaced since.
+        at: When, in UTC.
+        by: Who wrote it.
+        text: What they wrote.
+    """
+
+    request_id: str
+    at: datetime
+    by: str
+    text: str
+
+
+@stored_in("request")
+@dataclass(frozen=True, kw_only=True)
 class ApprovalRequest:
     """One question to a reviewer.
 
@@ -91,6 +109,9 @@ class ApprovalRequest:
         final_args: The values that ran, or will: after any edit, and as the tool reads them.
         final_description: The description of the call with those.
         original_args: The values that the model asked for, if a reviewer has edited them.
+        assignee: Who is on it, in an inbox. That gives no right to decide.
+        comments: What reviewers wrote about the call, oldest first. Like `assignee`, they are
+            not in a request that was read from an interrupt.
         events: The record, oldest first. Empty in a request that was read from an interrupt.
     """
 
@@ -121,6 +142,8 @@ class ApprovalRequest:
     final_args: dict[str, Any] = field(default_factory=dict, repr=False)
     final_description: str = field(default="", repr=False)
     original_args: dict[str, Any] | None = field(default=None, repr=False)
+    assignee: str | None = None
+    comments: list[Comment] = field(default_factory=list, repr=False)
     events: list[ApprovalEvent] = field(default_factory=list, repr=False)
 
     def __post_init__(self) -> None:
@@ -211,6 +234,11 @@ def state_of(request: ApprovalRequest) -> RequestState:
     for event in stored:
         state.apply(event)
     state.problem = request.problem  # the inbox may know of one that no event shows
+    state.assignee = request.assignee
+    state.comments = [
+        events.commented(each.request_id, each.at, text=each.text, by=each.by)
+        for each in request.comments
+    ]
     return state
 
 
@@ -270,6 +298,7 @@ def request_from_interrupt(value: Mapping[str, Json], schema: object) -> Approva
     exact = json.loads(str(value["exact"])) if "exact" in value else {}
     # A copy, since the interrupt may not have been stored yet.
     rest = {"id": value["request_id"], "graph": None, "final_args": {}, "final_description": ""}
+    rest |= {"assignee": None, "comments": []}
     view = json.loads(dumps({**_ONLY_WHERE_USED, **value, **exact, **rest}))
     return _build(view, response_schema=schema)
 
@@ -303,6 +332,16 @@ def _build(view: RequestView, **lazy: Any) -> ApprovalRequest:
         final_args=view["final_args"],
         final_description=view["final_description"],
         original_args=view["original_args"],
+        assignee=view["assignee"],
+        comments=[
+            Comment(
+                request_id=each["request_id"],
+                at=datetime.fromisoformat(each["at"]),
+                by=each["by"],
+                text=each["text"],
+            )
+            for each in view["comments"]
+        ],
         **lazy,
     )
 

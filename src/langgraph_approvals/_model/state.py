@@ -9,7 +9,7 @@ from datetime import datetime
 
 from . import event_types as types
 from .event_types import FORMAT, Event, StoredDecision, moves
-from .json_types import JsonObject
+from .json_types import Json, JsonObject
 from .policy import Policy, policy_from_json
 from .privacy import PRUNED
 from .statuses import DecisionType, Mode, Status
@@ -43,6 +43,9 @@ class RequestState:
     settled: types.Settled | None = None
     overruled: types.Settled | None = None
     """The word that the effect did not happen, once its success has arrived after all."""
+    assignee: str | None = None
+    comments: list[types.Commented] = field(default_factory=list)
+    """These two are the call's, so they are the same in all of its requests."""
 
     @property
     def id(self) -> str:
@@ -95,6 +98,11 @@ class RequestState:
     @property
     def approvers(self) -> list[str]:
         return [approval["by"] for approval in self.approvals if "by" in approval]
+
+    @property
+    def voted_data(self) -> Json:
+        """The first approver's values for the `response_schema`, which all have to approve."""
+        return self.votes[0]["decision"].get("data") if self.votes else None
 
     @property
     def remarks(self) -> list[str]:
@@ -174,6 +182,15 @@ class RequestState:
         """Whether the tool's `reconcile` settled the effect, and not a person."""
         return bool(self.settled and self.settled.get("automatic"))
 
+    @property
+    def is_corrected(self) -> bool:
+        return bool(self.settled and self.settled.get("corrects"))
+
+    @property
+    def tells_agent(self) -> bool:
+        """Whether a thread paused on this question, and so gets the word on its effect."""
+        return self.mode == "outcome" and self.status == "pending" and "checkpoint_id" in self.asked
+
     def apply(self, new: Event) -> None:
         self.events.append(new)
         if not moves(new):
@@ -190,6 +207,8 @@ class RequestState:
                 if self.status != "approved":
                     self.ended = new
             case "reopened":
+                if self.decision.get("type") == "approve" and "data_schema" in self.asked:
+                    self.votes = []  # they were for the values that the tool has just refused
                 self.status, self.decided, self.problem = "pending", None, new["problem"]
             case "escalated":
                 self.escalated = True
@@ -216,6 +235,12 @@ class CallState:
 
     requests: list[RequestState] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    comments: list[types.Commented] = field(default_factory=list)
+
+    @property
+    def version(self) -> int:
+        """How many events a run has to know of. Comments and assignments are not among them."""
+        return sum(each["type"] not in ("commented", "assigned") for each in self.events)
 
     def find(self, request_id: str) -> RequestState | None:
         for request in self.requests:
@@ -232,7 +257,7 @@ class CallState:
     def current(self) -> RequestState:
         """The request that says where the call stands. An outcome that arrives late wins."""
         effect = self.effect
-        if effect and (effect.status != "unknown" or effect.is_reconciled):
+        if effect and (effect.status != "unknown" or effect.is_reconciled or effect.is_corrected):
             return effect
         return self.requests[-1]
 
@@ -255,7 +280,8 @@ class CallState:
                     "run. Upgrade this process."
                 )
             if new["type"] == "requested":
-                self.requests.append(RequestState(new))
+                assignee = self.requests[-1].assignee if self.requests else None
+                self.requests.append(RequestState(new, assignee=assignee, comments=self.comments))
             request = self.find(new["request_id"])
             if request is None:
                 raise _unreadable(
@@ -263,7 +289,12 @@ class CallState:
                     "was run. Restore it from a backup."
                 )
             request.apply(new)
-            if new["type"] == "replayed":
+            if new["type"] == "commented":
+                self.comments.append(new)
+            elif new["type"] == "assigned":
+                for each in self.requests:
+                    each.assignee = new.get("to")
+            elif new["type"] == "replayed":
                 for each in self.requests:
                     each.asked = {
                         **each.asked,

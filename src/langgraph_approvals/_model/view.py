@@ -14,6 +14,13 @@ class Settlement(TypedDict):
     note: str | None
 
 
+class CommentView(TypedDict):
+    request_id: str
+    at: str
+    by: str
+    text: str
+
+
 class RequestView(TypedDict):
     """What there is to say about a request, as JSON. It shares the events' lists and dicts."""
 
@@ -50,6 +57,8 @@ class RequestView(TypedDict):
     agent: str | None
     conversation: list[StoredMessage]
     preview: StoredPreview | None
+    assignee: str | None
+    comments: list[CommentView]
 
 
 def view_of(request: RequestState, graph: str | None = None) -> RequestView:
@@ -86,6 +95,13 @@ def view_of(request: RequestState, graph: str | None = None) -> RequestView:
         "agent": asked.get("agent"),
         "conversation": asked.get("conversation") or [],
         "preview": asked.get("preview"),
+        "assignee": request.assignee,
+        "comments": [
+            CommentView(
+                request_id=each["request_id"], at=each["at"], by=each["by"], text=each["text"]
+            )
+            for each in request.comments
+        ],
         "settled": None
         if settled is None
         else Settlement(

@@ -8,11 +8,12 @@ from .decisions import BLANK_RESPONSE, Decision, as_meant, wire
 from .edits import BadEdit, edited_args
 from .errors import AlreadyDecided, ApprovalError, NotAllowed, RequestExpired
 from .event_types import Event, StoredDecision
-from .permissions import permissions
+from .json_types import Json
+from .permissions import Permissions, permissions
 from .policy import Policy, role_names
 from .privacy import PRUNED
 from .state import CallState, RequestState
-from .text import visible
+from .text import clipped, shown, visible
 from .validation import invalid
 from .values import same
 
@@ -60,11 +61,7 @@ def vote(
     """
     decision, roles = as_meant(decision, request.asked), role_names(roles)
     may = permissions(request, now, by, roles)
-    if may.status == "expired":
-        raise RequestExpired(
-            f"Request {request.id} expired at {request.asked['expires_at']}, and the effect did "
-            "not run. The agent has to ask again."
-        )
+    _require_in_time(may)
     if request.status != "pending":
         if repeats(request, decision):
             return []
@@ -75,6 +72,7 @@ def vote(
     if decision.type == "respond" and not decision.message.strip():  # one from an old checkpoint
         raise invalid([(("message",), BLANK_RESPONSE)])
     if decision.type == "approve":
+        _require_same_data(request, kept)
         if may.has_voted and _adds_a_remark(request, kept):
             raise AlreadyDecided(
                 f"{visible(by or 'A reviewer')} has already approved request {request.id}. That "
@@ -92,6 +90,57 @@ def vote(
         happened, note = decision.type == "respond", kept.get("message")
         new.append(events.settled(effect.id, now, happened=happened, by=by, note=note))
     return new
+
+
+def _require_in_time(may: Permissions) -> None:
+    if may.status == "expired":
+        raise RequestExpired(
+            f"Request {may.request.id} expired at {may.request.asked['expires_at']}, and the "
+            "effect did not run. The agent has to ask again."
+        )
+
+
+def _require_same_data(request: RequestState, kept: StoredDecision) -> None:
+    if not request.votes or not (schema := request.asked.get("data_schema")):
+        return
+    fields = schema.get("properties") or {}
+    defaults = {
+        k: v["default"] for k, v in fields.items() if isinstance(v, dict) and "default" in v
+    }
+
+    def whole(data: Json) -> Json:
+        return {**defaults, **(data or {})} if isinstance(data, dict | None) else data
+
+    if not same(first := whole(request.voted_data), whole(kept.get("data"))):
+        who = visible(request.votes[0].get("by") or "A reviewer")
+        why = (
+            f"{who} approved with {clipped(shown(first), 2_000)}, and everybody has to approve "
+            "the same values. Give those, or reject the request"
+        )
+        raise invalid([(("data",), why)])
+
+
+def escalate(
+    call: CallState, request: RequestState, *, by: str, roles: Collection[str], now: datetime
+) -> list[Event]:
+    """Open a request to its policy's `escalate_to` now. It adds nothing if that is on record."""
+    may, policy = permissions(request, now, by, roles), request.policy
+    _require_in_time(may)
+    if request.status != "pending":
+        raise already_decided(call, request)
+    if policy is None or not policy.escalate_to:
+        raise ApprovalError(
+            f"Request {request.id} has no policy with `escalate_to`, so there is nobody to open "
+            "it to. To hand it to a colleague, assign it."
+        )
+    if may.is_requester:
+        raise NotAllowed(
+            f"{visible(by)} asked for request {request.id} and cannot escalate it. Another "
+            "reviewer has to."
+        )
+    if may.missing_role:
+        raise NotAllowed(may.missing_role)
+    return [] if request.escalated else [events.escalated(request.id, now, by=by, roles=roles)]
 
 
 def repeats(request: RequestState, decision: Decision) -> bool:
@@ -135,7 +184,13 @@ def require_role(request: RequestState, roles: Collection[str], now: datetime) -
 
 
 def settle(
-    call: CallState, *, happened: bool, by: str, note: str | None, now: datetime
+    call: CallState,
+    *,
+    happened: bool,
+    by: str,
+    note: str | None,
+    now: datetime,
+    correct: bool = False,
 ) -> list[Event]:
     """A person's word on an effect that is in doubt, and about which no request is waiting."""
     effect = call.effect
@@ -151,13 +206,22 @@ def settle(
         )
     if effect.settled is None:
         return [events.settled(effect.id, now, happened=happened, by=by, note=note)]
-    if effect.settled["happened"] == happened:
+    is_same = effect.settled["happened"] == happened
+    if correct and not (is_same and note in (None, effect.settled.get("note"))):
+        # Otherwise the requester could reject the question, and then correct that.
+        question = call.requests[-1]
+        may = permissions(question, now, by)
+        if happened and question.mode == "outcome" and may.is_requester:
+            raise NotAllowed(may.refusal("respond"))
+        return [events.settled(effect.id, now, happened=happened, by=by, note=note, corrects=True)]
+    if is_same:
         return []
     earlier = effect.settled.get("by")
     word = "happened" if effect.settled["happened"] else "did not happen"
     who = "The tool's `reconcile`" if effect.is_reconciled else visible(earlier or "A reviewer")
     raise AlreadyDecided(
-        f"{who} already said that the effect of request {effect.id} {word}. This changed nothing.",
+        f"{who} already said that the effect of request {effect.id} {word}. This changed nothing. "
+        "If that was wrong, correct it.",
         effect.status,
         earlier,
         "settle",

@@ -1,18 +1,23 @@
 """Who asks."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TypeAlias
 
-from ..._model.errors import NotAllowed
+from ..._ledger.protocol import KeyHeld
+from ..._model.errors import ApprovalError, NotAllowed
+from ..._model.event_types import Event
 from ..._model.limits import MAX_NAME
 from ..._model.permissions import person
 from ..._model.policy import role_names
+from ..._model.state import CallState, RequestState
 from ..._model.validation import invalid
 from .._store import reading
 from .._store.reading import StoredCall
-from .._store.writing import Store
+from .._store.writing import Outdated, Store
+
+_FOR_WORKERS = ("decided", "settled")
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,25 @@ class Calls:
     def _call_of(self, request_id: str) -> StoredCall:
         with self._store.database.connect() as connection:
             return reading.call_of(connection, request_id)
+
+    def _append(
+        self, request_id: str, events: Callable[[CallState, RequestState], list[Event]]
+    ) -> StoredCall:
+        while True:
+            call = self._call_of(request_id)
+            # Outside the transaction, so that checking a large edit holds up no other writer.
+            if not (new := events(call.state, call.request(request_id))):
+                return call
+            try:
+                with self._store.writing() as writer:
+                    return writer.append(call, new, wake=new[0]["type"] in _FOR_WORKERS)
+            except Outdated:
+                continue
+            except KeyHeld:
+                raise ApprovalError(
+                    f"Another request holds the business key of request {request_id}, so nothing "
+                    "was changed. Finish that one first."
+                ) from None
 
     @property
     def _by(self) -> str | None:

@@ -4,23 +4,18 @@ A trusted caller may repeat the word that won. A reviewer would take that for th
 on record, so they are told who was first.
 """
 
-from collections.abc import Callable
-
-from ..._ledger.protocol import KeyHeld
 from ..._model import voting
 from ..._model.decisions import Reject, Respond, parse_decision
 from ..._model.edits import BadEdit
 from ..._model.errors import AlreadyDecided, ApprovalError, NotAllowed
-from ..._model.event_types import Event, StoredDecision
+from ..._model.event_types import Event, Settled, StoredDecision
 from ..._model.permissions import permissions, person
 from ..._model.policy import role_names
 from ..._model.request import ApprovalRequest
 from ..._model.state import CallState, RequestState
 from ..._model.text import visible
 from ..._model.validation import invalid
-from .._store import stuck
-from .._store.reading import StoredCall
-from .._store.writing import Outdated
+from .._store import reading, stuck
 from .caller import Calls, Reviewer, checked_name
 from .schema_check import require_fit
 
@@ -57,9 +52,11 @@ class Decisions(Calls):
         require_fit(request, kept)
         return kept
 
-    def settle(self, request_id: str, happened: bool, note: str | None) -> ApprovalRequest:
-        if not isinstance(happened, bool):
-            raise TypeError("happened must be True or False.")
+    def settle(
+        self, request_id: str, happened: bool, note: str | None, *, correct: bool = False
+    ) -> ApprovalRequest:
+        if not isinstance(happened, bool) or not isinstance(correct, bool):
+            raise TypeError("happened must be True or False, and so must correct.")
         by, roles = self._by or "", role_names(self._caller.roles)
         if not person(by):
             raise NotAllowed("Settling an effect needs to know who says so. Pass by=<name>.")
@@ -72,11 +69,14 @@ class Decisions(Calls):
             now, newest = self._store.now(), call.requests[-1]
             if newest.mode == "outcome" and newest.status == "pending":
                 return voting.vote(call, newest, answer, by=by, roles=roles, now=now)
-            new = voting.settle(call, happened=happened, by=by, note=note, now=now)
+            new = voting.settle(call, happened=happened, by=by, note=note, now=now, correct=correct)
             if new and (
                 refusal := permissions(call.effect or request, now, by, roles).missing_role
             ):
                 raise NotAllowed(refusal)
+            for word in new:
+                if word["type"] == "settled" and word.get("corrects"):
+                    self._check_key(call, word)
             return new
 
         call = self._append(request_id, events)
@@ -93,24 +93,25 @@ class Decisions(Calls):
                 raise NotAllowed(f"Trying again needs one of these roles: {needed}.")
         return stuck.retry(self._store, request_id, self._by)
 
-    def _append(
-        self, request_id: str, events: Callable[[CallState, RequestState], list[Event]]
-    ) -> StoredCall:
-        while True:
-            call = self._call_of(request_id)
-            # Outside the transaction, so that checking a large edit holds up no other writer.
-            if not (new := events(call.state, call.request(request_id))):
-                return call
-            try:
-                with self._store.writing() as writer:
-                    return writer.append(call, new, wake=new[0]["type"] != "voted")
-            except Outdated:
-                continue
-            except KeyHeld:
-                raise ApprovalError(
-                    f"Another request holds the business key of request {request_id}, so nothing "
-                    "was changed. Finish that one first."
-                ) from None
+    def _check_key(self, call: CallState, word: Settled) -> None:
+        """An effect that happened after all takes its business key back, if it can."""
+        assert call.effect
+        key = call.effect.final.get("key")
+        if key is None or call.held_key or not word["happened"]:
+            return
+        pruned = self._call_of(call.effect.id).pruned
+        with self._store.database.connect() as connection:
+            holder = reading.key_holder(connection, key, is_fingerprint=pruned)
+        if holder is None:
+            return
+        other = holder.state.current
+        if other.status != "succeeded":
+            step = "Reject it" if other.status == "pending" else "Let it end, or settle it"
+            raise ApprovalError(
+                f"Request {other.id} is for the same thing, and has taken the business key since. "
+                f"Nothing was changed. {step}, and then correct this one."
+            )
+        word["duplicate_of"] = other.id
 
 
 def _require_own_word(effect: RequestState, by: str) -> None:

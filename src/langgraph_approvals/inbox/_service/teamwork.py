@@ -1,0 +1,51 @@
+"""Working together: comments, saying who is on a request, and escalating it early."""
+
+from ..._model import events, voting
+from ..._model.errors import NotAllowed
+from ..._model.event_types import Event
+from ..._model.limits import MAX_NAME, MAX_TEXT_BYTES
+from ..._model.permissions import person
+from ..._model.policy import role_names
+from ..._model.request import ApprovalRequest
+from ..._model.state import CallState, RequestState
+from ..._model.validation import invalid
+from ..._model.values import byte_length
+from .caller import Calls
+
+
+class Teamwork(Calls):
+    def comment(self, request_id: str, text: str) -> ApprovalRequest:
+        by = self._who("A comment")
+        if not isinstance(text, str) or not text.strip() or byte_length(text) > MAX_TEXT_BYTES:
+            raise invalid([(("text",), "A comment is text of at most 64 kB, and not empty")])
+
+        def new(_: CallState, request: RequestState) -> list[Event]:
+            return [events.commented(request.id, self._store.now(), text=text, by=by)]
+
+        return self._append(request_id, new).public(request_id)
+
+    def assign(self, request_id: str, to: str | None) -> ApprovalRequest:
+        by = self._who("An assignment")
+        if to is not None and not (isinstance(to, str) and person(to) and len(to) <= MAX_NAME):
+            raise invalid([(("to",), f"A reviewer's name is text of 1 to {MAX_NAME} characters")])
+        name = to and to.strip()
+
+        def new(_: CallState, request: RequestState) -> list[Event]:
+            if person(request.assignee) == person(name):
+                return []
+            return [events.assigned(request.id, self._store.now(), to=name, by=by)]
+
+        return self._append(request_id, new).public(request_id)
+
+    def escalate(self, request_id: str) -> ApprovalRequest:
+        by, roles = self._who("An escalation"), role_names(self._caller.roles)
+
+        def new(call: CallState, request: RequestState) -> list[Event]:
+            return voting.escalate(call, request, by=by, roles=roles, now=self._store.now())
+
+        return self._append(request_id, new).public(request_id)
+
+    def _who(self, what: str) -> str:
+        if not (by := self._by) or not person(by):
+            raise NotAllowed(f"{what} goes on the record with a name. Pass by=<name>.")
+        return by
