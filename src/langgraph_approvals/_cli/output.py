@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import click
 from pydantic import ValidationError
@@ -16,10 +16,13 @@ from rich.progress import Progress as Bars
 from rich.table import Table
 from rich.text import Text
 
+from .._display.text import cell as cell
+from .._display.text import moment as moment
+from .._display.text import one_line as one_line
+from .._display.text import span as span
 from .._model.errors import ApprovalError
 from .._model.request import ApprovalRequest
 from .._model.shapes import command_line_json
-from .._model.text import visible
 from .._model.values import portable
 from ..inbox._service.reports import Progress
 
@@ -29,15 +32,6 @@ EXPECTED = (click.ClickException, ApprovalError, ValueError, ImportError, OSErro
 # The library's errors name the next step in Python's words.
 _IN_OUR_WORDS = {"Pass by=<name>": "Pass --by NAME", ", or pass audit_key= to Inbox()": ""}
 _UNLIMITED = 10_000
-
-
-def one_line(text: str) -> str:
-    """Text that cannot leave its row, or move the cursor."""
-    return visible(text).replace("\n", "\\n").replace("\t", "\\t")
-
-
-def cell(text: str, style: str = "") -> Text:
-    return Text(one_line(text), style=style)
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -109,23 +103,6 @@ def _problem(details: ErrorDetails) -> str:
         path = path[2:]
     message = details["msg"].rstrip(".")
     return f"{'.'.join(path)}: {message}" if path and path != ["type"] else message
-
-
-def span(length: timedelta | float | None) -> str:
-    """A length of time in its two largest units, such as `3h 20m`."""
-    if length is None:
-        return "-"
-    seconds = max(length.total_seconds() if isinstance(length, timedelta) else length, 0)
-    if seconds < 10:
-        return f"{seconds:.2g}s" if seconds >= 0.1 else "0s"
-    minutes, rest = divmod(round(seconds), 60)
-    parts = [(minutes // 1440, "d"), (minutes // 60 % 24, "h"), (minutes % 60, "m"), (rest, "s")]
-    first = next(i for i, (count, _) in enumerate(parts) if count)
-    return " ".join(f"{count}{unit}" for count, unit in parts[first : first + 2] if count)
-
-
-def moment(at: datetime) -> str:
-    return f"{at:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def counted(count: int, noun: str) -> str:

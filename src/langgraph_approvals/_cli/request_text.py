@@ -1,18 +1,15 @@
-"""One request, for a person. Nothing that a decision rests on is cut short."""
+"""A request of an inbox, and its record, as the commands print them."""
 
-from collections.abc import Mapping
-
-from rich.console import Group, RenderableType
-from rich.padding import Padding
+from rich.console import RenderableType
 from rich.table import Table
 
 from .. import _clock
+from .._display import request as drawing
 from .._model.permissions import permissions
 from .._model.request import ApprovalEvent, ApprovalRequest, state_of
 from .._model.text import clipped, shown
-from .._model.values import same
 from .form import Form
-from .output import cell, moment, span, table
+from .output import moment, table
 
 _STYLES = {
     "pending": "yellow", "succeeded": "green", "approved": "green", "failed": "red",
@@ -36,56 +33,24 @@ def needs(request: ApprovalRequest) -> str:
     return " ".join(filter(None, [count, " or ".join(may.needed_roles)]))
 
 
+def title(request: ApprovalRequest, limit: int | None = None) -> str:
+    """The call as it runs, marked where that is not what the model asked for."""
+    words = request.final_description
+    words = clipped(words, limit) if limit else words
+    edited = clipped(", ".join(drawing.changed(request)), 100)
+    return f"{words} (edited: {edited})" if edited else words
+
+
 def card(request: ApprovalRequest) -> RenderableType:
-    now, deadline = _clock.now(), request.expires_at
-    waits = request.status == "pending"
-    left = f"in {span(deadline - now)}" if deadline and deadline >= now else "passed"
-    data = Form.for_data(request)
-    facts = {
-        # In a column, so that however it folds, it cannot pass for the lines around it.
-        "request": request.description,
-        "status": request.status,
-        "tool": request.name,
-        "graph": request.graph,
-        "thread": request.thread_id,
-        "asked": f"{moment(request.created_at)} ({span(now - request.created_at)} ago)",
-        "asked by": request.requested_by,
-        "deadline": deadline and waits and f"{moment(deadline)} ({left})",
-        "needs": waits and needs(request),
-        "approved by": ", ".join(request.votes),
-        "replaces": request.replaces,
-        "takes": waits and ", ".join(request.allowed_decisions),
-        "editable": waits and "edit" in request.allowed_decisions and ", ".join(request.editable),
-        "data": waits and ", ".join(f"{name} ({data.hint(name)})" for name in data.schema.names),
+    if request.status != "pending":
+        return drawing.card(request)
+    data, voted = Form.for_data(request), state_of(request).voted_data
+    more = {
+        "needs": needs(request),
+        "data": ", ".join(f"{name} ({data.hint(name)})" for name in data.schema.names),
+        "approved with": "" if voted is None else shown(voted),
     }
-    parsed = {
-        name: value
-        for name, value in (request.parsed_args or {}).items()
-        if not same(value, request.args.get(name))
-    }
-    edits = [e.data["args"] for e in request.events if e.type == "checked" and "args" in e.data]
-    parts: list[RenderableType] = [cell(f"Request {request.id}", "bold")]
-    parts.append(_grid({name: str(text) for name, text in facts.items() if text}))
-    for title, values in (
-        ("Arguments, from the model", request.args),
-        ("As the tool reads them", parsed),
-        ("Arguments, as edited", edits[-1] if edits else {}),
-        ("Details, from the application", request.details),
-    ):
-        if values:
-            parts += ["", cell(title, "bold"), _grid({k: shown(v) for k, v in values.items()})]
-    if request.problem:
-        parts += ["", cell("Problem", "bold red"), Padding(cell(request.problem), (0, 0, 0, 2))]
-    return Group(*parts)
-
-
-def _grid(rows: Mapping[str, str]) -> RenderableType:
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="dim", overflow="fold", max_width=30)
-    grid.add_column(overflow="fold")
-    for name, text in rows.items():
-        grid.add_row(cell(name), cell(text))
-    return Padding(grid, (0, 0, 0, 2), expand=False)
+    return drawing.card(request, more)
 
 
 def record(request: ApprovalRequest) -> Table:
@@ -97,6 +62,14 @@ def _gist(event: ApprovalEvent) -> str:
     data = {**event.data, **event.data.get("decision", {})}
     how = "by the tool's own check" if event.type == "settled" else "automatically"
     words = [data.get("type"), how if data.get("automatic") else None]
+    if event.type == "assigned":
+        words.append(f"to {data.get('to', 'nobody')}")
+    if event.type == "commented":
+        words.append(clipped(data["text"], 60))
+    if data.get("corrects"):
+        words.append("a correction")
+    if "duplicate_of" in data:
+        words.append(f"done again by {short(data['duplicate_of'])}")
     if "happened" in data:
         words.append("it happened" if data["happened"] else "it did not happen")
     if "edited_action" in data:

@@ -14,6 +14,7 @@ from .policy import Policy, policy_from_json
 from .privacy import PRUNED
 from .statuses import DecisionType, Mode, Status
 from .text import call_text
+from .values import same
 
 _DECIDED: dict[DecisionType, Status] = {
     "approve": "approved", "edit": "approved", "reject": "rejected", "respond": "responded",
@@ -167,6 +168,26 @@ class RequestState:
         return asked.get("parsed_args") or asked["args"]
 
     @property
+    def changed(self) -> list[str]:
+        """The arguments to which a reviewer's edit gave other values."""
+        if (old := self.original_args) is None:
+            return []
+        if self.final is self.asked and "edited_action" in self.decision:
+            # The tool has not read the edit yet, and may read the other values as it did before.
+            untouched = set(self.final_args) - set(differing(self.asked["args"], self.final_args))
+            parsed = self.asked.get("parsed_args") or {}
+            return differing(old, self.final_args | {k: parsed[k] for k in untouched & {*parsed}})
+        return differing(old, self.final_args)
+
+    @property
+    def described(self) -> types.Requested | types.Checked | None:
+        """The event whose details and preview are those of `final_args`, if any has them."""
+        if self.decision.get("type") != "edit":
+            return self.asked
+        final = self.final
+        return final if final is not self.asked and "shown" in self.decision else None
+
+    @property
     def is_open(self) -> bool:
         """Whether the request can still be cancelled: nothing has acted on it."""
         return self.status == "pending" or (self.status == "approved" and not self.released)
@@ -311,6 +332,11 @@ def _unreadable(message: str) -> Exception:
     from .errors import ApprovalError  # it loads LangGraph, which reading a ledger does not need
 
     return ApprovalError(message)
+
+
+def differing(old: JsonObject, new: JsonObject) -> list[str]:
+    """The keys that only one has, or whose values differ."""
+    return [k for k in {**new, **old} if k not in old or k not in new or not same(old[k], new[k])]
 
 
 def fold(events: Iterable[Event]) -> CallState:

@@ -103,10 +103,9 @@ def _require_in_time(may: Permissions) -> None:
 def _require_same_data(request: RequestState, kept: StoredDecision) -> None:
     if not request.votes or not (schema := request.asked.get("data_schema")):
         return
-    fields = schema.get("properties") or {}
-    defaults = {
-        k: v["default"] for k, v in fields.items() if isinstance(v, dict) and "default" in v
-    }
+    listed = schema.get("properties")
+    fields = listed.items() if isinstance(listed, dict) else ()
+    defaults = {k: v["default"] for k, v in fields if isinstance(v, dict) and "default" in v}
 
     def whole(data: Json) -> Json:
         return {**defaults, **(data or {})} if isinstance(data, dict | None) else data
