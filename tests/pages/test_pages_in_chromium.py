@@ -111,7 +111,7 @@ def test_the_live_queue_moves_no_row(office, visitor):
     office.inbox.decide(first, "reject", by="ben " * 40)
     new = urgent("D")
     office.inbox.pause(by="ops")
-    expect(page.locator("#toast")).to_contain_text("Emergency stops have changed. 1 more request")
+    expect(page.locator("#toast")).to_contain_text(re.compile("Emergency stop.*1 more request"))
     expect(rows.first).to_contain_text("Rejected by ben")
     assert places() == before
     expect(page.locator("#selected")).to_have_text("1 selected")

@@ -31,7 +31,7 @@ def test_nothing_works_without_signing_in_or_without_the_form_token(office):
         assert (response.status_code, "SECRET" in response.text) == (401, False)
     form = {"type": "approve", "id": one, "step": "send", "arg-1": "5", "happened": "no"}
     posts = [f"{here}/{verb}" for verb in ("decide", "edit", "settle", "retry")]
-    for path in (*posts, "/bulk", "/bulk/send", "/sign-out"):
+    for path in (*posts, "/bulk", "/bulk/send"):
         assert stranger.post(path, data=form).status_code == 401
         assert ana.post(path, data=form).status_code == 403
     assert office.inbox.get(one).status == "pending"

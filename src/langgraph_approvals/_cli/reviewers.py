@@ -81,7 +81,7 @@ def revoke(session: Session, name: str) -> None:
     default=f"http://127.0.0.1:{DEFAULT_PORT}",
     show_default=True,
     metavar="URL",
-    help="Where browsers reach the pages.",
+    help="Where browsers reach the pages, or the address of the page to open.",
 )
 @click.option(
     "--minutes",

@@ -87,10 +87,12 @@ class Inbox:
         key = audit_key or os.environ.get("APPROVALS_AUDIT_KEY") or None
         key = key.encode(errors="surrogateescape") if isinstance(key, str) else key
         self._store = Store(Database(url, create=create), key, clock)
-        self._access = Access(self._store)
         self._dispatcher = Dispatcher(self._store)
         self._workers = WorkerResources(self._store, self._dispatcher)
-        self._graphs = self._workers.graphs
+        self._graphs = graphs = self._workers.graphs
+        self._access = Access(
+            self._store, lambda name: graphs[name].graph if name in graphs else None
+        )
 
     def _service(self, by: str | None = None, roles: Collection[str] = ()) -> Service:
         return self._access.service(Trusted(by, roles))

@@ -116,7 +116,7 @@ def sign_in(request: Request, response: Response, secret: str) -> Reviewer | Non
 
 
 def sign_out(request: Request, response: Response) -> None:
-    """End the session. It blocks: call it from a `def` POST route that takes a `PageReviewer`."""
+    """End the session. It blocks: call it from a `def` POST route, after `check_origin`."""
     site = site_of(request)
     if session := request.cookies.get(site.cookie_name):
         site.access.end_session(session)

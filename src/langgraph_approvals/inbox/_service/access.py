@@ -4,6 +4,7 @@ from .._store import credentials, queries
 from .._store.writing import Store
 from .caller import Caller, Reviewer
 from .decisions import Decisions
+from .edits import Edits, GraphNamed
 from .operations import Operations
 from .reports import Reports
 from .requests import Requests
@@ -14,9 +15,10 @@ from .scan_cache import ScanCache
 class Service:
     """What one caller sees of an inbox, and can do to it."""
 
-    def __init__(self, store: Store, caller: Caller, cache: ScanCache) -> None:
+    def __init__(self, store: Store, caller: Caller, cache: ScanCache, graph: GraphNamed) -> None:
         self.requests = Requests(store, caller)
         self.decisions = Decisions(store, caller)
+        self.edits = Edits(store, caller, graph)
         self.operations = Operations(store, caller)
         self.reviewers = Reviewers(store, caller)
         self.reports = Reports(store, caller, cache)
@@ -31,15 +33,16 @@ class Access:
         is_location_partial: Whether its URL has either.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, graph: GraphNamed) -> None:
         self._store = store
+        self._graph = graph
         self._cache = ScanCache()
         self.identity = store.identity
         self.location = str(store.database)
         self.is_location_partial = bool(store.database.url.password or store.database.url.query)
 
     def service(self, caller: Caller) -> Service:
-        return Service(self._store, caller, self._cache)
+        return Service(self._store, caller, self._cache, self._graph)
 
     def check_health(self) -> None:
         """Raises InboxUnavailable."""

@@ -41,7 +41,7 @@ class Reports(Calls):
     def overview(self) -> Overview:
         with self._store.database.connect() as connection:
             return Overview(
-                counts.waiting(connection, self._caller.roles),
+                counts.waiting(connection, self._by or "", self._caller.roles),
                 counts.attention(connection) + len(dead_letters.in_trouble(connection)),
                 queries.active_stops(connection),
             )
@@ -67,10 +67,11 @@ class Reports(Calls):
             progress=progress,
         )
 
-    def recent_stats(self, since: datetime, period: Period, tool: str | None) -> Stats:
-        """A large inbox's may be 30 seconds old."""
+    def recent_stats(self, last: timedelta, period: Period, tool: str | None) -> Stats:
+        """The figures of this much time up to now. A large inbox's may be 30 seconds old."""
         return self._recent(
-            (since, period, tool), lambda: self.stats(since=since, period=period, tool=tool)
+            (last, period, tool),
+            lambda: self.stats(since=self._store.now() - last, period=period, tool=tool),
         )
 
     def metrics(self) -> tuple[Gauges, Stats]:

@@ -116,3 +116,7 @@ class Requests(Calls):
         """The first tools or graphs that have a request, by name."""
         with self._store.database.connect() as connection:
             return queries.names(connection, of)
+
+    def recent_reviewers(self) -> list[str]:
+        with self._store.database.connect() as connection:
+            return queries.recent_reviewers(connection)

@@ -49,12 +49,18 @@ class Reviewers(Calls):
         return sorted(found, key=lambda each: person(each.name))
 
     def sign_in_link(self, name: str, url: str, life: timedelta = LINK_LIFE) -> str:
-        """A link that works once. Browsers send its fragment to no server."""
+        """A link that works once. Browsers send its fragment to no server.
+
+        Args:
+            url: The address of the pages, or of the one page to which the link leads.
+        """
         self._require_trusted()
         parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.netloc or set(url) & set("?#"):
+        if parts.scheme not in ("http", "https") or not parts.netloc:
             raise ValueError("The pages' address must look like https://example.com/approvals.")
         if not isinstance(life, timedelta) or not timedelta(0) < life <= MAX_LINK_LIFE:
             raise ValueError("expires_after must be a timedelta above zero, of at most 7 days.")
         secret = credentials.new_link(self._store, name, life)
-        return f"{url.rstrip('/')}{SIGN_IN_PATH}#token={secret}"
+        # Only the server knows where its prefix ends, so each page has a sign-in address below it.
+        path = parts.path.rstrip("/") + SIGN_IN_PATH
+        return parts._replace(path=path, fragment=f"token={secret}").geturl()

@@ -3,10 +3,11 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, func, or_, select, text, union
+from sqlalchemy import Connection, and_, func, or_, select, text, union
 
 from ... import _clock
 from ..._model.policy import role_names
+from .queries import waits_for
 from .tables import ANYBODY, deciders, events, requests, stops, wakes
 
 MAX_COUNT = 500
@@ -23,15 +24,15 @@ class Gauges:
     stops: int
 
 
-def waiting(connection: Connection, roles: Collection[str]) -> int:
-    """How many requests these roles may decide, or something over `MAX_COUNT`."""
+def waiting(connection: Connection, name: str, roles: Collection[str]) -> int:
+    """How many requests wait for this reviewer, or something over `MAX_COUNT`."""
     now = _clock.now()
     # A subquery for each row, where a join would let the planner read every request.
-    deadline = select(r.expires_at).where(r.id == d.request_id).scalar_subquery()
-    in_time = or_(d.urgency >= now, func.coalesce(deadline >= now, True))
+    waits = and_(or_(r.expires_at.is_(None), r.expires_at >= now), waits_for(name))
+    is_awaited = select(waits).where(r.id == d.request_id).scalar_subquery()
     stretches = [
         select(d.request_id)
-        .where(d.role == role, or_(d.since.is_(None), d.since <= now), in_time)
+        .where(d.role == role, or_(d.since.is_(None), d.since <= now), is_awaited)
         .order_by(d.urgency, d.seq)
         .limit(MAX_COUNT + 1)
         .subquery()

@@ -1,13 +1,14 @@
 """The rows that a call's state adds up to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from ... import _clock
-from ..._model.permissions import deciders
+from ..._model.permissions import deciders, person
 from ..._model.state import CallState, RequestState
 from ..._model.values import dumps
 from .columns import fingerprint
+from .search import folded, listed
 from .tables import ANYBODY
 
 _USUAL_WAIT = timedelta(days=1)
@@ -76,19 +77,38 @@ def fixed_columns(request: RequestState) -> dict[str, object]:
         "created_at": request.created_at,
         "expires_at": request.expires_at,
         "urgency": urgency(request),
-        "search": _search_text(request),
+        "search": search_text(request),
+        "assignee": assignee(request),
     }
 
 
+def assignee(request: RequestState) -> str | None:
+    return person(getattr(request, "assignee", None)) or None
+
+
 def changing_columns(request: RequestState) -> dict[str, object]:
-    decided = request.decided
+    decided, settled = request.decided, request.settled
+    names = [e.get("by") for e in request.events if e["type"] in ("voted", "decided", "settled")]
+    cannot_approve = [request.asked.get("requested_by"), *request.approvers]
     return {
         "status": request.status,
         "decided_at": datetime.fromisoformat(decided["at"]) if decided else None,
         "decided_by": decided.get("by") if decided else None,
         "decision": request.decision.get("type"),
-        "unsettled": request.is_in_doubt and not request.settled,
+        "unsettled": request.is_in_doubt and not settled,
+        "happened": settled["happened"] if settled else None,
+        "reviewers": listed(folded(name) for name in names if name),
+        "not_for": not_for(cannot_approve) if request.status == "pending" else None,
     }
+
+
+def not_for(names: Iterable[str | None]) -> str | None:
+    return listed(fingerprint(person(name)) for name in names if name)
+
+
+def is_reworded(old: RequestState, new: RequestState) -> bool:
+    """Whether an edit, or its return, has changed what a search has to find."""
+    return (old.final_description, old.final_args) != (new.final_description, new.final_args)
 
 
 def decider_rows(request: RequestState) -> list[dict[str, object]]:
@@ -97,14 +117,20 @@ def decider_rows(request: RequestState) -> list[dict[str, object]]:
     return [{**common, "role": role, "since": at} for role, at in since.items()]
 
 
-def _search_text(request: RequestState) -> str:
-    names = ("request_id", "name", "thread_id", "requested_by", "description", "args", "details")
-    words, size = [], 0
-    for word in _leaves([request.asked.get(name) for name in names]):
-        words.append(word[:_MAX_SEARCH_VALUE])
-        if (size := size + len(words[-1]) + 1) > _MAX_SEARCH:
-            break
-    return "\n".join(words).casefold()
+def search_text(request: RequestState) -> str:
+    """What runs comes first, since the end may be cut off."""
+    asked = request.asked
+    names = [request.id, request.name, asked["thread_id"], asked.get("requested_by")]
+    final = [asked.get("agent"), request.final_description, request.final_args]
+    first = [asked["description"], asked["args"], request.original_args]
+    words: dict[str, None] = {}
+    size = 0
+    for leaf in _leaves([names, final, asked.get("details"), first]):
+        if (word := leaf[:_MAX_SEARCH_VALUE]) not in words:
+            words[word] = None
+            if (size := size + len(word) + 1) > _MAX_SEARCH:
+                break
+    return "\n".join(map(folded, words))
 
 
 def _leaves(value: object) -> Iterator[str]:

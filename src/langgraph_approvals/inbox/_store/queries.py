@@ -4,50 +4,92 @@ The exception is a filter that few rows pass and no index covers, such as a sear
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import product
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, literal, or_, select, text, tuple_
+from sqlalchemy import ColumnElement, Connection, exists, literal, or_, select, text, tuple_
 
 from ... import _clock
 from ..._model.errors import ApprovalError
+from ..._model.permissions import person
 from ..._model.policy import role_names
 from ..._model.request import ApprovalRequest
 from ..._model.statuses import STATUSES
 from .._errors import not_found
-from . import reading
+from . import projections, reading, search
 from .columns import fingerprint
-from .tables import ANYBODY, deciders, head, requests, stops
+from .tables import ANYBODY, EVERY_TOOL, IS_OPEN, calls, deciders, head, requests, stops
 
 MAX_PAGE = 10_000
 _MAX_NAMES = 50
+_RECENT = 1_000
 r = requests.c
 _LISTED = (r.id, r.call_id, r.stuck, r.seq, r.urgency)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Filter:
-    """What a list is narrowed to. `search` holds words that must all occur, in any case."""
+    """What a list is narrowed to.
+
+    Attributes:
+        search: Words and quoted phrases that must all occur, whatever their case and accents.
+        reviewer: Somebody who voted, decided or settled.
+        assignee: To whom it is assigned.
+        waits_for: Leaves out what this person has voted on, or asked for.
+        outcome: How its effect was settled, or `unsettled` for not at all.
+        is_held: Only approved requests that an emergency stop keeps from starting.
+        has_questions: Whether the questions "Did this happen?" are listed beside their effects.
+    """
 
     graph: str | None = None
     tool: str | None = None
     thread_id: str | None = None
     search: str | None = None
+    reviewer: str | None = None
+    assignee: str | None = None
+    waits_for: str | None = None
+    outcome: Literal["happened", "not_happened", "unsettled"] | None = None
+    is_held: bool = False
+    has_questions: bool = True
 
     def __post_init__(self) -> None:
         if not (self.search is None or isinstance(self.search, str)):
             raise TypeError("search takes its words as one string.")
+        if not all(isinstance(name, str | None) for name in (self.reviewer, self.assignee)):
+            raise TypeError("Give a reviewer's name as a string.")
 
-    def conditions(self) -> list[ColumnElement[bool]]:
+    def conditions(self) -> Iterator[ColumnElement[bool]]:
         thread = None if self.thread_id is None else fingerprint(str(self.thread_id))
-        exact = ((r.graph, self.graph), (r.tool, self.tool), (r.thread_key, thread))
-        words = (self.search or "")[:1_000].casefold().split()[:20]
-        return [
-            *(column == value for column, value in exact if value is not None),
-            *(r.search.contains(word, autoescape=True) for word in words),
-        ]
+        assignee = None if self.assignee is None else person(self.assignee)
+        exact = (r.graph, r.tool, r.thread_key, r.assignee)
+        for column, value in zip(exact, (self.graph, self.tool, thread, assignee), strict=True):
+            if value is not None:
+                yield column == value
+        for spellings in search.terms(self.search or ""):
+            places = product((r.search, r.reviewers), spellings)
+            yield or_(*(column.contains(word, autoescape=True) for column, word in places))
+        if self.reviewer is not None:
+            line = search.listed([search.folded(self.reviewer)])
+            yield r.reviewers.contains(line, autoescape=True)
+        if self.waits_for is not None:
+            yield waits_for(self.waits_for)
+        if self.outcome == "unsettled":
+            yield r.happened.is_(None)
+        elif self.outcome:
+            yield r.happened == (self.outcome == "happened")
+        if self.is_held:
+            yield r.status == "approved"
+            yield exists().where(or_(stops.c.tool == r.tool, stops.c.tool == EVERY_TOOL))
+            yield r.call_id.in_(select(calls.c.id).where(IS_OPEN, calls.c.live))
+        if not self.has_questions:
+            yield r.mode != "outcome"
+
+
+def waits_for(name: str) -> ColumnElement[bool]:
+    return or_(r.not_for.is_(None), ~r.not_for.contains(projections.not_for([name])))
 
 
 EVERYTHING = Filter()
@@ -220,6 +262,13 @@ def names(connection: Connection, of: Literal["tool", "graph"]) -> list[str]:
             break
         found.append(name)
     return found
+
+
+def recent_reviewers(connection: Connection) -> list[str]:
+    """Who made the latest decisions."""
+    decided = select(r.decided_by).where(r.decided_at.is_not(None))
+    latest = connection.scalars(decided.order_by(r.decided_at.desc()).limit(_RECENT))
+    return sorted({name for name in latest if name}, key=person)[:_MAX_NAMES]
 
 
 def full_id(connection: Connection, prefix: str) -> str:

@@ -122,7 +122,11 @@ requests = Table(
     Column("decision", Text),
     Column("unsettled", Boolean, nullable=False),  # in doubt, and nobody has settled it
     Column("stuck", AnyText),  # why the worker cannot take it to its thread
-    Column("search", AnyText),  # case-folded; prune sets it to NULL
+    Column("search", AnyText),  # folded; prune sets it to NULL
+    Column("reviewers", AnyText),  # who voted, decided or settled: folded, one to a line
+    Column("not_for", Text),  # while pending, who asked or has voted: fingerprints, one to a line
+    Column("happened", Boolean),  # as its effect was settled
+    Column("assignee", AnyText),
     Index("approvals_requests_seq", "seq", unique=True),
     Index("approvals_requests_status", "status", "seq"),
     Index("approvals_requests_graph", "graph", "status", "seq"),
@@ -134,6 +138,9 @@ requests = Table(
     partial_index("approvals_requests_decided", "decided_at", where="decided_at IS NOT NULL"),
     partial_index("approvals_requests_unsettled", "seq", where="unsettled"),
     partial_index("approvals_requests_stuck", "seq", where="stuck IS NOT NULL"),
+    partial_index(
+        "approvals_requests_assignee", "assignee", "status", where="assignee IS NOT NULL"
+    ),
 )
 
 ANYBODY = ""

@@ -294,19 +294,26 @@ class Writer:
 
     def _save_requests(self, call: StoredCall, state: CallState, new: Sequence[Event]) -> None:
         touched = {event["request_id"] for event in new if moves(event)}
-        for request in (request for request in state.requests if request.id in touched):
-            row = {**projections.changing_columns(request), "stuck": None}
+        for request in state.requests:
             old, its = call.state.find(request.id), {"request": request.id}
+            if old and projections.assignee(old) != projections.assignee(request):
+                self.defer(_SET_REQUEST, {"assignee": projections.assignee(request), **its})
+            if request.id not in touched:
+                continue
+            row = {**projections.changing_columns(request), "stuck": None}
             if old is None:
                 first = [event["request_id"] for event in new].index(request.id)
                 row.update(projections.fixed_columns(request), call_id=call.id, graph=call.graph)
                 self.defer(_ADD_REQUEST, {**row, "back": len(new) - 1 - first})
             else:
+                if not call.pruned and projections.is_reworded(old, request):
+                    row["search"] = projections.search_text(request)
                 self.defer(_SET_REQUEST, {**row, **its})
-            was_pending = old is not None and old.status == "pending"
-            if was_pending and request.status != "pending":
+            if old and (old.status, old.escalated) == (request.status, request.escalated):
+                continue
+            if old and old.status == "pending":
                 self.defer(_DROP_DECIDERS, its)
-            elif request.status == "pending" and not was_pending:
+            if request.status == "pending":
                 for decider in projections.decider_rows(request):
                     self.defer(_ADD_DECIDER, {**decider, **its})
 

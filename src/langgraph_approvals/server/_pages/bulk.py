@@ -1,12 +1,15 @@
-"""One decision for several requests: a confirmation that shows each in full, then the results."""
+"""One decision for several requests: a confirmation that shows each in full, then the results.
+
+Each post leads on to a page that is only read, so that Back and Reload send nothing again.
+"""
 
 from fastapi import APIRouter
 from pydantic import ValidationError
-from starlette.datastructures import FormData
+from starlette.datastructures import FormData, QueryParams
 from starlette.responses import Response
 
 from ..._model.decisions import parse_decision
-from ..._model.errors import ApprovalError
+from ..._model.errors import AlreadyDecided, ApprovalError, RequestExpired
 from ...inbox import InboxUnavailable
 from .._problems import Problem, problem_for
 from . import forms
@@ -17,10 +20,10 @@ from .wording import ShownRequest
 router = APIRouter(prefix="/bulk")
 
 
-def _chosen(page: Page, posted: FormData) -> tuple[str, list[ShownRequest]]:
-    kind = texts(posted).get("type")
-    ids = [each for each in posted.getlist("id") if isinstance(each, str)]
-    if kind is None or kind not in ("approve", "reject"):
+def _chosen(page: Page, sent: FormData | QueryParams) -> tuple[str, list[ShownRequest]]:
+    kind = str(sent.get("type"))
+    ids = [each for each in sent.getlist("id") if isinstance(each, str)]
+    if kind not in ("approve", "reject"):
         raise Problem(422, "Choose approve or reject. Nothing was changed.")
     if not 0 < len(ids) <= PAGE_SIZE:
         raise Problem(422, f"Select from 1 to {PAGE_SIZE} requests. Nothing was changed.")
@@ -54,9 +57,19 @@ def _confirmation(
     )
 
 
+def _ids(items: list[ShownRequest]) -> list[str]:
+    return [item.request.id for item in items]
+
+
 @router.post("")
-def confirm(page: CurrentPage, posted: Posted) -> Response:
-    return _confirmation(page, *_chosen(page, posted))
+def choose(page: CurrentPage, posted: Posted) -> Response:
+    kind, items = _chosen(page, posted)
+    return page.redirect("/bulk", type=kind, id=_ids(items))
+
+
+@router.get("")
+def confirm(page: CurrentPage) -> Response:
+    return _confirmation(page, *_chosen(page, page.query))
 
 
 @router.post("/send")
@@ -71,39 +84,52 @@ def send(page: CurrentPage, posted: Posted) -> Response:
     except ValidationError as error:
         alert = f"Nothing was sent: {problem_for(error).extra['errors'][0]['message']}."
         return _confirmation(page, kind, items, message, alert)
-    results: list[tuple[ShownRequest, str | None]] = []
+    for sent, item in enumerate(items):
+        try:
+            _decide(page, item, decision)
+        except InboxUnavailable as error:
+            problem_for(error)  # for the log
+            detail = (
+                f"The database stopped answering after {sent} of {len(items)} requests. "
+                "It is safe to send the same again: none is decided twice."
+            )
+            title = "The inbox is not answering"
+            return html(page.request, "error", 503, title=title, detail=detail, back="/")
+    return page.redirect("/bulk/done", type=kind, id=_ids(items))
+
+
+def _decide(page: Page, item: ShownRequest, decision: dict[str, str]) -> None:
+    """Where it does not count, the request itself says why."""
     try:
-        for item in items:
-            results.append(_decide(page, item, decision))
-    except InboxUnavailable as error:
-        problem_for(error)  # for the log
-        detail = (
-            f"The database stopped answering after {len(results)} of {len(items)} requests. "
-            "It is safe to send the same again: none is decided twice."
-        )
-        title = "The inbox is not answering"
-        return html(page.request, "error", 503, title=title, detail=detail, back="/")
+        if not item.is_outcome:
+            page.service.decisions.decide(item.request.id, decision)
+    except InboxUnavailable:
+        raise
+    except (ApprovalError, ValidationError):
+        pass
+
+
+@router.get("/done")
+def results(page: CurrentPage) -> Response:
+    """What is on record now, so it stays true as the effects run, fail or are refused."""
+    cursor = page.service.requests.cursor()
+    kind, items = _chosen(page, page.query)
+    reasons = [(item, _not_recorded(item, kind)) for item in items]
     return page.render(
         "bulk_done",
         kind=kind,
-        recorded=[(item, item.summary) for item, reason in results if reason is None],
-        left_out=[(item, reason) for item, reason in results if reason],
+        cursor=cursor,
+        recorded=[item for item, reason in reasons if reason is None],
+        left_out=[(item, reason) for item, reason in reasons if reason],
     )
 
 
-def _decide(
-    page: Page, item: ShownRequest, decision: dict[str, str]
-) -> tuple[ShownRequest, str | None]:
-    request_id = item.request.id
-    if item.is_outcome:
-        return item, _left_out(item, decision["type"])
-    try:
-        now = page.shown(page.service.decisions.decide(request_id, decision))
-    except InboxUnavailable:
-        raise
-    except ValidationError:
-        return item, _left_out(item, decision["type"]) or "Decide this on its own page."
-    except ApprovalError as error:
-        now = page.shown(page.service.requests.get(request_id))
-        return now, why_not(now, error)
-    return now, None
+def _not_recorded(item: ShownRequest, kind: str) -> str | None:
+    said = [event for event in item.request.events if event.type in ("voted", "decided")]
+    if any(item.is_me(each.by) and each.data["decision"]["type"] == kind for each in said):
+        return None
+    if item.status == "expired":
+        return why_not(item, RequestExpired(""))
+    if not item.is_open:
+        return why_not(item, AlreadyDecided(""))
+    return _left_out(item, kind) or "Decide this on its own page."

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Literal
 
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from ... import _clock
-from .markup import span
+from ...inbox._service.reports import PERIODS
+from .markup import duration
 from .page import CurrentPage
 
 router = APIRouter()
@@ -93,16 +92,12 @@ def dashboard(page: CurrentPage) -> Response:
     chosen = page.query.get("range", "")
     chosen = chosen if chosen in _RANGES else "7d"
     _, period, count = _RANGES[chosen]
-    hour = _clock.now().replace(minute=0, second=0, microsecond=0)
-    if period == "hour":
-        since, pattern = hour - timedelta(hours=count - 1), "%H:%M"
-    else:
-        since, pattern = hour.replace(hour=0) - timedelta(days=count - 1), "%d %b"
-    stats = page.service.reports.recent_stats(since, period, page.only.tool)
+    pattern = "%H:%M" if period == "hour" else "%d %b"
+    stats = page.service.reports.recent_stats(count * PERIODS[period], period, page.only.tool)
     labels = [f"{part.since:{pattern}}" for part in stats.periods]
     plans: list[tuple[str, str, str, Callable[[float | None], str], Callable[[float], float]]] = [
         ("Approval rate", "Share of decisions", "approval_rate", percent, lambda _: 1),
-        ("Time to decision", "Median", "median_decision_seconds", span, _round_time),
+        ("Time to decision", "Median", "median_decision_seconds", duration, _round_time),
         ("Backlog", f"Waiting at the end of each {period}", "backlog", _count, _round_count),
         ("Requests", f"New in each {period}", "requests", _count, _round_count),
     ]

@@ -1,27 +1,39 @@
 """The queue with its live updates, what needs attention, and the history."""
 
+from dataclasses import replace
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from zoneinfo import ZoneInfo
+
 from fastapi import APIRouter
 from starlette.responses import Response
 
 from ..._model.statuses import STATUSES
 from ..._model.text import visible
 from ...inbox._service import Filter
-from .._problems import StrictJSON
+from .._problems import Problem, StrictJSON
 from .page import PAGE_SIZE, CurrentPage, Page
 from .wording import STATUS_WORDS, ShownRequest
 
 router = APIRouter()
 _PAST = [status for status in STATUSES if status != "pending"]
+_STANDINGS: dict[str, str] = {
+    **{status: STATUS_WORDS[status] for status in _PAST},
+    "happened": "Happened",
+    "not_happened": "Did not happen",
+    "held": "Held by a stop",
+}
 
 
 def _after(page: Page) -> str | None:
     return page.query.get("after") or None
 
 
-def _paged(page: Page, items: list[ShownRequest]) -> dict[str, object]:
+def _listing(page: Page, template: str, items: list[ShownRequest], **values: object) -> Response:
     """`items` holds one more than a page if there is another page."""
+    if not items and _after(page):  # this page has emptied, and earlier ones may not have
+        return page.redirect(page.origin, after=None, done=page.query.get("done"))
     more = items[PAGE_SIZE - 1].request.id if len(items) > PAGE_SIZE else None
-    return {"items": items[:PAGE_SIZE], "more": more, "after": _after(page)}
+    return page.render(template, items=items[:PAGE_SIZE], more=more, **values)
 
 
 def _choices(page: Page) -> dict[str, list[str]]:
@@ -34,7 +46,7 @@ def queue(page: CurrentPage) -> Response:
     # First, so that a change during the read shows in the next poll.
     cursor = page.service.requests.cursor()
     items = page.queue(PAGE_SIZE + 1, _after(page))
-    return page.render("queue", cursor=cursor, choices=_choices(page), **_paged(page, items))
+    return _listing(page, "queue", items, cursor=cursor, choices=_choices(page))
 
 
 @router.get("/live")
@@ -51,13 +63,16 @@ def live(page: CurrentPage) -> Response:
         item.request.id: {
             "open": item.is_open,
             "status": item.status,
-            "summary": visible(item.summary),
+            "summary": visible(item.summary if item.is_open else item.headline),
+            "notice": visible(item.notice),
+            "tone": item.tone,
             "events": len(item.request.events),
         }
         for item in listed
     }
     fresh = sum(item.request.id not in states for item in top)
-    whole = {"cursor": cursor, "counts": frame["counts"], "stops": frame["stops_mark"]}
+    stops = {mark: visible(stop.tool or "any tool") for mark, stop in frame["stops"].items()}
+    whole = {"cursor": cursor, "counts": frame["counts"], "stops": stops}
     return StrictJSON({**whole, "requests": states, "fresh": fresh})
 
 
@@ -71,7 +86,7 @@ def attention(page: CurrentPage) -> Response:
         (each, operations.dead_letters(each.receiver, 5))
         for each in operations.receivers_in_trouble()
     ]
-    return page.render("attention", kinds=kinds, receivers=receivers, **_paged(page, items))
+    return _listing(page, "attention", items, kinds=kinds, receivers=receivers)
 
 
 @router.post("/notifications/{receiver}/retry")
@@ -82,15 +97,60 @@ def send_again(page: CurrentPage, receiver: str) -> Response:
 
 @router.get("/history")
 def history(page: CurrentPage) -> Response:
-    status = page.query.get("status", "")
-    status = status if status in _PAST else ""
-    found = page.service.requests.history(
-        page.only, statuses=[status] if status else _PAST, limit=PAGE_SIZE + 1, after=_after(page)
+    """One row for each effect: the answer to "Did this happen?" is shown in the effect's own."""
+    status, requests = page.filters["status"], page.service.requests
+    only = replace(
+        page.only, reviewer=page.filters["reviewer"].strip() or None, has_questions=False
     )
-    return page.render(
+    if status in ("happened", "not_happened"):
+        only = replace(only, outcome="happened" if status == "happened" else "not_happened")
+    elif status == "held":
+        only = replace(only, is_held=True)
+    elif status in _PAST:
+        only = replace(only, outcome="unsettled")
+    found, alert = [], None
+    try:
+        since, until = _days(page)
+    except Problem as problem:
+        alert = problem.detail
+    else:
+        found = requests.history(
+            only,
+            statuses=[status] if status in _PAST else _PAST,
+            since=since,
+            until=until,
+            limit=PAGE_SIZE + 1,
+            after=_after(page),
+        )
+    return _listing(
+        page,
         "history",
-        status=status,
-        statuses=[(each, STATUS_WORDS[each]) for each in _PAST],
+        [page.shown(request) for request in found],
+        statuses=_STANDINGS,
         choices=_choices(page),
-        **_paged(page, [page.shown(request) for request in found]),
+        reviewers=requests.recent_reviewers(),
+        alert=alert,
     )
+
+
+def _days(page: Page) -> tuple[datetime | None, datetime | None]:
+    """From the start of the first day to the end of the last, in the reader's zone."""
+    zone: tzinfo
+    try:
+        zone = ZoneInfo(page.filters["zone"])
+    except (LookupError, OSError, ValueError):  # no script has named one, or we do not know it
+        zone = UTC
+
+    def midnight(name: str, days: int) -> datetime | None:
+        if not (text := page.filters[name].strip()):
+            return None
+        try:
+            day = date.fromisoformat(text) + timedelta(days=days)
+            return datetime.combine(day, time(), zone).astimezone(UTC)
+        except (OverflowError, ValueError):
+            raise Problem(422, "Give each date like 2026-03-31.") from None
+
+    since, until = midnight("since", 0), midnight("until", 1)
+    if since and until and since >= until:
+        raise Problem(422, "The first date is after the last. Swap them.")
+    return since, until

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -9,7 +10,10 @@ from markupsafe import Markup, escape
 
 from ... import _clock
 from ..._model.input import json_text
+from ..._model.json_types import Json
+from ..._model.request import ApprovalRequest
 from ..._model.text import MASK, clipped, shown, visible
+from ..._model.values import same
 
 _NOT_PLAIN = re.compile(r"[^\x20-\x7e\n\t]")
 _NESTING = 3
@@ -66,6 +70,32 @@ def span(seconds: float | None) -> str:
     return f"{left} s"
 
 
+def duration(seconds: float | None) -> str:
+    """A measured length of time, rounded to its two largest units."""
+    if seconds is None:
+        return "\N{EN DASH}"
+    step = next((part for (_, size), (_, part) in pairwise(_UNITS) if seconds >= size), 1)
+    left, parts = round(seconds / step) * step, []
+    for unit, size in _UNITS:
+        count, left = divmod(left, size)
+        parts += [f"{count} {unit}"] if count else []
+    return " ".join(parts) or ("under 1 s" if seconds else "0 s")
+
+
+def marked_arguments(request: ApprovalRequest) -> list[tuple[str, list[Json], list[Json]]]:
+    """Each argument's name, what an edit replaced, and what runs. Those that changed come first."""
+    final, original = request.final_args, request.original_args
+    before = final if original is None else original
+    changed, kept = [], []
+    for name in {**final, **before}:
+        old, new = ([each[name]] if name in each else [] for each in (before, final))
+        if same(old, new):
+            kept.append((name, old[:0], new))
+        else:
+            changed.append((name, old, new))
+    return changed + kept
+
+
 def moment(at: datetime, relative: bool = False) -> Markup:
     """A time in UTC, which the script rewrites in the reader's zone."""
     full = f"{at.astimezone(UTC):%d %b %Y, %H:%M:%S} UTC"
@@ -94,3 +124,4 @@ templates = Environment(
 templates.filters.update(
     text=text, typed=typed, value=json_value, brief=brief, span=span, moment=moment, clipped=clipped
 )
+templates.filters.update(duration=duration, marked_arguments=marked_arguments)

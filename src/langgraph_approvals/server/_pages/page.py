@@ -2,8 +2,10 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from importlib.resources import files
-from typing import Annotated
+from typing import Annotated, NamedTuple, TypedDict
 from urllib.parse import urlencode
 
 from fastapi import Depends
@@ -13,11 +15,10 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from ... import _clock
 from ..._model.request import ApprovalRequest
-from ..._model.values import digest
-from ...inbox._service import Filter
+from ...inbox._service import Filter, Stop
 from ...inbox._service.reports import MAX_COUNT
 from .._auth import PageReviewer, csrf_token, known_reviewer, posted_form
-from .._site import prefix, site_of
+from .._site import own_path, prefix, site_of
 from .markup import templates
 from .wording import ShownRequest
 
@@ -29,18 +30,28 @@ STATIC = {
     if (kind := _TYPES.get(file.name.rpartition(".")[2]))
 }
 VERSION = hashlib.sha256(b"".join(body for body, _ in STATIC.values())).hexdigest()[:12]
-_KEPT = ("q", "tool", "graph", "show")
+LISTS = {"/": "Queue", "/attention": "Needs attention", "/history": "History"}
+_KEPT = ("q", "tool", "graph", "show", "status", "reviewer", "since", "until", "zone", "after")
+
+
+class WayBack(NamedTuple):
+    """The list that a reviewer came from, at its page and with its filters."""
+
+    url: str
+    label: str
 
 
 def link(request: Request, path: str, **query: object) -> str:
     given = {name: value for name, value in query.items() if value}
-    return prefix(request) + path + (f"?{urlencode(given, errors='replace')}" if given else "")
+    text = urlencode(given, doseq=True, errors="replace")
+    return prefix(request) + path + (f"?{text}" if text else "")
 
 
 def html(request: Request, template: str, status: int = 200, /, **values: object) -> Response:
     """Render a template, with no I/O."""
     text = templates.get_template(f"{template}.html").render(
         root=prefix(request),
+        bare_link=partial(link, request),
         version=VERSION,
         now=_clock.now().isoformat(),
         me=known_reviewer(request),
@@ -51,6 +62,11 @@ def html(request: Request, template: str, status: int = 200, /, **values: object
     return HTMLResponse(text.encode(errors="backslashreplace"), status)
 
 
+class Frame(TypedDict):
+    counts: dict[str, str]
+    stops: dict[str, Stop]
+
+
 class Page:
     """One address, as a signed-in reviewer asks for it."""
 
@@ -59,11 +75,17 @@ class Page:
         self.reviewer = reviewer
         self.service = site_of(request).access.service(reviewer)
         self.query = request.query_params
-        # The queue's filters travel along, so that "next" stays within them.
+        # A list's filters travel along, so that "next" stays within them and "back" returns.
         self.filters = {name: self.query.get(name, "")[:1_000] for name in _KEPT}
+        came_from = (own_path(request), f"/{self.query.get('from', '')}")
+        self.origin = next((path for path in came_from if path in LISTS), "/")
 
     def link(self, path: str, **query: object) -> str:
-        return link(self.request, path, **{**self.filters, **query})
+        if path in LISTS:
+            kept = self.filters if path == self.origin else {}
+        else:
+            kept = {**self.filters, "from": self.origin[1:]}
+        return link(self.request, path, **{**kept, **query})
 
     def redirect(self, path: str, **query: object) -> Response:
         return RedirectResponse(self.link(path, **query), 303)
@@ -77,29 +99,35 @@ class Page:
         return Filter(search=search, tool=tool, graph=graph)
 
     def queue(self, limit: int, after: str | None) -> list[ShownRequest]:
-        roles = None if self.filters["show"] == "all" else self.reviewer.roles
+        """A page of the queue: by default, what still waits for this reviewer's word."""
+        only, show = (self.only, self.filters["show"]) if self.origin == "/" else (Filter(), "")
+        roles = None
+        if show == "assigned":
+            only = replace(only, assignee=self.reviewer.name)
+        elif show != "all":
+            only, roles = replace(only, waits_for=self.reviewer.name), self.reviewer.roles
         found = self.service.requests.queue(
-            self.only, roles=roles, urgent_first=True, limit=limit, after=after
+            only, roles=roles, urgent_first=True, limit=limit, after=after
         )
         return [self.shown(request) for request in found]
 
     def among(self, ids: Sequence[str]) -> list[ShownRequest]:
         return [self.shown(request) for request in self.service.requests.among(ids)]
 
-    def frame(self) -> dict[str, object]:
+    def frame(self) -> Frame:
         """The counts and emergency stops that every page shows."""
         overview = self.service.reports.overview()
         counts = {"queue": overview.queue, "attention": overview.attention}
         return {
             "counts": {k: f"{MAX_COUNT}+" if n > MAX_COUNT else str(n) for k, n in counts.items()},
-            "stops": overview.stops,
-            "stops_mark": digest([stop.tool or "" for stop in overview.stops]),
+            "stops": {f"{stop.at.isoformat()} {stop.tool!a}": stop for stop in overview.stops},
         }
 
     def render(self, template: str, status: int = 200, /, **values: object) -> Response:
         # Only an id is in the address, so no link can put words into the notice.
         done = self.among([self.query.get("done", "")])
         shared = {"link": self.link, "filters": self.filters, "done": done, **self.frame()}
+        shared["way_back"] = WayBack(self.link(self.origin), LISTS[self.origin])
         return html(self.request, template, status, **shared, **values)
 
 

@@ -48,7 +48,7 @@ if (document.activeElement.matches("input[type=text]")) document.activeElement.s
 function takeLink() {
   const secret = new URLSearchParams(location.hash.slice(1)).get("token");
   if (!secret || !one("#token")) return;
-  history.replaceState(null, "", location.pathname);
+  history.replaceState(null, "", location.pathname + location.search);
   one("#token").value = secret;
   all("[data-link]").forEach((part) => (part.hidden = part.dataset.link !== "with"));
   one("button", one("#token").form).focus();
@@ -56,16 +56,56 @@ function takeLink() {
 takeLink();
 addEventListener("hashchange", takeLink);
 
+all("input[name=zone]").forEach((field) => (field.value = local.resolvedOptions().timeZone));
+
+// What a reviewer has selected or typed outlasts a page, in this tab only.
+
+const { root, me } = document.body.dataset;
+const slot = (name) => JSON.stringify(["approvals", root, me, name]);
+
+function recall(name) {
+  try {
+    return JSON.parse(sessionStorage.getItem(slot(name)));
+  } catch {
+    return null;
+  }
+}
+
+function keep(name, value) {
+  try {
+    if (value?.length) sessionStorage.setItem(slot(name), JSON.stringify(value));
+    else sessionStorage.removeItem(slot(name));
+  } catch {
+    // Storage is full or turned off. The page works without it.
+  }
+}
+
+if (one("#done")) keep(one("#done").dataset.id, null);
+for (const form of all("form[data-draft]")) {
+  const note = one("textarea", form);
+  note.value ||= recall(form.dataset.draft) ?? "";
+  note.addEventListener("input", () => keep(form.dataset.draft, note.value));
+}
+one("form[action$='/sign-out']")?.addEventListener("submit", () => {
+  const ours = Object.keys(sessionStorage).filter((key) => key.startsWith('["approvals"'));
+  ours.forEach((key) => sessionStorage.removeItem(key));
+});
+
 const boxes = () => all(".row input[type=checkbox]:enabled");
 
 function countSelected() {
-  const chosen = boxes().filter((box) => box.checked).length;
-  const every = one("#select-all");
+  const ids = boxes().filter((box) => box.checked).map((box) => box.value);
+  const [chosen, every] = [ids.length, one("#select-all")];
   if (!every) return;
+  const elsewhere = (recall("selected") ?? []).filter((id) => !one(`.row[data-id="${id}"]`));
+  keep("selected", [...elsewhere.slice(-500), ...ids]);
   one("#selected").textContent = `${chosen} selected`;
   every.checked = chosen > 0 && chosen === boxes().length;
   every.indeterminate = chosen > 0 && !every.checked;
 }
+if (one("[data-results]")) keep("selected", null);
+boxes().forEach((box) => (box.checked = (recall("selected") ?? []).includes(box.value)));
+countSelected();
 addEventListener("pageshow", countSelected);
 
 document.addEventListener("change", ({ target }) => {
@@ -175,7 +215,7 @@ document.addEventListener("keydown", (event) => {
 // Live updates. They change words in place, and never add, remove or reorder a row.
 
 const live = one("[data-live]");
-let cursor = live?.dataset.cursor;
+let cursor = live?.dataset.cursor ?? "";
 let polls = 0;
 let news = "";
 
@@ -193,18 +233,26 @@ function update(state) {
     });
   }
   news = "";
-  if (live.dataset.request) {
+  if (one("[data-results]")) {
+    for (const row of all("[data-result]")) {
+      const now = state.requests[row.dataset.result];
+      if (!now) continue;
+      one(".notice", row).textContent = now.notice;
+      one(".notice", row).className = `notice ${now.tone}`;
+    }
+  } else if (live?.dataset.request) {
     const now = state.requests[live.dataset.request];
     if (now && String(now.events) !== live.dataset.events) {
       if ("follow" in live.dataset) return location.reload();
       news = now.summary ? `${now.summary}.` : "This request has changed.";
     }
-  } else {
+  } else if (live) {
     for (const row of all(".row[data-id]")) {
       const now = state.requests[row.dataset.id];
       if (!now) continue;
-      row.classList.toggle("gone", !now.open);
       const [tag, box] = [one(".tag", row), one("input", row)];
+      if (tag.textContent !== now.summary) fixHeight(row);
+      row.classList.toggle("gone", !now.open);
       tag.textContent = now.summary;
       tag.className = `tag ${now.status}`;
       box.disabled = !now.open;
@@ -215,13 +263,31 @@ function update(state) {
     if (state.fresh && !one(".row") && !typing) return location.reload();
     if (state.fresh) news = `${state.fresh} more request${state.fresh > 1 ? "s" : ""} to show.`;
   }
-  if (state.stops !== document.body.dataset.stops) news = `Emergency stops have changed. ${news}`;
+  showStops(state.stops);
+}
+
+const fixHeight = (element) => (element.style.height = `${element.getBoundingClientRect().height}px`);
+
+// A banner that came or went would move the buttons under the reviewer's hand.
+function showStops(stops) {
+  const banners = all("[data-stop]");
+  for (const banner of banners.filter((each) => !(each.dataset.stop in stops))) {
+    if (!banner.matches(".stop")) continue;
+    fixHeight(banner);
+    banner.className = "notice";
+    banner.textContent = "This emergency stop has been lifted.";
+  }
+  const added = Object.keys(stops).filter((mark) => !banners.some((b) => b.dataset.stop === mark));
+  const tools = added.map((mark) => stops[mark]).join(" or ");
+  if (tools) news = `Emergency stop. No effect of ${tools} starts until it is lifted. ${news}`;
+  one("#toast").classList.toggle("stop", Boolean(tools));
 }
 
 async function poll() {
   if (!document.hidden) {
-    const url = new URL(live.dataset.live, location.href);
-    const ids = live.dataset.request ?? all(".row[data-id]").map((row) => row.dataset.id).join();
+    const url = new URL(live?.dataset.live ?? `${root}/live`, location.href);
+    const rows = all(".row[data-id], [data-result]");
+    const ids = live?.dataset.request ?? rows.map((row) => row.dataset.id ?? row.dataset.result).join();
     url.searchParams.set("ids", ids);
     // Deadlines pass and requests escalate without any write, so look in full now and then.
     if (++polls % 15) url.searchParams.set("cursor", cursor);
@@ -236,4 +302,4 @@ async function poll() {
   }
   setTimeout(poll, 2000);
 }
-if (live) setTimeout(poll, 2000);
+if (one("#toast")) setTimeout(poll, 2000);

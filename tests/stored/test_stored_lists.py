@@ -1,0 +1,35 @@
+"""What 0.1.0 stored is found by today's searches and filters."""
+
+import json
+
+from sqlalchemy import text
+from test_stored_migration import folder, migrated, old  # noqa: F401
+
+from langgraph_approvals.inbox._service import Filter
+
+CONTENTS = "SELECT seq, request_id, content FROM approvals_events WHERE type = 'requested'"
+REWRITE = text("UPDATE approvals_events SET content = :content WHERE seq = :seq")
+
+
+def test_old_rows_are_found_without_accents_and_by_reviewer(old):  # noqa: F811
+    with old.begin() as connection:
+        seq, one, content = next(row for row in connection.execute(text(CONTENTS)) if row.content)
+        renamed = json.loads(content)
+        renamed["fields"]["description"] = "Inês O\u2019Neill"
+        connection.execute(REWRITE, {"seq": seq, "content": json.dumps(renamed)})
+    with migrated(old) as inbox:
+        assert [each.id for each in inbox.history(search="ines o'neill")] == [one]
+        requests, [voted] = inbox._service().requests, inbox.pending()
+        [voter] = voted.votes
+        assert requests.queue(Filter(waits_for=voter), limit=9) == []
+        assert requests.queue(Filter(waits_for="somebody else"), limit=9) == [voted]
+        theirs = [each for each in inbox.history() if any(e.by == voter for e in each.events)]
+        assert requests.history(Filter(reviewer=voter), limit=99) == theirs
+        assert inbox.history(search="[pruned]") == []
+
+
+def test_a_damaged_record_does_not_stop_the_migration(old):  # noqa: F811
+    with old.begin() as connection:
+        connection.execute(REWRITE, {"seq": 1, "content": "{"})
+    with migrated(old) as inbox:
+        assert not inbox.verify_audit()
