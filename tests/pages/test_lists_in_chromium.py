@@ -224,3 +224,17 @@ def test_tags_and_names_are_whole(office, visitor, url):
             page.goto(url + path)
             assert page.locator(".row :is(.state, .tag, .who)").evaluate_all(CUT_OFF) == []
         expect(page.locator(".who")).to_have_text(f"Approved by {', '.join(names)}")
+
+
+def test_assigned_requests_have_a_tab_and_rows_say_who_is_on_them(office, visitor):
+    ask = office.agent(description="{order_id}", policy=Policy(["finance"]))
+    mine, theirs, _ = ask("A"), ask("B"), ask("C")
+    page = visitor("ana", "finance")
+    assign = office.inbox._service("cy", ["finance"]).teamwork.assign
+    assign(mine, "Ana"), assign(theirs, "ben")
+    expect(page.locator(".assignee")).to_have_text(["Assigned to you", "Assigned to ben", ""])
+    follow(page, "Assigned to me")
+    assert titles(page) == ["A"]
+    assign(mine, None)
+    page.reload()
+    expect(page.get_by_text("Nothing is assigned to you")).to_be_visible()

@@ -10,6 +10,7 @@ from .reports import Reports
 from .requests import Requests
 from .reviewers import SESSION_LIFE, Reviewers, reviewer_of
 from .scan_cache import ScanCache
+from .teamwork import Teamwork
 
 
 class Service:
@@ -19,6 +20,7 @@ class Service:
         self.requests = Requests(store, caller)
         self.decisions = Decisions(store, caller)
         self.edits = Edits(store, caller, graph)
+        self.teamwork = Teamwork(store, caller)
         self.operations = Operations(store, caller)
         self.reviewers = Reviewers(store, caller)
         self.reports = Reports(store, caller, cache)

@@ -83,7 +83,7 @@ def fixed_columns(request: RequestState) -> dict[str, object]:
 
 
 def assignee(request: RequestState) -> str | None:
-    return person(getattr(request, "assignee", None)) or None
+    return person(request.assignee) or None
 
 
 def changing_columns(request: RequestState) -> dict[str, object]:

@@ -19,7 +19,7 @@ _TO_PLAIN = {ord(char): plain for plain, chars in _PLAIN.items() for char in cha
 # Those of Latin, Greek and Cyrillic, and the optional vowels of Hebrew and Arabic. In other
 # scripts a mark is part of the letter.
 _ACCENTS = re.compile("[\u0300-\u036f\u05b0-\u05bd\u064b-\u0652]")
-_TERM = re.compile(r'(?<!\w)"((?:\\.|[^"\\])+)"(?!\w)|(\S+)')
+_TERM = re.compile(r'\[*"((?:\\.|[^"\\])+)"(?!\w)[],]*|(\S+)')
 
 
 def folded(text: str) -> str:

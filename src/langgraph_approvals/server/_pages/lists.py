@@ -11,6 +11,7 @@ from ..._model.statuses import STATUSES
 from ..._model.text import visible
 from ...inbox._service import Filter
 from .._problems import Problem, StrictJSON
+from .markup import assigned
 from .page import PAGE_SIZE, CurrentPage, Page
 from .wording import STATUS_WORDS, ShownRequest
 
@@ -65,6 +66,7 @@ def live(page: CurrentPage) -> Response:
             "status": item.status,
             "summary": visible(item.summary if item.is_open else item.headline),
             "notice": visible(item.notice),
+            "assigned": visible(assigned(item.state.assignee, item.name)),
             "tone": item.tone,
             "events": len(item.request.events),
         }

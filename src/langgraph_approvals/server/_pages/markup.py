@@ -11,6 +11,7 @@ from markupsafe import Markup, escape
 from ... import _clock
 from ..._model.input import json_text
 from ..._model.json_types import Json
+from ..._model.permissions import person
 from ..._model.request import ApprovalRequest
 from ..._model.text import MASK, clipped, shown, visible
 from ..._model.values import same
@@ -96,6 +97,10 @@ def marked_arguments(request: ApprovalRequest) -> list[tuple[str, list[Json], li
     return changed + kept
 
 
+def assigned(name: str | None, me: str) -> str:
+    return f"Assigned to {'you' if person(name) == person(me) else name}" if name else ""
+
+
 def moment(at: datetime, relative: bool = False) -> Markup:
     """A time in UTC, which the script rewrites in the reader's zone."""
     full = f"{at.astimezone(UTC):%d %b %Y, %H:%M:%S} UTC"
@@ -124,4 +129,4 @@ templates = Environment(
 templates.filters.update(
     text=text, typed=typed, value=json_value, brief=brief, span=span, moment=moment, clipped=clipped
 )
-templates.filters.update(duration=duration, marked_arguments=marked_arguments)
+templates.filters.update(assigned=assigned, duration=duration, marked_arguments=marked_arguments)

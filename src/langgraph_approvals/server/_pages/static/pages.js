@@ -251,7 +251,9 @@ function update(state) {
       const now = state.requests[row.dataset.id];
       if (!now) continue;
       const [tag, box] = [one(".tag", row), one("input", row)];
-      if (tag.textContent !== now.summary) fixHeight(row);
+      const assignee = one(".assignee", row);
+      if (tag.textContent !== now.summary || assignee.textContent !== now.assigned) fixHeight(row);
+      assignee.textContent = now.assigned;
       row.classList.toggle("gone", !now.open);
       tag.textContent = now.summary;
       tag.className = `tag ${now.status}`;
