@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from .._flow import Flow, sleep
 from .._langgraph import lineage, turn
 from .._langgraph.call_name import COPIES, origin
+from .._langgraph.fingerprint import input_hash, subject_hash
 from .._langgraph.lineage import Lineage, Relation
 from .._langgraph.task import Task
 from .._ledger.checkpointer import CheckpointerLedger
@@ -75,11 +76,6 @@ class Finder:
         self._args = args
         self._by_model = binder.tool_call_id is not None
         hidden = binder.gate.hidden(args, with_unknown=True)
-        subject = {
-            key: value
-            for key, value in binder.injected.items()
-            if isinstance(value, str | int) and value != binder.tool_call_id
-        }
         self._root = root = task.root
         self._ledger = CheckpointerLedger(task.saver, task.thread_id)
         in_message = task.message_key is not None
@@ -95,14 +91,14 @@ class Finder:
             name=name,
             tool=task.tool,
             args=digest(args) if hidden else key,
-            subject=digest(subject) if subject else None,
+            subject=subject_hash(binder.injected, binder.tool_call_id),
             enclosing=task.enclosing_call,
             message=task.message_key,
             position=task.position,
             route=self._lineage.route,
             frames=self._lineage.frames,
             turn=version,
-            input=lineage.input_hash(root),
+            input=input_hash(root),
             opening=turn.opening(task.context, task.messages_key),
             fields=None if in_message else {k: digest(v)[:8] for k, v in open_args.items()},
         )
@@ -169,6 +165,8 @@ class Finder:
                 taken.add(other.secret)
                 earlier.namesake = other
                 earlier.own = other if other.is_at(own) else earlier.own
+                if earlier.own is other and (yield from self._record(other)).exists:
+                    return earlier
                 continue
             relation = yield from self._relation(other)
             if relation in (Relation.DROPPED, Relation.LIKELY_BEHIND, Relation.UNKNOWN):
@@ -324,6 +322,7 @@ class Finder:
         if all(task.has_named(other.name) for other in before):
             return None
         yield from sleep(_SIBLINGS_ARRIVE)  # the node may be making several calls at once
+        reached = yield from self._reached(before)
         for other in sorted(before, key=lambda other: other.name):
             old, new = other.fields or {}, own.fields
             names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
@@ -332,6 +331,8 @@ class Finder:
                 record = yield from self._record(other)
                 if _still_counts(record):
                     request = record.state.current
+                    if request.ended and request.ended["at"] < reached:
+                        continue  # the node has skipped that call, and gone on to a later one
                     return (
                         f"The node ran again, and {visible(clipped(', '.join(names), 200))} came "
                         f"out different from request {request.id} ({request.status}), so this is "
@@ -339,6 +340,16 @@ class Finder:
                         "work that value out."
                     )
         return None
+
+    def _reached(self, before: list[Sighting]) -> Flow[str]:
+        """When the latest of an earlier run's calls that the node has made again was asked."""
+        latest, attempt = "", self._task.context.attempt
+        for other in before:
+            is_earlier = attempt == 1 or other.frames[-1].attempt != attempt
+            if is_earlier and self._task.has_named(other.name):
+                requests = (yield from self._record(other)).state.requests
+                latest = max([latest, *(each.asked["at"] for each in requests[:1])])
+        return latest
 
 
 def _still_counts(record: Record) -> bool:

@@ -254,6 +254,9 @@ class Loop:
         is_async = hasattr(self._raw.stack, "push_async_exit")
         return self._raw.submit.__self__.loop if is_async else None
 
+    def on_exit(self, callback: Callable[..., object]) -> None:
+        self._raw.stack.push(callback)
+
     def on_async_exit(self, callback: Callable[..., object]) -> None:
         self._raw.stack.push_async_exit(callback)
 

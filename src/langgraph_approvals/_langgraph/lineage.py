@@ -4,20 +4,20 @@ An equal call behind or beside this one is another call. One from a dropped run 
 call, made again after a crash, a fork or the restart of a subgraph.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from langchain_core.messages import BaseMessage
 from langgraph.constants import START
 from langgraph.prebuilt import ToolNode
-from langgraph.types import Command
 
 from .._flow import Flow
 from .._model.json_types import Json
-from .._model.values import digest, jsonable
-from .call_name import COPIES, ordinal, sent_calls
+from .._model.values import digest
+from .call_name import COPIES, sent_calls
 from .context import Loop, RunContext
+from .fingerprint import fingerprint, input_hash
+from .retries import may_be_retry_of, subgraph_number
 from .saver import Saver, address
 
 FIRST_SCOPED = 1_000_000
@@ -36,6 +36,10 @@ class Frame(NamedTuple):
     """Which of the task's subgraphs the call is in, if in any."""
     given: str | None
     """A hash of that subgraph's input, where tools race each other for the subgraphs' numbers."""
+    turn: str | None
+    """Which of a subgraph's inputs it was working on. With `checkpointer=True` it has many."""
+    path: str
+    """A hash of the task's path. A `@task` keeps that, and not its id, when it is renamed."""
 
 
 class Relation(Enum):
@@ -48,7 +52,7 @@ class Relation(Enum):
     SAME_TASK = auto()
     DROPPED = auto()
     UNKNOWN = auto()
-    """The thread was edited, and its checkpointer keeps no history."""
+    """An update may have stood in for the call's node, or a retry may have led here."""
 
 
 class _Link(NamedTuple):
@@ -56,6 +60,8 @@ class _Link(NamedTuple):
     step: int
     source: str | None
     parent: str | None
+    finished: set[str]
+    """The tasks that have a result at this checkpoint, their own or an update's."""
 
 
 class Lineage:
@@ -69,32 +75,41 @@ class Lineage:
     def __init__(self, context: RunContext, saver: Saver, *, is_tool_call: bool) -> None:
         self._contexts = contexts = [*context.upwards()][::-1]
         self._saver = saver
+        self._is_tool_call = is_tool_call
         self._thread_id = context.thread_id or ""
         self.frames: list[Frame] = []
         route: list[Json] = []
         for each, inner in zip(contexts, [*contexts[1:], None], strict=True):
             loop = each.loop
             _entered(loop).add(loop.checkpoint_id)
-            number = ordinal(inner.loop.caller) if inner and inner.loop.caller else None
+            caller = inner and inner.loop.caller
+            number = subgraph_number(inner.loop, caller) if inner and caller else None
             given = input_hash(inner.loop) if inner and _is_raced(each, number) else None
             here = (loop.ns, loop.step, loop.checkpoint_id, each.task_id, each.attempt)
-            self.frames.append(Frame(*here, number, given))
+            turn = counter_of(input_version(loop)) if loop.is_nested else None
+            path = digest(str(each.task.path))[:8]
+            self.frames.append(Frame(*here, number, given, turn, path))
             place = _place(each, is_own_call=is_tool_call and inner is None)
             route.append([place, given or number])
         self.route = digest(route)
 
     def relation(self, theirs: Sequence[Frame]) -> Flow[Relation]:
+        is_dropped = False
         for their, own, context in zip(theirs, self.frames, self._contexts, strict=False):
             loop = context.loop
-            if their.ns != own.ns:
+            if their.ns != own.ns or (is_dropped and their.turn != own.turn):
                 continue
             if their.checkpoint != own.checkpoint:
                 if found := (yield from self._behind(their, loop)):
                     return found
+                is_dropped = True
                 continue  # a subgraph with a checkpointer of its own goes on where it was
             if their.task != own.task:
+                if may_be_retry_of(context, their.task):
+                    return Relation.UNKNOWN
                 is_there = their.task in loop.tasks or any(w[0] == their.task for w in loop.writes)
-                return Relation.BESIDE if is_there else Relation.DROPPED
+                is_renamed = their.path == own.path
+                return Relation.BESIDE if is_there and not is_renamed else Relation.DROPPED
             if their.subgraph is None and own.subgraph is None:
                 return Relation.SAME_TASK
             if their.subgraph != own.subgraph:
@@ -138,7 +153,12 @@ class Lineage:
             # `child` is the first checkpoint after that step.
             ran = child.source == "loop" or (child.source == "input" and not loop.is_nested)
             if child.parent == their.checkpoint:
-                return Relation.BEHIND if ran else None
+                if ran:
+                    return Relation.BEHIND
+                # The update may have been made as the call's node. A model's messages would tell.
+                went_on = child.source == "update" and loop.source == "loop"
+                is_done = parent is not None and their.task in parent.finished
+                return Relation.UNKNOWN if went_on and is_done and not self._is_tool_call else None
             if parent is None and (child.parent or child.source in COPIES):
                 break  # the history has been pruned, or was never kept
             skips = child.step - (parent.step if parent else -2) > 1  # durability="exit"
@@ -155,7 +175,9 @@ class Lineage:
             if saved and saved.checkpoint["id"] == checkpoint_id:  # a shallow saver gives its last
                 parent = saved.parent_config and saved.parent_config["configurable"]
                 step, source = saved.metadata["step"], saved.metadata.get("source")
-                link = _Link(checkpoint_id, step, source, parent and parent["checkpoint_id"])
+                finished = {w[0] for w in saved.pending_writes or () if not w[1].startswith("__")}
+                parent_id = parent and parent["checkpoint_id"]
+                link = _Link(checkpoint_id, step, source, parent_id, finished)
             links[checkpoint_id] = link
         return links[checkpoint_id]
 
@@ -168,9 +190,12 @@ def _entered(loop: Loop) -> set[str]:
 def _place(context: RunContext, *, is_own_call: bool) -> Json:
     task = context.task
     if not (sent := sent_calls(task.input)):
-        return [task.name, *_numbers(task.path)]
+        numbers = [*_numbers(task.path)]
+        # A rerun may send another account's work under the same number.
+        given = context.kept(_place, lambda: fingerprint(task.input)) if numbers else None
+        return [task.name, given, *numbers]
     # A model that is asked again gives other ids, and maybe another order.
-    about = None if is_own_call else _plain([(each["name"], each["args"]) for each in sent])
+    about = None if is_own_call else fingerprint([(each["name"], each["args"]) for each in sent])
     ids = [each.get("id") for each in sent]
     twins = context.loop.kept_for_step(_place, lambda: _by_call_ids(context.loop))
     return [task.name, about, twins[repr([task.name, ids])].index(task.id)]
@@ -197,28 +222,6 @@ def _is_raced(caller: RunContext, number: int | None) -> bool:
     is_unscoped = number is not None and number < FIRST_SCOPED
     is_tool_node = isinstance(caller.loop.nodes.get(task.name), ToolNode)
     return is_unscoped and is_tool_node and len(sent_calls(task.input)) != 1
-
-
-def input_hash(loop: Loop) -> str | None:
-    """A hash of the input that started this run, without the ids that messages get on the way."""
-    if loop.input is None or isinstance(loop.input, Command):
-        return None
-    return loop.kept(input_hash, lambda: digest(_plain(loop.input)))
-
-
-def _plain(value: object) -> Json:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, BaseMessage):
-        return [value.type, _plain(value.content), _plain(value.additional_kwargs)]
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    try:
-        return jsonable(value)
-    except (ValueError, RecursionError):
-        return type(value).__name__
 
 
 def input_version(loop: Loop) -> str:

@@ -30,7 +30,7 @@ class Sighting(NamedTuple):
     args: str
     """A hash of the arguments, redacted ones too."""
     subject: str | None
-    """A hash of the injected ids, such as an account's."""
+    """A hash of the injected values, such as an account's id."""
     enclosing: str | None
     message: str | None
     position: int
