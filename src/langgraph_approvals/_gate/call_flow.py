@@ -259,8 +259,7 @@ class CallFlow:
         except Changed as changed:
             arguments, problem = changed.now, changed.problem
         yield from questions.validate(arguments)
-        if not problem and (pins := (yield from questions.changed_pins(request, arguments))):
-            problem = f"This changed after the request was made: {', '.join(pins)}."
+        problem = yield from questions.why_ask_again(request, arguments, problem)
         if not problem and is_edit:
             policy = yield from questions.policy(arguments)
             if not voting.edit_stands(request, policy):
@@ -404,4 +403,7 @@ def _kept_edit(request: RequestState) -> EditedArguments:
         "defaulted": final.get("defaulted"),
         "key": final.get("key"),
         "description": request.final_description,
+        "details": final.get("details"),
+        "preview": final.get("preview"),
+        "pins": final.get("pins"),
     }
