@@ -221,3 +221,40 @@ def test_a_task_that_a_deploy_renames_does_not_repeat_its_call(shop):
     deploy("pay").invoke("A")
     [request] = pending(deploy("settle").invoke(None))
     assert ("may repeat" in request.problem, shop.effects) == (True, ["A"])
+
+
+@DURABILITIES
+def test_a_checkpointer_with_integer_versions_tells_turns_apart(host, shop, durability):
+    class Counting(Losing):
+        def get_next_version(self, current, channel):
+            return (current or 0) + 1
+
+    saver = Counting()
+    graph = build(host, [shop.tool(when=lambda: False)], saver, model=forgetful_model("A", "A"))
+    thread = Thread(graph, durability=durability)
+    for turn in range(1, 4):
+        for losing in (True, False):
+            saver.losing = losing
+            assert pending(thread.invoke(PLEASE)) == []
+        assert shop.effects == ["A", "A"] * turn
+
+
+def test_a_longer_thread_costs_no_more_reads(host, shop):
+    class Counted(InMemorySaver):
+        reads = 0
+
+        def get_tuple(self, config):
+            self.reads += 1
+            return super().get_tuple(config)
+
+        def list(self, *args, **options):
+            raise AssertionError("the usual call lists nothing")
+
+    saver, costs = Counted(), []
+    thread = Thread(build(host, [shop.tool()], saver, model=forgetful_model("A")))
+    for _ in range(5):
+        saver.reads = 0
+        [request] = pending(thread.invoke(PLEASE))
+        thread.resume({request.id: "approve"})
+        costs.append(saver.reads)
+    assert (len(set(costs[1:])), shop.effects) == (1, ["A"] * 5)
