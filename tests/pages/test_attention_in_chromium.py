@@ -77,5 +77,4 @@ def test_a_stuck_card_says_whether_the_effect_ran(office, visitor, url, later, m
     page.goto(f"{url}/attention")
     expect(page.locator("article .tag")).to_have_text(["Stuck", "Stuck"])
     said = page.locator("article strong").all_inner_texts()
-    assert ["not" in words for words in said] == [True, False]
-    assert "ran" in said[1]
+    assert ("not" in said[0], said[1]) == (True, "The effect ran.")

@@ -194,6 +194,16 @@ def test_the_bulk_result_follows_each_request_to_its_end(office, visitor):
         page.reload()
 
 
+def test_the_notice_after_a_decision_follows_the_effect(office, visitor):
+    office.shop.during = lambda _: 1 / 0
+    office.agent()("A")
+    page = visitor("ana")
+    go(page, "n")
+    click(page, "Approve")
+    office.inbox.resume_ready()
+    expect(page.locator("#done.bad")).to_contain_text("ZeroDivisionError")
+
+
 def test_the_dashboard_agrees_with_the_statistics(office, visitor, url, later):
     ask = office.agent()
     old, new = ask("A"), ask("B")
@@ -224,6 +234,11 @@ def test_tags_and_names_are_whole(office, visitor, url):
             page.goto(url + path)
             assert page.locator(".row :is(.state, .tag, .who)").evaluate_all(CUT_OFF) == []
         expect(page.locator(".who")).to_have_text(f"Approved by {', '.join(names)}")
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto(f"{url}/?show=all")
+    office.inbox.decide(waiting, "reject", by=names[0])
+    expect(page.locator(".row .tag")).to_contain_text(names[0])
+    assert page.locator(".row :is(.state, .tag)").evaluate_all(CUT_OFF) == []
 
 
 def test_assigned_requests_have_a_tab_and_rows_say_who_is_on_them(office, visitor):

@@ -57,7 +57,7 @@ def live(page: CurrentPage) -> Response:
     cursor = str(page.service.requests.cursor())
     if cursor == page.query.get("cursor"):
         return Response(status_code=204)
-    listed = page.among(ids)
+    listed = page.among([*ids, page.query.get("done", "")])
     top = page.queue(PAGE_SIZE, _after(page)) if "list" in page.query else []
     frame = page.frame()
     states = {

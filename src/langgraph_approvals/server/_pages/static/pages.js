@@ -265,10 +265,21 @@ function update(state) {
     if (state.fresh && !one(".row") && !typing) return location.reload();
     if (state.fresh) news = `${state.fresh} more request${state.fresh > 1 ? "s" : ""} to show.`;
   }
+  showDone(state.requests[one("#done")?.dataset.id]);
   showStops(state.stops);
 }
 
 const fixHeight = (element) => (element.style.height = `${element.getBoundingClientRect().height}px`);
+
+addEventListener("resize", () => all("[style]").forEach((each) => (each.style.height = "")));
+
+// A worker runs the effect a moment after the decision, and it may fail or be refused.
+function showDone(now) {
+  if (!now || one("#done strong").textContent === `${now.notice}:`) return;
+  fixHeight(one("#done"));
+  one("#done").className = `notice ${now.tone}`;
+  one("#done strong").textContent = `${now.notice}:`;
+}
 
 // A banner that came or went would move the buttons under the reviewer's hand.
 function showStops(stops) {
@@ -291,6 +302,7 @@ async function poll() {
     const rows = all(".row[data-id], [data-result]");
     const ids = live?.dataset.request ?? rows.map((row) => row.dataset.id ?? row.dataset.result).join();
     url.searchParams.set("ids", ids);
+    if (one("#done")) url.searchParams.set("done", one("#done").dataset.id);
     // Deadlines pass and requests escalate without any write, so look in full now and then.
     if (++polls % 15) url.searchParams.set("cursor", cursor);
     try {
