@@ -37,9 +37,11 @@ def explanation(request: RequestState, *, for_customer: bool = False) -> str:
     """The text for a request that has no result of the tool's own to give."""
     name, status, why = request.name, request.status, reason(request)
     if status == "responded":
-        return (
-            why if why and why.strip() else f"{name} gave no result: a reviewer's answer was empty."
-        )
+        if not why or not why.strip():
+            return f"{name} gave no result: a reviewer's answer was empty."
+        # One person's words must not pass for the result of what needs several people.
+        needs_several = request.policy and request.policy.quorum > 1 and not for_customer
+        return f"{name} did not run. A reviewer answered instead: {why}" if needs_several else why
     if for_customer and request.settled:
         return _FOR_CUSTOMER["succeeded" if request.settled["happened"] else "ruled out"]
     if for_customer:

@@ -1,4 +1,4 @@
 from .._model.preview import Diff
-from .._model.request import ApprovalEvent, ApprovalRequest, ConversationMessage
+from .._model.request import ApprovalEvent, ApprovalRequest, Comment, ConversationMessage
 
-__all__ = ["ApprovalEvent", "ApprovalRequest", "ConversationMessage", "Diff"]
+__all__ = ["ApprovalEvent", "ApprovalRequest", "Comment", "ConversationMessage", "Diff"]
