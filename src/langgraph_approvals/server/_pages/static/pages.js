@@ -61,7 +61,7 @@ all("input[name=zone]").forEach((field) => (field.value = local.resolvedOptions(
 // What a reviewer has selected or typed outlasts a page, in this tab only.
 
 const { root, me } = document.body.dataset;
-const slot = (name) => JSON.stringify(["approvals", root, me, name]);
+const slot = (name) => `approvals-kept ${JSON.stringify([root, me, name])}`;
 
 function recall(name) {
   try {
@@ -87,7 +87,7 @@ for (const form of all("form[data-draft]")) {
   note.addEventListener("input", () => keep(form.dataset.draft, note.value));
 }
 one("form[action$='/sign-out']")?.addEventListener("submit", () => {
-  const ours = Object.keys(sessionStorage).filter((key) => key.startsWith('["approvals"'));
+  const ours = Object.keys(sessionStorage).filter((key) => key.startsWith("approvals-"));
   ours.forEach((key) => sessionStorage.removeItem(key));
 });
 
