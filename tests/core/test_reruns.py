@@ -143,6 +143,23 @@ def test_after_a_lost_turn_other_words_with_the_same_call_go_to_a_person(host, s
     assert shop.effects == ["A", "A"]
 
 
+@pytest.mark.parametrize("is_first", [True, False])
+@pytest.mark.parametrize("is_lost", [True, False])
+def test_an_update_does_not_hide_a_lost_turn(shop, is_first, is_lost):
+    refund, saver = shop.tool(when=lambda: False), Losing()
+    thread = Thread(in_a_row(saver, lambda state: {"title": refund.invoke({"order_id": "A"})}))
+    if not is_first:
+        thread.invoke(EMPTY)
+        shop.effects.clear()
+    saver.losing = is_lost
+    thread.invoke(EMPTY)
+    saver.losing = False
+    for title in ("Refunds", "Returns"):
+        thread.update({"title": title}, "node0")
+    asked = pending(thread.invoke(EMPTY))
+    assert (len(asked), len(shop.effects)) == ((1, 1) if is_lost else (0, 2))
+
+
 @pytest.mark.every_ledger
 def test_a_restarted_subgraph_comes_back_to_its_calls(host, backend, shop):
     agent = build(host, [only_b_asks(shop)], None, model=forgetful_model("A", "AB", "A"))

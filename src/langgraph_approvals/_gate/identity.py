@@ -25,6 +25,7 @@ from .._model.state import RequestState
 from .._model.text import MASK, clipped, visible
 from .._model.values import digest, dumps, same
 from .._tools.arguments import Binder
+from .options import Gate
 
 _SIBLINGS_ARRIVE = 0.05
 
@@ -83,7 +84,10 @@ class Finder:
         version = lineage.input_version(root)
         # A place's name is stored in the clear, and must not let anybody try out a secret.
         open_args = {key: value for key, value in args.items() if key not in hidden}
-        key = digest(RECIPE, task.thread_id, lineage.counter_of(version), task.tool, open_args)
+        self._open_args = open_args
+        key = self._key(version)
+        gate = binder.gate
+        self._may_run_unasked = isinstance(gate, Gate) and (gate.mode == "once" or bool(gate.when))
         self._series = Series(self._ledger, key, root.kept(Series, dict[str, Sighting]))
         self._own = Sighting(
             secret=name,
@@ -101,6 +105,12 @@ class Finder:
             input=input_hash(root),
             opening=turn.opening(task.context, task.messages_key),
             fields=None if in_message else {k: digest(v)[:8] for k, v in open_args.items()},
+        )
+
+    def _key(self, version: str) -> str:
+        task = self._task
+        return digest(
+            RECIPE, task.thread_id, lineage.counter_of(version), task.tool, self._open_args
         )
 
     def find(self) -> Flow[Identity]:
@@ -260,6 +270,8 @@ class Finder:
         records = [record for _, record in earlier.dropped] + earlier.unsure
         if self._root.source in COPIES:
             records += yield from self._left_by_first_recipe()
+        if self._may_run_unasked:  # it costs a read, and any other call goes to a person anyway
+            records += yield from self._lost_before_an_update()
         for request in (record.state.current for record in records):
             if request.started or request.is_open or request.mode == "outcome":
                 found.doubt = (
@@ -282,6 +294,18 @@ class Finder:
                 request = record.state.current
                 return (other, request) if request.status == "rejected" else None
         return None
+
+    def _lost_before_an_update(self) -> Flow[list[Record]]:
+        """Equal calls of a turn that was never stored, whose number an update has since used up."""
+        if (before := (yield from self._lineage.edited_before_input())) is None:
+            return []
+        (checkpoint, step), own, found = before, self._own, {}
+        for other in (yield from self._all_sightings()):
+            is_later = other.frames[0].checkpoint > checkpoint and other.frames[0].step > step + 1
+            is_equal = other.tool == own.tool and other.args in (own.args, self._key(other.turn))
+            if is_later and is_equal and self._key(other.turn) != self._series.key:
+                found[other.call] = yield from self._record(other)
+        return [record for record in found.values() if record.exists]
 
     def _left_by_first_recipe(self) -> Flow[list[Record]]:
         """Equal calls that 0.1.0 made at the step of which this one is a copy."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from langgraph.constants import START
 from langgraph.prebuilt import ToolNode
+from langgraph.types import Command
 
 from .._flow import Flow
 from .._model.json_types import Json
@@ -122,6 +123,18 @@ class Lineage:
         """Whether this run has been at the outermost graph's step that made the call."""
         root = self._contexts[0].loop
         return theirs[0].checkpoint == root.loaded_id or theirs[0].checkpoint in _entered(root)
+
+    def edited_before_input(self) -> Flow[tuple[str, int] | None]:
+        """If this run's input came after `update_state`, the checkpoint and step before that."""
+        root = self._contexts[0].loop
+        if root.input is None or isinstance(root.input, Command) or root.first_step < 0:
+            return None
+        link = yield from self._link(root, root.loaded_id)
+        if link is None or link.source not in COPIES:
+            return None
+        while link and link.source in COPIES:
+            link = (yield from self._link(root, link.parent)) if link.parent else None
+        return (link.id, link.step) if link else ("", -2)
 
     def is_swapped(self, theirs: Sequence[Frame]) -> Flow[bool]:
         """Whether LangGraph has handed a tool the checkpoint of a sibling's sub-agent."""
