@@ -5,13 +5,35 @@ import inspect
 import re
 import string
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import PurePath
+from typing import cast
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphInterrupt
 
 from .._flow import Flow, user_code
+from .._langgraph.tool_runtime import tool_runtime
 from .._model.errors import ApprovalError, Refused
 from .._model.text import MASK
 from .._model.values import digest
+from .langchain_forms import hint
+
+RUN = "<run>"
+"""The key of a `Run` among the values for a callable."""
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """What a callable may ask for, though its tool does not."""
+
+    config: object
+    tool_call_id: str | None
+
+    def give(self, name: str) -> object:
+        config = cast(RunnableConfig, self.config)
+        return config if name == "config" else tool_runtime(config, self.tool_call_id)
 
 
 def nearest(name: str, known: Collection[str]) -> str:
@@ -28,7 +50,7 @@ def no_such_argument(tool: str, option: str, name: str, known: Collection[str]) 
 
 
 class Hook:
-    """A callable that takes any subset of the tool's arguments."""
+    """A callable that takes any subset of the tool's arguments, and `runtime` and `config`."""
 
     def __init__(self, tool: str, option: str, function: object, known: Collection[str]) -> None:
         if not callable(function):
@@ -38,6 +60,8 @@ class Hook:
         self._known = known
         self._takes_all = False
         self._parameters: list[inspect.Parameter] = []
+        self.from_run: set[str] = set()
+        """What it takes from the run, and not from the tool's arguments."""
         bound = function.keywords if isinstance(function, partial) else {}
         for name, parameter in inspect.signature(function).parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
@@ -46,13 +70,18 @@ class Hook:
                 continue
             elif name in known:
                 self._parameters.append(parameter)
+            elif name in ("runtime", "config"):
+                self._parameters.append(parameter)
+                self.from_run.add(name)
             else:
-                raise no_such_argument(tool, option, name, known)
+                error = no_such_argument(tool, option, name, known)
+                raise TypeError(f"{error}{hint(option, function)}")
 
     @property
     def names(self) -> set[str]:
         """The arguments that it takes."""
-        return set(self._known) if self._takes_all else {each.name for each in self._parameters}
+        taken = self._known if self._takes_all else [each.name for each in self._parameters]
+        return set(taken) - self.from_run
 
     @cached_property
     def fingerprint(self) -> str:
@@ -68,6 +97,12 @@ class Hook:
     def __call__(self, values: Mapping[str, object]) -> Flow[object]:
         """Raises Refused as it is, and anything else as an ApprovalError."""
         positional = []
+        values = dict(values)
+        run = values.pop(RUN, None)
+        for name in self.from_run:  # over any extra argument of that name, which is the model's
+            if not isinstance(run, Run) or run.config is None:
+                raise self.error(f"needs `{name}`, which only a run has", "Start one")
+            values[name] = run.give(name)
         named = dict(values) if self._takes_all else {}
         for parameter in self._parameters:
             missing = None if parameter.default is parameter.empty else parameter.default
@@ -78,6 +113,9 @@ class Hook:
             return (yield from user_code(self.function, *positional, **named))
         except Refused:
             raise
+        except GraphInterrupt as error:
+            fix = "If it calls a tool, call that tool's function, or exempt the tool"
+            raise self.error("tried to pause", fix) from error
         except Exception as error:
             # Its text may hold a redacted value, and stays in the traceback.
             raise self.error(f"raised {type(error).__name__}", "Fix the cause") from error

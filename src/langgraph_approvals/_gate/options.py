@@ -18,6 +18,7 @@ from .._model.statuses import DECISION_TYPES, DecisionType, Mode
 from .._model.values import portable
 from .._tools.signature import Signature
 from .hooks import Hook, Template, nearest, no_such_argument
+from .langchain_forms import ARGS_SCHEMA
 
 T = TypeVar("T")
 Gives: TypeAlias = Callable[..., T | Awaitable[T]]
@@ -27,7 +28,8 @@ class ApprovalOptions(TypedDict, total=False):
     """The keyword options of `requires_approval`, and of each tool in `ApprovalMiddleware`.
 
     Callables may be sync or async. They take any subset of the tool's arguments by name, parsed
-    as the tool would get them, and injected ones too.
+    as the tool would get them, and injected ones too. They may also take `runtime`, a
+    `ToolRuntime`, and `config`, unless the tool has an argument of that name.
 
     Attributes:
         validate: Business rules: a callable or a list. They run before a reviewer is asked, and
@@ -84,6 +86,8 @@ class ApprovalOptions(TypedDict, total=False):
 def check_option_names(options: Iterable[str]) -> None:
     known = ApprovalOptions.__optional_keys__
     for name in set(options) - known:
+        if name == "args_schema":
+            raise TypeError(ARGS_SCHEMA)
         raise TypeError(f"There is no approval option {name!r}. {nearest(name, known)}")
 
 

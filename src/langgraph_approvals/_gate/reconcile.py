@@ -16,6 +16,7 @@ from .._tools.arguments import Arguments, Binder
 from .answers import parsed_data
 from .approval import under_approval
 from .gate_search import find_gate
+from .hooks import RUN, Run
 from .options import Gate
 from .replies import was_edited
 
@@ -67,6 +68,7 @@ class Reconciler:
         self, effect: RequestState, arguments: Arguments | None
     ) -> Mapping[str, object] | None:
         signature, live = self._gate.signature, dict(self._binder.injected)
+        live[RUN] = Run(self._config, self._binder.tool_call_id)
         if signature.config_name:
             live[signature.config_name] = self._config
         try:
@@ -110,12 +112,14 @@ def verdict_on(
 def _recorded_values(
     gate: Gate, effect: RequestState, live: Mapping[str, object]
 ) -> Mapping[str, object] | None:
-    """What `reconcile` takes, from the ledger. None if some of it is injected or redacted."""
+    """What `reconcile` takes, from the ledger. None if some is redacted, or only a run's."""
     assert gate.reconcile
     signature, final = gate.signature, effect.final
     args, wanted = final["args"], gate.reconcile.names - live.keys()
     hidden = gate.hidden(args)
     if wanted & {*signature.injected, signature.config_name}:
+        return None
+    if gate.reconcile.from_run and RUN not in live:
         return None
     if any(signature.spellings(name, args) & hidden for name in wanted):
         return None
