@@ -250,6 +250,8 @@ def _is_true(world, call, text):
             each.status == "unknown" and each.args["order"] == order_of(call)
             for each in world.records.values()
         )
+    if "is not a valid tool" in text:  # LangGraph's, after a rename: fine if nobody was asked yet
+        return not ran and all(world.marker(each) != call for each in requests)
     if "may or may not have run" in text:
         # Never false, but too little where the ledger knows better. It cannot tell which call is
         # meant if code left the id out, or if the model said it anew and no gate has seen that.
