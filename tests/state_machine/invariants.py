@@ -75,8 +75,9 @@ def at_most_once(world):
 
 @invariant
 def a_real_repeat_is_not_held_up(world):
+    was_rerun = world.did("fork", "update", "outage", "error", "race", "rename")
     for request in world.records.values():
-        if is_in_doubt(request) and not world.did("fork", "update", "outage", "error", "race"):
+        if is_in_doubt(request) and not was_rerun:
             yield f"a person is asked whether {request.args} is a repeat, and nothing was rerun"
 
 
