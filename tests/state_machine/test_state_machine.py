@@ -1,0 +1,79 @@
+"""The six promises, under random actions on every shape of graph."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from . import runner
+from .actions import ACTIONS
+from .shapes import SHAPES
+from .world import DURABILITIES, LEDGERS, MODES
+
+BRIEF = range(20)
+CHUNKS = 50
+STEPS = 100_000
+
+
+# Each of these once broke a promise.
+TRACES = [
+    "agent_with_middleware sync sync checkpointer; message A own; decide nonsense 0 resume",
+    "agent sync sync checkpointer; message A+small shared; cancel",
+    "send sync sync checkpointer; message failing+plain+small shared; cancel",
+    "subagent sync sync checkpointer; message A+B own; outage read 6 before crash; cancel",
+    "toolnode sync sync checkpointer; message A own; outage write 2 after crash; cancel",
+    "subagent sync sync checkpointer; message A+once same; update_state title",
+    "swarm sync sync checkpointer; message once+A same; fork 2 answer",
+    "swarm_with_middleware sync sync checkpointer; message plain+small same",
+    "toolnode sync exit checkpointer; outage write 3 before crash; message once own; resend",
+    "toolnode sync exit checkpointer; message plain own; outage write 3 before crash; "
+    "message once own; update_state title; resend",
+]
+
+
+def explored(seed):
+    trace, covered, error = runner.explore(seed)
+    if error:
+        trace, error = runner.shrink(trace, error)
+        raise AssertionError(runner.report(seed, trace, error)) from error
+    return covered
+
+
+def test_the_promises_hold_on_every_shape_under_every_action():
+    covered = sum(map(explored, BRIEF), Counter())
+
+    expected = {*SHAPES, *MODES, *LEDGERS, *ACTIONS, "result"}
+    expected |= {f"durability {each}" for each in DURABILITIES}
+    expected |= {f"outage of {each}" for each in ("read", "write", "inbox")}
+    expected |= {"succeeded", "failed", "unknown", "rejected", "responded", "refused", "cancelled"}
+    assert sorted(expected - covered.keys()) == []
+
+
+@pytest.mark.parametrize("trace", TRACES)
+def test_the_promises_hold_on_a_trace(trace):
+    _, _, error = runner.replay(runner.parse(trace))
+    if error:
+        raise error
+
+
+def test_a_broken_promise_is_shrunk_to_a_command_that_replays_it(monkeypatch):
+    monkeypatch.setattr("state_machine.shapes.run_once", lambda tool: tool)
+    monkeypatch.setattr(
+        "state_machine.shop.current_approval", lambda: SimpleNamespace(request_id="")
+    )
+    long = "agent async exit inbox; deploy; message B own; cancel; message A+once/B own; carry_on"
+
+    trace, _, error = runner.replay(runner.parse(long))
+    report = runner.report(7, *runner.shrink(trace, error))
+
+    assert report.startswith("Seed 7: Broken: closed_on_failure")
+    assert report.endswith("-m state_machine 'toolnode sync sync checkpointer; message once own'")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("chunk", range(CHUNKS))
+def test_the_promises_hold_for_100_000_steps(chunk):
+    steps, seed = 0, len(BRIEF) + chunk
+    while steps < STEPS / CHUNKS:
+        steps += explored(seed)["steps"]
+        seed += CHUNKS
