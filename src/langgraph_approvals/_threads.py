@@ -248,10 +248,12 @@ def _end_turn(
     cancelled: list[RequestState],
 ) -> Flow[None]:
     evidence = closing.Evidence(records, thread.saver, gated_names(nodes_of(graph.nodes)))
+    # A close that was cut short after its first update leaves no tasks either.
+    has_ended = not snapshot.tasks and (snapshot.metadata or {}).get("source") != "update"
     update: dict[str | None, object] = {}
     for key, messages in _histories(snapshot).items():
         mended = History(messages)
-        evidence.complete(mended, offered=offered.get(key, ()), keeps_open=not snapshot.tasks)
+        evidence.complete(mended, offered=offered.get(key, ()), keeps_open=has_ended)
         if mended.is_changed:
             update[key] = _write(graph, key, messages, mended.messages())
     # The first step keeps the results of the tasks that finished. The last leaves nothing to

@@ -19,6 +19,7 @@ from ._langgraph.agent import RunningAgent
 from ._langgraph.foreign_pause import ForeignPauseCheck
 from ._langgraph.interpreter import script_errors
 from ._langgraph.tool_override import override_tools
+from ._langgraph.toolnode import Postponed
 from ._model.errors import ApprovalError, NotApproved
 from ._tools.by_name import NamedGates
 from ._tools.wrapper import MakeGate
@@ -163,7 +164,7 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any]):
 
 def _fitted(result: Result, request: ToolCallRequest) -> Result:
     agent = RunningAgent.current()
-    if agent is None:
+    if agent is None or isinstance(result, Postponed):  # which raises its own pause, or error
         return result
     agent.raise_swallowed_pause()
     result = with_caught(result, script_errors(agent.context), request.tool_call)

@@ -107,8 +107,10 @@ class Evidence:
             own = records_of(exchange.message, self.records)
             stays_open = keeps_open and not own and not exchange.following
             real, claimed = list(finished), [each for each in offered if not is_filler(each)]
+            on_record = [self._recorded(call, own) for call in exchange.calls]
+            exchange.sort_answers(on_record)
             for at, call in enumerate(exchange.calls):
-                known = take(real, call), self._recorded(call, own)
+                known = take(real, call), on_record[at]
                 found = exchange.answers[at]
                 if found and is_filler(found):
                     found = None

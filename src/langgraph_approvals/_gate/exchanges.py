@@ -39,6 +39,19 @@ class Exchange:
         """Whether each call has an answer that nobody made up."""
         return all(answer and not is_filler(answer) for answer in self.answers)
 
+    def sort_answers(self, on_record: Sequence[ToolMessage | None]) -> None:
+        """Among calls that share an id, give each answer to the call whose request it names."""
+        if len({call["id"] for call in self.calls}) == len(self.calls):
+            return
+        left = results_in(self.answers)
+        self.answers = [None] * len(self.calls)
+        for at, (call, recorded) in enumerate(zip(self.calls, on_record, strict=True)):
+            fitting = [each for each in left if _request_of(each) == _request_of(recorded)]
+            self.answers[at] = answer = take(fitting, call)
+            left = [each for each in left if each is not answer]
+        for at, call in enumerate(self.calls):
+            self.answers[at] = self.answers[at] or take(left, call)
+
     def messages(self) -> list[object]:
         """The answers and then the rest. Answers that are in place keep their order."""
         answers: Sequence[object] = [each for each in self.answers if each]
@@ -105,6 +118,11 @@ def status_of(result: ToolMessage) -> str | None:
     """The status that the gate has put on a result, if the result has been through it."""
     mark = result.response_metadata.get("approval")
     return mark.get("status") if isinstance(mark, dict) else None
+
+
+def _request_of(result: ToolMessage | None) -> str | None:
+    mark = result.response_metadata.get("approval") if result else None
+    return mark.get("request_id") if isinstance(mark, dict) else None
 
 
 def results_in(values: Iterable[object]) -> list[ToolMessage]:
