@@ -52,7 +52,8 @@ def check(facts: Facts, before: CallState, after: CallState, new: Sequence[Event
         # An effect that was ruled out gave its key up. If it has happened after all, that goes on
         # the record, and the key stays with the call that has it now.
         takes = not before.events or before.held_key != after.held_key
-        if starts or (takes and kinds.isdisjoint(("succeeded", "failed"))):
+        is_fact = any(e["type"] in ("succeeded", "failed") or "duplicate_of" in e for e in new)
+        if starts or (takes and not is_fact):
             raise KeyHeld
     if facts.is_stopped and starts:
         raise Stopped

@@ -85,23 +85,26 @@ class InboxLedger:
         return self._seen[call]
 
     def _append(self, call: str, version: int, events: Sequence[Event]) -> int | None:
-        stored = self._seen.get(call) or self._read(call)
-        if len(stored.state.events) != version:
+        stored = self._seen.get(call)
+        if stored is None or stored.state.version != version:
             stored = self._read(call)
-        if len(stored.state.events) != version:
-            return None
-        try:
-            after = self._write(stored, events)
-        except Outdated:
-            return None
-        except KeyHeld:
-            # A twin of this very call may be the holder.
-            if len(self._read(call).state.events) != version:
-                return None
-            raise
-        self._seen[call] = after
-        self._store.known_graphs.add(self._graph)
-        return len(after.state.events)
+        while stored.state.version == version:
+            try:
+                after = self._write(stored, events)
+            except Outdated:  # perhaps only by a comment, which must not stop a run
+                known, stored = len(stored.state.events), self._read(call)
+                if len(stored.state.events) > known:
+                    continue
+                break
+            except KeyHeld:
+                # A twin of this very call may be the holder.
+                if self._read(call).state.version != version:
+                    return None
+                raise
+            self._seen[call] = after
+            self._store.known_graphs.add(self._graph)
+            return after.state.version
+        return None
 
     def _write(self, stored: StoredCall, events: Sequence[Event]) -> StoredCall:
         try:

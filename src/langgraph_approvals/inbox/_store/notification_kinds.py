@@ -38,5 +38,5 @@ def news(call: CallState, new: Sequence[Event]) -> Iterator[tuple[int, str, str]
         if happened in _ENDINGS or turned_down:
             yield index, "finished", request.id
         # A quick effect would otherwise cost two updates of a rate-limited message.
-        if index == last[request.id] and happened not in ("started", "paused"):
+        if index == last[request.id] and happened not in ("started", "paused", "commented"):
             yield index, CHANGED, request.id

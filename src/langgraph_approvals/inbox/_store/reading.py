@@ -13,7 +13,7 @@ from ..._model.request import ApprovalRequest, public_request
 from ..._model.state import CallState, RequestState
 from .._errors import not_found
 from . import chain
-from .columns import DatabaseNow
+from .columns import DatabaseNow, fingerprint
 from .tables import IS_OPEN, calls, events, requests
 
 REQUEST_ID = re.compile("[0-9a-f]{32}")
@@ -42,8 +42,7 @@ class StoredCall:
 
     @property
     def stream(self) -> Stream:
-        found = tuple(self.state.events)
-        return Stream(found, len(found), self.heartbeat, self.silence)
+        return Stream(tuple(self.state.events), self.state.version, self.heartbeat, self.silence)
 
     def request(self, request_id: str) -> RequestState:
         request = self.state.find(request_id)
@@ -84,6 +83,7 @@ BY_IDS = calls_where(calls.c.id.in_(bindparam("ids", expanding=True)))
 OF_THREAD = (calls.c.thread_key == bindparam("thread"), calls.c.graph == bindparam("graph_name"))
 BY_THREAD = calls_where(*OF_THREAD)
 OPEN_OF_THREAD = calls_where(*OF_THREAD, IS_OPEN)
+_BY_KEY = calls_where(calls.c.held_key == bindparam("key"))
 _BY_REQUEST = calls_where(
     calls.c.id
     == select(requests.c.call_id).where(requests.c.id == bindparam("id")).scalar_subquery()
@@ -103,3 +103,9 @@ def call_of(connection: Connection, request_id: str) -> StoredCall:
     for call in load(connection, _BY_REQUEST, id=checked_id(request_id)).values():
         return call
     raise not_found(request_id)
+
+
+def key_holder(connection: Connection, key: str, *, is_fingerprint: bool) -> StoredCall | None:
+    """The call that holds a business key. A pruned call has only the key's fingerprint."""
+    found = load(connection, _BY_KEY, key=key if is_fingerprint else fingerprint(key))
+    return next(iter(found.values()), None)

@@ -244,7 +244,7 @@ class Visit:
             if (new := self._calls.get(old.id)) is None:
                 continue
             request = old.state.current
-            unchanged = len(new.state.events) == len(old.state.events)
+            unchanged = new.state.version == old.state.version
             if unchanged and ((request.is_open and not request.held) or has_died(old)):
                 passed.append(old)
             elif old.owed:
