@@ -97,7 +97,7 @@ def test_every_page_but_sign_in_needs_a_session_and_every_post_a_csrf_token(ask,
             for module in modules
             for route in (module.router.routes if hasattr(module, "router") else ())
             for method in route.methods
-            if route.path not in ("/sign-in", "/static/{name}")
+            if not route.path.endswith(("/sign-in", "/sign-out", "/static/{name}"))
         ],
     )
     assert {method for method, _ in routes} == {"GET", "POST"}

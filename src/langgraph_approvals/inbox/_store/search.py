@@ -32,7 +32,7 @@ def folded(text: str) -> str:
 
 def terms(typed: str) -> list[list[str]]:
     """Each word or quoted phrase that must occur, in the spellings of which one has to."""
-    found = []
+    found: list[list[str]] = []
     for phrase, word in _TERM.findall(folded(typed[:_MAX_TYPED]))[:_MAX_TERMS]:
         # A list shows a value as JSON, and ends a long one with an ellipsis.
         term = (phrase or word).strip("\"'[]{}, ").removesuffix("...") or phrase or word
