@@ -242,6 +242,18 @@ def test_a_model_that_repeats_a_call_it_has_the_result_of_gets_another(start, sh
     assert shop.effects == list("AABAB")
 
 
+def test_a_call_that_was_cancelled_here_and_ran_on_another_branch_is_told_as_run(start, shop):
+    thread = start(shop.tool(), model=forgetful_model("A"))
+    thread.invoke({"messages": [HumanMessage("please")]})
+    paused, before_the_model = (each.config for each in thread.snapshots()[:2])
+    thread.cancel()
+    thread.invoke(None, before_the_model)
+    thread.answer("approve")
+    state = thread.invoke(None, paused)
+    assert (statuses(state), shop.effects) == (["succeeded"], ["A"])
+    assert_paired(state["messages"])
+
+
 def test_many_equal_calls_of_one_message_each_run(start, shop):
     thread = start(shop.tool(when=lambda: False), model=forgetful_model("A" * 25))
     thread.invoke({"messages": [HumanMessage("please")]})

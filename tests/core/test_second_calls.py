@@ -219,8 +219,7 @@ def test_a_task_that_a_deploy_renames_does_not_repeat_its_call(shop):
         return Thread(flow, thread_id="order")
 
     deploy("pay").invoke("A")
-    [request] = pending(deploy("settle").invoke(None))
-    assert ("may repeat" in request.problem, shop.effects) == (True, ["A"])
+    assert (pending(deploy("settle").invoke(None)), shop.effects) == ([], ["A"])
 
 
 @DURABILITIES

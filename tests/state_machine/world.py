@@ -143,11 +143,22 @@ class World:
             self.errors.append(error)
 
     def invocation(self, given, config=None):
+        if config is None and not isinstance(given, dict):
+            self._finish_closing()
         return self.graph, "invoke", (given, config or self.config), {"durability": self.durability}
 
     def invoke(self, given, config=None):
         [result] = self.at_once(self.invocation(given, config))
         return result
+
+    def _finish_closing(self):
+        """LangGraph lets a turn be closed only in several updates. If the store failed between
+        them, the application got an error, and tries that again before it resumes anything."""
+        head = self.state.config["configurable"].get("checkpoint_id")
+        if self.state.next and head in self.stores.saver.updates - self._own_updates:
+            outage, self.stores.outage = self.stores.outage, None
+            self.cancel()
+            self.stores.outage = outage
 
     def update(self, values, config=None):
         new = self.call(self.graph, "update_state", config or self.config, values)

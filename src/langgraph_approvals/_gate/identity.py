@@ -129,25 +129,36 @@ class Finder:
         own, series = self._own, self._series
         first = yield from series.get(0)
         if first and first.is_at(own) and (found := (yield from self._open(first))).record.exists:
-            return found
+            return (yield from self._unless_made_again(found))
         size = (yield from series.size(1)) if first else 0
         earlier = yield from self._sort_out(size)
         if earlier.own:
             found = yield from self._open(earlier.own)
-            return found if found.record.exists else (yield from self._new(found, earlier))
+            return (yield from self._known(found, earlier))
         place = series.place(size)
         if known := earlier.namesake or self._adopted(earlier) or (yield from self._by_name()):
             yield from self._check_not_swapped(known)
             alias = own._replace(secret=known.secret, home=known.home)
             yield from self._ledger.label(place, dumps(alias))
             found = yield from self._open(alias)
-            return found if found.record.exists else (yield from self._new(found, earlier))
+            return (yield from self._known(found, earlier))
         rejected = yield from self._rejection(earlier)
         is_clear = len(earlier.dropped) + len(earlier.unsure) <= 1 and not rejected
         label = dumps(own._replace(home=place, is_clear=is_clear))
         stream = yield from self._ledger.keep_new(own.call, place, label, at_once=claim)
         record = yield from record_at(self._ledger, self._attachment, own.call, stream)
         return (yield from self._new(Identity(record, own.secret), earlier))
+
+    def _known(self, found: Identity, earlier: _Earlier) -> Flow[Identity]:
+        return self._unless_made_again(found) if found.record.exists else self._new(found, earlier)
+
+    def _unless_made_again(self, found: Identity) -> Flow[Identity]:
+        """A call that was cancelled or refused on this branch may have run on another since."""
+        if _still_counts(found.record):
+            return found
+        earlier = yield from self._sort_out((yield from self._series.size(1)), whole=True)
+        earlier.dropped = [each for each in earlier.dropped if each[1].state.effect]
+        return (yield from self._open(other)) if (other := self._adopted(earlier)) else found
 
     def _open(self, sighting: Sighting) -> Flow[Identity]:
         if sighting.name == self._own.name:
@@ -162,7 +173,7 @@ class Finder:
 
     # Earlier sightings
 
-    def _sort_out(self, size: int) -> Flow[_Earlier]:
+    def _sort_out(self, size: int, *, whole: bool = False) -> Flow[_Earlier]:
         own, earlier = self._own, _Earlier()
         taken: set[str] = set()
         left: dict[str, tuple[Sighting, Relation]] = {}
@@ -175,7 +186,7 @@ class Finder:
                 taken.add(other.secret)
                 earlier.namesake = other
                 earlier.own = other if other.is_at(own) else earlier.own
-                if earlier.own is other and (yield from self._record(other)).exists:
+                if earlier.own is other and not whole and (yield from self._record(other)).exists:
                     return earlier
                 continue
             relation = yield from self._relation(other)
@@ -262,7 +273,7 @@ class Finder:
     # A call that has no request yet
 
     def _new(self, found: Identity, earlier: _Earlier) -> Flow[Identity]:
-        if found.record.exists:
+        if found.record.exists:  # in an inbox that outlived its checkpointer
             return found
         if rejection := (yield from self._rejection(earlier)):
             other, found.rejected = rejection

@@ -206,7 +206,8 @@ def _place(context: RunContext, *, is_own_call: bool) -> Json:
         numbers = [*_numbers(task.path)]
         # A rerun may send another account's work under the same number.
         given = context.kept(_place, lambda: fingerprint(task.input)) if numbers else None
-        return [task.name, given, *numbers]
+        # A `@task` is found by its number alone, so a deploy that renames it still runs it.
+        return [None if task.path[-1] is True else task.name, given, *numbers]
     # A model that is asked again gives other ids, and maybe another order.
     about = None if is_own_call else fingerprint([(each["name"], each["args"]) for each in sent])
     ids = [each.get("id") for each in sent]
