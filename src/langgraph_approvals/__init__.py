@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ._model.text import visible
     from ._node import arequest_approval, request_approval
     from ._threads import acancel_pending, ahistory, cancel_pending, history, pending
+    from ._tool_node import ApprovalToolNode
 
 __all__ = [
     "Approval",
@@ -22,6 +23,7 @@ __all__ = [
     "ApprovalEvent",
     "ApprovalOptions",
     "ApprovalRequest",
+    "ApprovalToolNode",
     "Approve",
     "Comment",
     "ConversationMessage",
@@ -60,6 +62,7 @@ _MODULES = {
     "._model.text": ("visible",),
     "._node": ("arequest_approval", "request_approval"),
     "._threads": ("acancel_pending", "ahistory", "cancel_pending", "history", "pending"),
+    "._tool_node": ("ApprovalToolNode",),
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name

@@ -23,6 +23,7 @@ from ._langgraph.saver import Saver, address
 from ._ledger import size
 from ._ledger.protocol import INBOX_KEY, Attachment
 from ._ledger.record import Record, thread_records
+from ._model.batch import members
 from ._model.errors import ApprovalError
 from ._model.request import ApprovalRequest, is_request, public_request, request_from_interrupt
 from ._model.state import RequestState
@@ -56,12 +57,14 @@ def _requests_in(source: object) -> Iterator[tuple[Mapping[str, Any], Any]]:
     if isinstance(source, Interrupt):
         if is_request(source.value):
             yield source.value, source.response_schema
+        yield from ((each, each["response_schema"]) for each in members(source.value))
     elif isinstance(source, StateSnapshot):
         # In a past snapshot, a task that has finished since still lists its interrupts.
         yield from _requests_in([task.interrupts for task in source.tasks if task.result is None])
     elif isinstance(source, Mapping):
         if is_request(source.get("value")):  # an interrupt that came through the SDK
             yield source["value"], source.get("response_schema")
+        yield from ((each, each["response_schema"]) for each in members(source.get("value")))
         for key in ("__interrupt__", "interrupts", "params", "data"):
             yield from _requests_in(source.get(key))
     elif isinstance(source, list | tuple):

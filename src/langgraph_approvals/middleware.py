@@ -21,6 +21,7 @@ from ._langgraph.interpreter import script_errors
 from ._langgraph.tool_override import override_tools
 from ._langgraph.toolnode import Postponed
 from ._model.errors import ApprovalError, NotApproved
+from ._tool_node import BatchedAgent, Batching, InterruptMode, is_batched
 from ._tools.by_name import NamedGates
 from ._tools.wrapper import MakeGate
 
@@ -46,6 +47,10 @@ class _State(AgentState[object]):
     _approvals: NotRequired[Annotated[None, PrivateStateAttr, ForeignPauseCheck]]
 
 
+class _BatchedState(_State):
+    _approvals_batched: NotRequired[Annotated[None, PrivateStateAttr, BatchedAgent]]
+
+
 class ApprovalMiddleware(AgentMiddleware[Any, Any]):
     """Gate tools of `create_agent` or `create_deep_agent` by name.
 
@@ -57,12 +62,25 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any]):
     Args:
         tools: For each tool's name, `True` or a dict of the options of `requires_approval`.
             A name that the agent has no tool for is an error at its first model call.
+        interrupt_mode: With `per_call` each request is an interrupt of its own. With `batched`
+            one interrupt, in the shape of LangChain's middleware, lists all of a message's
+            requests, those of decorated tools too. Nothing in that message runs until all are
+            decided, and then the calls run one after another, in the model's order.
     """
 
-    state_schema = _State
+    state_schema: type[_State] = _State
 
-    def __init__(self, tools: Mapping[str, bool | ApprovalOptions]) -> None:
+    def __init__(
+        self,
+        tools: Mapping[str, bool | ApprovalOptions],
+        *,
+        interrupt_mode: InterruptMode = "per_call",
+    ) -> None:
         super().__init__()
+        self.interrupt_mode = interrupt_mode
+        self._batching = Batching() if is_batched(interrupt_mode) else None
+        if self._batching:
+            self.state_schema = _BatchedState
         if not isinstance(tools, Mapping):
             raise TypeError('Name the tools in a dict: ApprovalMiddleware({"write_file": True}).')
         self._gates: dict[str, MakeGate] = {}
@@ -119,6 +137,8 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any]):
         if command := handoff.due(request.state.get("messages", ())):
             raise ParentCommand(command)
         self._check_names(request)
+        if self._batching:
+            self._batching.note(request.tools)
         history = History(request.messages)
         if not history.is_changed:
             return request
@@ -140,6 +160,8 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any]):
                 self._named.gated(name, tools[name])
 
     def _hand_on(self, request: ToolCallRequest) -> ToolCallRequest:
+        if self._batching:
+            self._batching.require_in_place()
         name = request.tool_call["name"]
         if request.tool is None and name in self._gates:
             raise ApprovalError(

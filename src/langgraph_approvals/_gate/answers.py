@@ -1,10 +1,13 @@
 """Reading the answer that a run brings for a request."""
 
+from collections.abc import Sequence
+
 from pydantic import ValidationError
 
 from .._flow import Flow
 from .._langgraph.run import NO_ANSWER
 from .._langgraph.task import Task
+from .._ledger.protocol import BARE_ANSWERS
 from .._ledger.record import Record
 from .._model import events, voting
 from .._model.decisions import Decision, dismissed_request, parse_decision
@@ -14,7 +17,7 @@ from .._model.state import RequestState
 from .._model.validation import invalid
 from .options import Gate
 
-_DISMISSED = "The reviewer closed it without a decision."
+DISMISSED = "The reviewer closed it without a decision."
 
 
 class Answers:
@@ -35,15 +38,22 @@ class Answers:
             return
         self._applied.add(request.id)
         answer = yield from self._answer(request)
-        if answer is NO_ANSWER:
-            return
+        if answer is not NO_ANSWER:
+            self.apply(request, answer)
+
+    def apply(self, request: RequestState, answer: object) -> None:
+        if request.policy:
+            raise ApprovalError(
+                f"{request.name} did not run: its request has a policy, which a resume cannot "
+                f"satisfy. Use inbox.decide({request.id!r}, decision, by=..., roles=...)."
+            )
         record, now = self._record, self._record.now()
         if (dismissed := dismissed_request(answer)) is not None:
             if dismissed != request.id:
                 raise invalid([(("interrupt_id",), f"The request that waits is {request.id}")])
             if request.status != "pending":
                 raise voting.already_decided(record.state, request)
-            record.state.extend([events.cancelled(request.id, now, reason=_DISMISSED)])
+            record.state.extend([events.cancelled(request.id, now, reason=DISMISSED)])
             return
         decision = parse_decision(answer)
         if request.status == "pending":
@@ -58,19 +68,28 @@ class Answers:
         answer = self._task.run.answers.get(request.id, NO_ANSWER)
         if answer is NO_ANSWER:
             if request.id not in self._bare:
-                self._bare[request.id] = yield from self._task.take_bare(request.id)
+                self._bare[request.id] = yield from self.take_bare(request.id, [request.id])
             answer = self._bare[request.id]
-            names_none = answer is not NO_ANSWER and dismissed_request(answer) is None
-            if names_none and self._record.in_inbox:
-                raise ApprovalError(
-                    f"{request.name} did not run: a graph with an inbox takes no bare answer. "
-                    f"Use inbox.decide({request.id!r}, ...), or resume with "
-                    f"Command(resume={{{request.id!r}: decision}})."
-                )
-        if answer is not NO_ANSWER and request.policy:
+        return answer
+
+    def take_bare(self, interrupt_id: str, request_ids: Sequence[str]) -> Flow[object]:
+        """This run's answer without an id, if it is for the interrupt and may be used."""
+        answer = yield from self._task.take_bare(interrupt_id)
+        if answer is NO_ANSWER or not self._record.in_inbox or dismissed_request(answer):
+            return answer
+        name = self._task.tool
+        allowed = self._task.context.configurable.get(BARE_ANSWERS, False)
+        if allowed is False:
             raise ApprovalError(
-                f"{request.name} did not run: its request has a policy, which a resume cannot "
-                f"satisfy. Use inbox.decide({request.id!r}, decision, by=..., roles=...)."
+                f"{name} did not run: a graph with an inbox takes no bare answer. "
+                f"Use inbox.decide({request_ids[0]!r}, ...), or resume with "
+                f"Command(resume={{{interrupt_id!r}: decision}}). For a front end that sends no "
+                "id, use attach(..., bare_answers=True)."
+            )
+        if allowed is not True and interrupt_id not in allowed:
+            raise ApprovalError(
+                f"{name} did not run: this answer has no id, and was sent before the question "
+                "that waits now was asked. It decided nothing. Read the thread again, and answer."
             )
         return answer
 

@@ -20,10 +20,11 @@ from .._ledger import heartbeat
 from .._ledger.protocol import INBOX_KEY, KeyHeld, Stopped
 from .._ledger.record import LostRace, thread_records
 from .._model import events, voting
+from .._model.batch import request_value
 from .._model.errors import NotApproved, Refused
 from .._model.event_types import EditedArguments
 from .._model.permissions import is_overdue
-from .._model.request import interrupt_value, outcome_request, public_request
+from .._model.request import outcome_request, public_request
 from .._model.state import RequestState
 from .._model.text import clipped, visible
 from .._tools.arguments import Arguments, Binder, Changed
@@ -47,6 +48,8 @@ _STOPPED = "An emergency stop holds this effect back. It goes ahead after `appro
 
 
 class CallFlow:
+    is_batched: bool | None = None
+
     def __init__(
         self,
         gate: Gate,
@@ -67,6 +70,7 @@ class CallFlow:
         self.reconciler = Reconciler(gate, record, binder, call.config)
         self.too_big = too_big
         self.key_is_held = False
+        self.is_new = False
         self.just_checked: Arguments | None = None
 
     def advance(self) -> Flow[object]:
@@ -148,7 +152,8 @@ class CallFlow:
                 mode = "review"
             elif not (yield from questions.needs_review(arguments)):
                 mode = "automatic"
-            record.state.extend([(yield from questions.request(mode, arguments, problem=doubt))])
+            new = questions.request(mode, arguments, problem=doubt, batched=self.is_batched)
+            record.state.extend([(yield from new)])
         except (Refused, BadArguments) as refusal:
             shown = self.binder.masked(self.binder.given, refused=True)
             record.state.extend([questions.bare_request(mode, {"args": shown})])
@@ -171,7 +176,7 @@ class CallFlow:
         yield from self._hear(request)
         if request.status != "pending":
             return _GO_ON
-        is_new = request.asked in self.record.staged
+        is_new = self.is_new = request.asked in self.record.staged
         yield from self.record.commit()
         if is_new and self.gate.on_request:
             try:
@@ -204,7 +209,7 @@ class CallFlow:
 
     def _pause(self, request: RequestState, problem: str | None = None) -> GraphInterrupt:
         schema = self.gate.decision_schema(request.asked)
-        value = interrupt_value(request, problem)
+        value = request_value(request, schema, problem)
         return self.task.show([Interrupt(value, request.id, response_schema=schema)])
 
     # Check again, claim and run
@@ -274,6 +279,7 @@ class CallFlow:
             replaces=request.id,
             problem=problem,
             edit_of=edit_of,
+            batched=request.asked.get("batched"),
             original_args=request.original_args,
             requested_by=request.asked.get("requested_by"),  # this run may not name anybody
         )

@@ -1,7 +1,7 @@
 """The way into the gate, and how a pause or an error gets out to the host."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp, is_invalid_resume
@@ -21,6 +21,7 @@ from .._tools.call import Call, Entrance
 from .._tools.signature import signature_of
 from .._tools.wrapper import gated_copy
 from .call_flow import CallFlow
+from .call_review import REVIEWS, CallReview, Reviewed
 from .effect import FROM_GATE, FromEffect
 from .identity import Finder, by_name
 from .options import ApprovalOptions, Gate
@@ -39,6 +40,8 @@ def _plainly_gated(tool: BaseTool) -> BaseTool:
 def through_gate(gate: Gate, call: Call) -> Flow[Any]:
     """The tool's result, a message in its place, or for `request_approval` the ended request."""
     yield from require_working_langgraph(_plainly_gated)
+    if rehearsal := call.config.get("configurable", {}).get(REVIEWS):
+        yield from _review(gate, call, *rehearsal)
     task = Task(call.name, call.config, call.host)
     host, in_flight = call.host, task.run.in_flight
     try:
@@ -48,9 +51,7 @@ def through_gate(gate: Gate, call: Call) -> Flow[Any]:
         stop, postpone = wrapped.error, bool(host and host.passes_on(wrapped.error))
         task.expect_retry()
     except Exception as error:
-        stop = error if _is_ours(error) else _closed(call, error)
-        if isinstance(stop, ApprovalError) and not isinstance(stop, NotApproved):
-            vars(stop)[FROM_GATE] = True
+        stop = as_stop(call, error)
         # Retry middleware would hand a bad answer's error to the model, and use the request up.
         postpone = bool(host and (host.can_postpone or is_invalid_resume(stop)))
     if not _is_ours(stop) and not (postpone and task.has_no_rival_task):
@@ -61,7 +62,20 @@ def through_gate(gate: Gate, call: Call) -> Flow[Any]:
     raise stop
 
 
-def _identify_and_advance(gate: Gate, call: Call, task: Task) -> Flow[object]:
+def _review(gate: Gate, call: Call, found: list[object], scratchpad: object) -> Flow[NoReturn]:
+    """A batch's rehearsal of the call. Nothing, not even an error, is the wrappers' to handle."""
+    try:
+        task = Task(call.name, call.config, call.host)
+        task.context.scratchpad = scratchpad  # a bare answer is spent in the real one
+        found.append((yield from _identify_and_advance(gate, call, task, CallReview)))
+    except Exception as error:
+        found.append(as_stop(call, error))
+    raise Reviewed
+
+
+def _identify_and_advance(
+    gate: Gate, call: Call, task: Task, flow: type[CallFlow] = CallFlow
+) -> Flow[object]:
     attachment = task.context.configurable.get(INBOX_KEY)
     if attachment is None:
         require_inbox(gate, call.name)
@@ -87,9 +101,17 @@ def _identify_and_advance(gate: Gate, call: Call, task: Task) -> Flow[object]:
     while True:
         try:
             identity = yield from find()
-            return (yield from CallFlow(gate, call, task, identity, binder, too_big).advance())
+            return (yield from flow(gate, call, task, identity, binder, too_big).advance())
         except PlaceTaken:
             find = finder.find_again
+
+
+def as_stop(call: Call, error: Exception) -> Exception:
+    """What the host gets for an error that the gate has met."""
+    stop = error if _is_ours(error) else _closed(call, error)
+    if isinstance(stop, ApprovalError) and not isinstance(stop, NotApproved):
+        vars(stop)[FROM_GATE] = True
+    return stop
 
 
 def _is_ours(error: Exception) -> bool:

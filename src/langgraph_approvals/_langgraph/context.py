@@ -109,6 +109,10 @@ class RunContext:
             None if isinstance(caller.loop.nodes.get(caller.task.name), ToolNode) else caller.agent
         )
 
+    @property
+    def can_resume(self) -> bool:
+        return bool(self.thread_id) and all(each.loop.checkpointer for each in self.upwards())
+
     def upwards(self) -> Iterator["RunContext"]:
         """This task, then the one that runs its graph, and so on."""
         context: RunContext | None = self

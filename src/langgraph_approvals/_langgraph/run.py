@@ -9,7 +9,7 @@ from langgraph.types import Command
 from pydantic import ValidationError
 
 from .._flow import Flow, sleep
-from .._model.request import is_request
+from .._model.batch import requests_in
 from .context import Loop
 from .in_flight import InFlight
 from .saver import Saver, address
@@ -57,11 +57,16 @@ class Run:
         self._bare_spent = False
         self._entered: set[str] = set()
         self._waiting = waiting_in(root.writes)
+        self._shown_in = {
+            request_id: interrupt_id
+            for interrupt_id in self._waiting
+            for request_id in self.requests_of(interrupt_id)
+        }
         self.in_flight = InFlight()
         self.in_flight.expect(
-            interrupt_id
-            for interrupt_id, value in self._waiting.items()
-            if is_request(value) and (interrupt_id in self.answers or self._bare is not None)
+            request_id
+            for request_id, interrupt_id in self._shown_in.items()
+            if request_id in self.answers or interrupt_id in self.answers or self._bare is not None
         )
         if self.event_loop:  # a sync run joins its threads by itself
             root.on_async_exit(self.in_flight.on_exit)
@@ -75,12 +80,19 @@ class Run:
         return self._root.checkpoint_id
 
     def found_waiting(self, interrupt_id: str) -> bool:
-        """Whether the checkpoint that this run loaded showed the interrupt."""
-        return interrupt_id in self._waiting
+        """Whether the checkpoint that this run loaded showed the interrupt, or the request."""
+        return interrupt_id in self._waiting or interrupt_id in self._shown_in
+
+    def shown_in(self, request_id: str) -> str | None:
+        """Which of the loaded checkpoint's interrupts showed a request: its own, or a batch's."""
+        return self._shown_in.get(request_id)
+
+    def requests_of(self, interrupt_id: str) -> list[str]:
+        return [str(each["request_id"]) for each in requests_in(self._waiting[interrupt_id])]
 
     def stray_answers(self) -> list[str]:
         """The ids of this run's answers that fit no interrupt of the checkpoint."""
-        return [each for each in self.answers if each not in self._waiting]
+        return [each for each in self.answers if not (each in self._waiting or self.shown_in(each))]
 
     def enters_first(self, call: str) -> bool:
         first = call not in self._entered
@@ -95,7 +107,7 @@ class Run:
         that nothing else can ask at this checkpoint.
         """
         root = self._root
-        if self._bare is None or not self.found_waiting(interrupt_id):
+        if self._bare is None or interrupt_id not in self._waiting:
             return NO_ANSWER
         with _lock:
             if self._bare_spent:
@@ -134,4 +146,5 @@ class Run:
             return False
         if saved.checkpoint["id"] > self.checkpoint_id:
             return True
-        return interrupt_id not in waiting_in(saved.pending_writes or ())
+        shown = self.shown_in(interrupt_id) or interrupt_id
+        return shown not in waiting_in(saved.pending_writes or ())

@@ -12,8 +12,8 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Interrupt
 
 from .._flow import Flow
+from .._model.batch import requests_in
 from .._model.event_types import Event, Paused
-from .._model.request import is_request
 from .._model.values import digest
 from .context import ENCLOSING_CALL, task_caller, unknown_langgraph
 from .run import NO_ANSWER, RESUME
@@ -70,7 +70,7 @@ class Scope:
         run = self._task.run
         worth_entering = not self.interrupts
         for interrupt in self.interrupts:
-            if is_request(interrupt.value):  # its own gate reads its answer, or the inbox's
+            if requests_in(interrupt.value):  # its own gate reads its answer, or the inbox's
                 worth_entering = True
                 continue
             answer = run.answers.get(interrupt.id, NO_ANSWER)

@@ -83,6 +83,8 @@ class RequestFields(FixedArguments, total=False):
     edit_of: Permanent[str | None]
     original_args: JsonObject | None
     """In a request about an edit, what the model had asked for."""
+    batched: NotData[Permanent[bool | None]]
+    """It was asked before any call of its message ran, and its call waits for the others."""
     agent: str | None
     conversation: list[StoredMessage] | None
     preview: StoredPreview | None
