@@ -9,7 +9,7 @@ import langgraph_approvals
 from langgraph_approvals.inbox import Inbox
 
 EXPORTS = {
-    "": """Approval ApprovalError ApprovalEvent ApprovalOptions ApprovalRequest Approve Decision
+    "": """Approval ApprovalError ApprovalEvent ApprovalOptions ApprovalRequest ApprovalToolNode Approve Decision
         Comment ConversationMessage Diff
         Edit EditedAction NotApproved Policy Refused Reject Respond acancel_pending ahistory
         arequest_approval cancel_pending current_approval history pending request_approval
