@@ -9,11 +9,11 @@ import langgraph_approvals
 from langgraph_approvals.inbox import Inbox
 
 EXPORTS = {
-    "": """Approval ApprovalError ApprovalEvent ApprovalOptions ApprovalRequest ApprovalToolNode Approve Decision
+    "": """Approval ApprovalError ApprovalEvent ApprovalOptions ApprovalRequest Approve Decision
         Comment ConversationMessage Diff
         Edit EditedAction NotApproved Policy Refused Reject Respond acancel_pending ahistory
         arequest_approval cancel_pending current_approval history pending request_approval
-        requires_approval run_once visible""",
+        requires_approval run_once visible ApprovalToolNode""",
     ".inbox": """Attention DeadLetter ReceiverBacklog Reviewer Stop
         AlreadyDecided AuditFinding AuditReport Figures Inbox InboxUnavailable NotAllowed
         RequestExpired RequestNotFound Resumed Slack Stats ThreadBusy Webhook Worker""",

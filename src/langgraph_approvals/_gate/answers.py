@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from pydantic import ValidationError
 
 from .._flow import Flow
-from .._langgraph.run import NO_ANSWER
+from .._langgraph.run import BARE_ANSWERS, NO_ANSWER
 from .._langgraph.task import Task
-from .._ledger.protocol import BARE_ANSWERS
 from .._ledger.record import Record
 from .._model import events, voting
 from .._model.decisions import Decision, dismissed_request, parse_decision

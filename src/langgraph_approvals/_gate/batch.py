@@ -32,6 +32,7 @@ from .._ledger.finished_calls import Finished, FinishedCalls
 from .._model.batch import requests_in
 from .batch_question import BatchQuestion
 from .call_review import REVIEWS, CallReview
+from .closing import held_back
 from .entrance import as_stop
 
 logger = logging.getLogger("langgraph_approvals")
@@ -240,7 +241,7 @@ class _Keeper:
 def _not_run(call: NodeCall) -> ToolMessage:
     name = call.call["name"]
     return ToolMessage(
-        f"{name} did not run: it waited for an approval in the same message, which was cancelled.",
+        held_back(name),
         name=name,
         tool_call_id=call.call["id"] or "",
         status="error",

@@ -68,6 +68,17 @@ def records_of(message: AIMessage, records: Iterable[Record]) -> list[Record]:
     return sorted(found, key=lambda record: record.state.requests[0].asked["at"])
 
 
+def held_back(name: str) -> str:
+    return f"{name} did not run: a call that it had to wait for was cancelled."
+
+
+def _held_its_batch(record: Record) -> bool:
+    """Whether a request was never decided, so that no call of its message can have run."""
+    first = record.state.requests[0]
+    is_undecided = all(event["type"] != "decided" for event in first.events)
+    return bool(first.asked.get("batched")) and first.status == "cancelled" and is_undecided
+
+
 @dataclass(frozen=True, slots=True)
 class Evidence:
     """What is known of a thread's calls, apart from its messages."""
@@ -102,7 +113,9 @@ class Evidence:
                 for at, call in enumerate(exchange.calls):
                     recorded = self._recorded(call, own)
                     if exchange.answers[at] is None:
-                        exchange.answers[at] = recorded or self._unrecorded(call, keys)
+                        exchange.answers[at] = recorded or self._unrecorded(
+                            call, exchange.message, keys
+                        )
         for exchange in history.exchanges[-1:]:
             own = records_of(exchange.message, self.records)
             stays_open = keeps_open and not own and not exchange.following
@@ -118,7 +131,7 @@ class Evidence:
                     continue
                 answer = known[0] or known[1] or found or take(claimed, call)
                 if answer or not stays_open:
-                    exchange.answers[at] = answer or self._unrecorded(call, keys)
+                    exchange.answers[at] = answer or self._unrecorded(call, exchange.message, keys)
 
     def _recorded(self, call: ModelCall, records: list[Record]) -> ToolMessage | None:
         """The message for a call that the ledger knows. Its record is taken out of the list."""
@@ -146,10 +159,14 @@ class Evidence:
             )
         return own or replies.message(request, call["id"])
 
-    def _unrecorded(self, call: ModelCall, message_keys: Container[str]) -> ToolMessage:
+    def _unrecorded(
+        self, call: ModelCall, message: AIMessage, message_keys: Container[str]
+    ) -> ToolMessage:
         name = call["name"] or "The tool"
         if not isinstance(call["args"], dict):
             text = f"{name} did not run: the call's arguments could not be read."
+        elif any(map(_held_its_batch, records_of(message, self.records))):
+            text = held_back(name)
         elif name in self.gated and not self._may_have_started(call, message_keys):
             text = f"{name} did not run: the turn ended before anyone was asked to approve it."
         else:

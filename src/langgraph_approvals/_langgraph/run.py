@@ -1,5 +1,6 @@
 """The graph run that a call is part of: which answers it brought, and what it found waiting."""
 
+import re
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -8,7 +9,7 @@ from langgraph import errors
 from langgraph.types import Command
 from pydantic import ValidationError
 
-from .._flow import Flow, sleep
+from .._flow import Flow, running_loop, sleep
 from .._model.batch import requests_in
 from .context import Loop
 from .in_flight import InFlight
@@ -18,9 +19,14 @@ RESUME = "__resume__"
 INTERRUPT = "__interrupt__"
 _CONTROL = (INTERRUPT, RESUME, "__error__", "__error_source_node__")
 _NULL_TASK = "00000000-0000-0000-0000-000000000000"
+_ID = re.compile("[0-9a-f]{32}")
 _lock = threading.Lock()
 
 NO_ANSWER = object()
+
+BARE_ANSWERS = "__approvals_bare_answers"
+"""In `configurable`, it lets an attached graph take answers without an id: True, or in a run that
+has waited for a lease, the ids of the interrupts that were stored before it did."""
 
 
 def invalid_resume(error: ValidationError) -> ValidationError:
@@ -39,6 +45,23 @@ def waiting_in(writes: Iterable[Sequence[Any]]) -> dict[str, object]:
         if channel == INTERRUPT and task not in finished
         for interrupt in (value if isinstance(value, list | tuple) else [value])
     }
+
+
+def is_bare(input: object) -> bool:
+    """Whether a run's input is an answer that names no interrupt."""
+    answer = input.resume if isinstance(input, Command) else None
+    is_map = isinstance(answer, dict) and all(_ID.fullmatch(str(key)) for key in answer)
+    return answer is not None and not is_map
+
+
+def stored_pause(
+    checkpointer: Any, configurable: Mapping[str, Any], is_async: bool
+) -> Flow[frozenset[str]]:
+    """The ids of the interrupts at which a run with this config would find its thread."""
+    where = address(str(configurable["thread_id"]), "", configurable.get("checkpoint_id"))
+    saver = Saver(checkpointer, running_loop() if is_async else None)
+    saved = yield from saver.call("get_tuple", where)
+    return frozenset(waiting_in((saved and saved.pending_writes) or ()))
 
 
 class Run:

@@ -11,10 +11,6 @@ from .._model.event_types import Event
 INBOX_KEY = "__approvals_inbox"
 """The entry of `configurable` under which an attached graph carries its `Attachment`."""
 
-BARE_ANSWERS = "__approvals_bare_answers"
-"""The entry that lets an attached graph take answers without an id: True, or in a run that has
-waited for a lease, the ids of the interrupts that were stored before it did."""
-
 
 @dataclass(frozen=True, slots=True)
 class Stream:
