@@ -1,6 +1,5 @@
 """Connections and transactions, the same on SQLite and PostgreSQL."""
 
-import importlib.util
 import math
 import os
 import sqlite3
@@ -11,13 +10,13 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event, exc
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from ..._model.errors import ApprovalError
 from ..._model.text import clipped, visible
 from .._errors import InboxUnavailable
-from . import columns, migrations
+from . import columns, database_url, migrations
 from .script import Script
 
 if TYPE_CHECKING:
@@ -32,7 +31,6 @@ _BEGIN_POSTGRES = (
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '60s'; "
     "SET LOCAL idle_in_transaction_session_timeout = '30s'"
 )
-_FORMS = "Use sqlite:///approvals.db or postgresql://user:password@host/database."
 
 
 class Database:
@@ -43,8 +41,11 @@ class Database:
     """
 
     def __init__(self, url: str, *, create: bool = True) -> None:
-        self.url = _parse(url)
+        self._address = database_url.parse(url)
+        self.url = self._address.url
         self.is_postgres = self.url.get_backend_name() == "postgresql"
+        if not self.is_postgres:
+            _require_sqlite()
         self.in_memory = not self.is_postgres and self.url.database in (None, "", ":memory:")
         if not self.is_postgres and not self.in_memory:
             path = Path(self.url.database or "").expanduser().absolute()
@@ -64,7 +65,7 @@ class Database:
         """Where it is, without a password."""
         if not self.is_postgres:
             return visible(self.url.database or ":memory:")
-        return visible(self.url.set(drivername="postgresql", query={}).render_as_string())
+        return visible(self._address.postgres_without_secrets())
 
     def close(self) -> None:
         for finish in self.before_close:
@@ -126,20 +127,20 @@ class Database:
 
     def _engine(self) -> Engine:
         options: dict[str, Any] = {"pool_size": 8, "max_overflow": 24, "pool_timeout": _PATIENCE}
+        libpq = self._address.libpq
+        url = self.url if libpq is None else URL.create(self.url.drivername)
         if self.is_postgres:
             usual = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
             given = {key: value for key, value in usual.items() if key not in self.url.query}
             # A prepared statement keeps its plan, and one that was made while the queue was
             # short reads all of a long queue for each row.
-            options["connect_args"] = {**given, "prepare_threshold": None}
+            options["connect_args"] = {**given, **(libpq or {}), "prepare_threshold": None}
         else:
             if self.in_memory:
                 options = {"poolclass": StaticPool}
             options["connect_args"] = {"timeout": _PATIENCE, "check_same_thread": False}
         # Transactions are begun by hand, so that a lone read costs one round trip.
-        engine = create_engine(
-            self.url, isolation_level="AUTOCOMMIT", hide_parameters=True, **options
-        )
+        engine = create_engine(url, isolation_level="AUTOCOMMIT", hide_parameters=True, **options)
         if self.is_postgres:
             event.listen(engine, "checkin", _note_use)
             event.listen(engine, "checkout", _check_alive)
@@ -178,24 +179,12 @@ class Database:
         )
 
 
-def _parse(given: str) -> URL:
-    if not isinstance(given, str):
-        raise TypeError(f"An inbox takes the URL of its database. {_FORMS}")
-    try:
-        url = make_url(given)
-    except (exc.ArgumentError, ValueError):
-        raise ValueError(f"That is not the URL of a database. {_FORMS}") from None
-    backend = url.get_backend_name()
-    if backend == "sqlite":
-        return url.set(drivername="sqlite")
-    if backend not in ("postgres", "postgresql"):
-        raise ValueError(f"An inbox cannot be kept in {backend}. {_FORMS}")
-    if importlib.util.find_spec("psycopg") is None:
-        raise ImportError(
-            "An inbox on PostgreSQL needs the `postgres` extra of langgraph-approvals, which "
-            "brings psycopg[binary]. Install the extra, or that package."
+def _require_sqlite() -> None:
+    if sqlite3.sqlite_version_info < (3, 35):  # the first with RETURNING
+        raise ApprovalError(
+            f"An inbox needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
+            "Nothing was changed. Use a Python that is built with a newer SQLite, or PostgreSQL."
         )
-    return url.set(drivername="postgresql+psycopg")
 
 
 def _set_up_sqlite(raw: sqlite3.Connection, _: ConnectionPoolEntry) -> None:
