@@ -19,3 +19,8 @@ def now() -> datetime:
 
 def new_id() -> str:
     return secrets.token_hex(16)
+
+
+def fraction() -> float:
+    """A random number from 0 to 1."""
+    return secrets.SystemRandom().random()

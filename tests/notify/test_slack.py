@@ -345,6 +345,69 @@ def test_an_unknown_outcome_is_settled_on_the_page(inbox, inbox_url, agent, shop
     assert "Settled as done by ana" in words(outcome)
 
 
+def refusing(endpoint, slack, method, answer):
+    if isinstance(answer, str):
+        answer = 200, {}, json.dumps({"ok": False, "error": answer}).encode()
+    endpoint.answer = lambda post: answer if post.path == f"/chat.{method}" else slack(post)
+
+
+@pytest.mark.parametrize("error", ["edit_window_closed", "is_inactive", "internal_error"])
+def test_an_old_message_does_not_hold_its_replacement_back(
+    inbox, inbox_url, ask, endpoint, slack, work, error
+):
+    facts = {"paid": 1}
+    request = ask(details=lambda: dict(facts), pin=["paid"])
+    refusing(endpoint, slack, "update", error)
+    facts["paid"] = 2
+    inbox.decide(request.id, "approve", by="ana")
+    work()
+    _, new = (each for each in slack.messages.values() if "thread_ts" not in each)
+    assert ("paid: 2" in words(new), APPROVE in buttons(new)) == (True, True)
+    assert bool(inbox.receivers()[0].waiting) == (error == "internal_error")
+
+
+def test_a_message_that_cannot_be_edited_gets_the_news_as_a_reply(
+    inbox, inbox_url, ask, endpoint, slack, work
+):
+    request = ask()
+    [old] = slack.messages
+    refusing(endpoint, slack, "update", "edit_window_closed")
+    inbox.decide(request.id, "reject", by="ana")
+    work()
+    _, reply = slack.messages.values()
+    assert (reply["thread_ts"], "Rejected by ana" in words(reply)) == (old, True)
+
+
+@pytest.mark.parametrize(("error", "dead"), [("invalid_auth", 1), ("service_unavailable", 0)])
+def test_an_error_that_will_not_pass_is_a_dead_letter_at_once(
+    inbox, inbox_url, ask, endpoint, slack, error, dead
+):
+    refusing(endpoint, slack, "postMessage", error)
+    ask()
+    assert (inbox.receivers()[0].dead, inbox.receivers()[0].waiting) == (dead, 1 - dead)
+
+
+@pytest.mark.parametrize(
+    ("limited", "free"), [("update", "postMessage"), ("postMessage", "update")]
+)
+def test_a_rate_limit_holds_for_its_method_alone(
+    inbox, inbox_url, ask, endpoint, slack, work, later, limited, free
+):
+    waiting = [ask("A"), ask("B")]
+    endpoint.posts.clear()
+    refusing(endpoint, slack, limited, (429, {"Retry-After": 900}, b""))
+    for request, order in zip(waiting, "CD", strict=True):
+        inbox.decide(request.id, "reject", by="ana")
+        ask(order)
+    made = [post.path.removeprefix("/chat.") for post in endpoint.posts]
+    assert (made.count(limited), made.count(free)) == (1, 2)
+    endpoint.answer = slack
+    later(seconds=901)
+    work()
+    rejected = ["Rejected" in words(each) for each in slack.messages.values()]
+    assert (rejected, inbox.receivers()[0].waiting) == ([True, True, False, False], 0)
+
+
 def test_retry_after_holds_back_every_message(inbox_url, ask, endpoint, slack, work, later):
     endpoint.answer = lambda post: (429, {"Retry-After": 900}, b"")
     ask("A")

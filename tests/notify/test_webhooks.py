@@ -181,14 +181,55 @@ def test_dead_letters_are_listed_and_retried(
     assert inbox.verify_audit().ok
 
 
-def test_gone_is_final_and_prune_clears_up(inbox, inbox_url, agent, shop, endpoint, work, later):
+def test_retries_are_spread_out(inbox, agent, shop, endpoint, work, later, monkeypatch):
+    start, fractions = _clock.now(), iter([0, 1, 0])
+    monkeypatch.setattr(_clock, "now", lambda: start)
+    monkeypatch.setattr(_clock, "fraction", lambda: next(fractions))
+    endpoint.answer = lambda post: (500, {}, b"")
+    agent(shop.tool())().ask([call("A"), call("B")])
+    work()
+    later(seconds=outbox.WAITS[0] * 0.8)
+    work()
+    first, second, again = (post.headers["webhook-id"] for post in endpoint.posts)
+    assert again == second != first
+
+
+@pytest.mark.parametrize("undo", ["by id", "all", "after a drop"])
+def test_gone_disables_a_receiver_until_an_operator_undoes_it(
+    inbox, inbox_url, agent, shop, endpoint, work, later, capsys, undo
+):
+    def command(*words):
+        assert run(["notifications", *words, "--db", inbox_url]) == 0
+        return capsys.readouterr().out
+
     endpoint.answer = lambda post: (410, {}, b"")
+    request = ask(agent(shop.tool())())
+    work()
+    endpoint.answer = lambda post: (200, {}, b"")
+    inbox.decide(request.id, "approve")
+    work()
+    later(days=40)
+    assert inbox.prune(older_than=timedelta(days=30)) == 1
+    command("retry", "--all", "--receiver", "another")
+    work()
+    assert (endpoint.kinds(), backlog(inbox)) == (["requested"], {"webhook": (2, 1)})
+    assert "webhook is disabled" in command("list")
+
+    first = endpoint.posts.pop().headers["webhook-id"]
+    if undo == "after a drop":
+        command("drop", first)
+    command("retry", first if undo == "by id" else "--all")
+    work()
+    assert endpoint.kinds() == ["requested", "decided", "finished"][undo == "after a drop" :]
+    assert (inbox.receivers()[0].disabled_at, inbox.verify_audit().ok) == (None, True)
+
+
+def test_prune_clears_dead_letters_up(inbox, agent, shop, endpoint, work, later, monkeypatch):
+    monkeypatch.setattr(outbox, "WAITS", ())
+    endpoint.answer = lambda post: (500, {}, b"")
     inbox.decide(ask(agent(shop.tool())()).id, "approve")
     work()
     assert backlog(inbox) == {"webhook": (0, 3)}
-    first = endpoint.posts[0].headers["webhook-id"]
-    assert run(["notifications", "drop", first, "--db", inbox_url]) == 0
-    assert backlog(inbox) == {"webhook": (0, 2)}
     later(days=40)
     assert inbox.prune(older_than=timedelta(days=30)) == 1
     assert backlog(inbox) == {"webhook": (0, 0)}

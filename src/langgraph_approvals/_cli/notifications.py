@@ -45,6 +45,12 @@ def list_notifications(session: Session, receiver: str | None, limit: int) -> No
         for each in backlogs
     ]
     console().print(table(("Receiver", "Waiting", "Oldest", "Dead"), rows))
+    for each in backlogs:
+        if each.disabled_at:
+            say(
+                f"{each.receiver} is disabled: it answered 410 Gone at {moment(each.disabled_at)}. "
+                f"Enable it with `approvals notifications retry --all --receiver {each.receiver}`."
+            )
     if dead:
         listed = [
             (
@@ -69,7 +75,7 @@ def list_notifications(session: Session, receiver: str | None, limit: int) -> No
 def retry(
     session: Session, ids: tuple[str, ...], every: bool, receiver: str | None, by: str | None
 ) -> None:
-    """Have a worker send dead letters again."""
+    """Have a worker send dead letters again, and enable their receivers."""
     chosen = _chosen(ids, every)
     count = session.inbox.retry_dead_letters(chosen, receiver=receiver, by=by)
     _report(session, ids, count, "retried", "will be sent again")

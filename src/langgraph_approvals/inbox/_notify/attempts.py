@@ -44,13 +44,18 @@ def in_time(send: Callable[[], T], connection_error: type[Exception]) -> T:
         raise Undelivered(f"The connection failed ({_cause(error)}).", unreachable=True) from None
 
 
-def check_status(status: int, retry_after: str) -> None:
-    """Raises Undelivered unless the status is 2xx."""
+def check_status(status: int, retry_after: str, method: str | None = None) -> None:
+    """Raises Undelivered unless the status is 2xx. A 429 holds for `method` alone, if given."""
     if 300 <= status < 400:
         raise Undelivered(f"HTTP {status}: redirects are not followed. Configure the final URL.")
     if not 200 <= status < 300:
         rest = _seconds(retry_after) or (1 if status == 429 else None)
-        raise Undelivered(f"HTTP {status}.", retry_after=rest, final=status == 410)
+        raise Undelivered(
+            f"HTTP {status}.",
+            retry_after=rest,
+            disables=status == 410,
+            method=method if status == 429 else None,
+        )
 
 
 def _seconds(header: str) -> float | None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from .._errors import InboxUnavailable
 from .._store import outbox
 from .._store.writing import Store
-from .receiver import Receiver, Undelivered
+from .receiver import NotYet, Receiver, Undelivered
 
 logger = logging.getLogger("langgraph_approvals")
 
@@ -126,6 +126,10 @@ class _Sender:
         self._sending_since = time.monotonic()
         try:
             self._receiver._deliver(self._store, notification)
+        except NotYet as limit:
+            self._sending_since = None
+            outbox.put_off(self._store, notification, limit.until)
+            return True
         except Undelivered as undelivered:
             failure = undelivered
         except Exception as error:  # its message could hold a secret
@@ -141,6 +145,8 @@ class _Sender:
             str(failure),
             retry_after=failure.retry_after,
             final=failure.final,
+            method=failure.method,
+            disables=failure.disables,
         )
         logger.log(
             logging.ERROR if is_dead else logging.WARNING,
@@ -154,4 +160,11 @@ class _Sender:
             if is_dead
             else "It will be tried again.",
         )
+        if failure.disables:
+            logger.error(
+                "%s has asked for no more, so it is disabled, and its notifications wait. To "
+                "enable it, run `approvals notifications retry --all --receiver %s`.",
+                notification.receiver,
+                notification.receiver,
+            )
         return not failure.unreachable

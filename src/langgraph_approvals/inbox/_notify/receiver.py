@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
+from datetime import datetime
 from importlib.util import find_spec
 
 from .._store.outbox import NAME, Notification
@@ -15,6 +16,8 @@ class Undelivered(Exception):
         unreachable: No answer came, so the next notification would fare no better.
         retry_after: Seconds for which the receiver asked to be left alone.
         final: Another attempt is no use.
+        disables: The receiver wants nothing more at all.
+        method: The method of its API for which alone `retry_after` holds.
     """
 
     def __init__(
@@ -24,11 +27,22 @@ class Undelivered(Exception):
         unreachable: bool = False,
         retry_after: float | None = None,
         final: bool = False,
+        disables: bool = False,
+        method: str | None = None,
     ) -> None:
         super().__init__(why)
         self.unreachable = unreachable
         self.retry_after = retry_after
-        self.final = final
+        self.final = final or disables
+        self.disables = disables
+        self.method = method
+
+
+class NotYet(Exception):
+    """No attempt was made, since a rate limit still holds."""
+
+    def __init__(self, until: datetime) -> None:
+        self.until = until
 
 
 class Receiver(ABC):
@@ -46,7 +60,7 @@ class Receiver(ABC):
 
     @abstractmethod
     def _deliver(self, store: Store, notification: Notification) -> None:
-        """Make one attempt. Raises Undelivered."""
+        """Make one attempt. Raises Undelivered or NotYet."""
 
 
 def require(what: str, extra: str, *packages: str) -> None:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
@@ -15,10 +15,10 @@ from .._errors import InboxUnavailable, WrongAuditKey
 from .._service import Access, Reviewer
 from .._store import reading, slack_messages
 from .._store.notification_kinds import CHANGED
-from .._store.outbox import Notification
+from .._store.outbox import Notification, limited_until
 from .._store.writing import Store
 from . import blocks
-from .receiver import Receiver, Undelivered, require
+from .receiver import NotYet, Receiver, Undelivered, require
 
 if TYPE_CHECKING:
     from slack_sdk.web import SlackResponse
@@ -27,6 +27,9 @@ logger = logging.getLogger("langgraph_approvals")
 
 USER_ID = re.compile("[UW][A-Z0-9]{1,30}")
 _TOO_MUCH = ("msg_blocks_too_long", "msg_too_long", "invalid_blocks")
+# A message that can never be updated again: one that is still to be seen, and one that is not.
+_LOCKED = ("edit_window_closed", "cant_update_message")
+_GONE = ("message_not_found", "channel_not_found", "is_archived", "is_inactive")
 _NO_MARKUP = {"parse": "none", "link_names": False}
 
 
@@ -79,38 +82,42 @@ class Slack(Receiver):
 
         with store.database.connect() as connection:
             stored = reading.call_of(connection, notification.request_id)
-        request, now = stored.request(notification.request_id), store.now()
+        request = stored.request(notification.request_id)
+        send = partial(self._send, store, notification, request)
+        where = {"channel": self._channel} if request.status == "pending" else None
         if posted := slack_messages.find(store, notification):
             try:
-                self._send(
-                    self._client.chat_update, request, now, channel=posted.channel, ts=posted.ts
-                )
-                is_kept = not _is_over(request)
+                send(self._client.chat_update, channel=posted.channel, ts=posted.ts)
             except SlackSaidNo as no:
-                if no.code != "message_not_found":  # somebody has deleted it
+                if no.code not in _LOCKED + _GONE:
                     raise
-                is_kept = False
-            if is_kept:
+                if no.code in _LOCKED and not where:  # it would go on showing an open request
+                    where = {"channel": posted.channel, "thread_ts": posted.ts}
+            else:
+                if _is_over(request):
+                    slack_messages.remove(store, notification)
                 return
+        quiet = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+        new = send(self._client.chat_postMessage, **where, **quiet) if where else None
+        if posted:
             slack_messages.remove(store, notification)
-        if request.status == "pending":
-            quiet = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
-            new = self._send(
-                self._client.chat_postMessage, request, now, channel=self._channel, **quiet
-            )
+        if new and not _is_over(request):
             posted = slack_messages.Posted(str(new["channel"]), str(new["ts"]))
             slack_messages.add(store, notification, posted)
 
     def _send(
         self,
-        method: "Callable[..., SlackResponse]",
+        store: Store,
+        notification: Notification,
         request: RequestState,
-        now: datetime,
+        method: "Callable[..., SlackResponse]",
         **more: object,
     ) -> "SlackResponse":
         from .slack_client import SlackSaidNo, call
 
-        page = f"{self._page_url}/requests/{request.id}"
+        if until := limited_until(store, notification, method.__name__):
+            raise NotYet(until)
+        page, now = f"{self._page_url}/requests/{request.id}", store.now()
         try:
             return call(
                 method, **blocks.message(request, self.name, page, now), **_NO_MARKUP, **more

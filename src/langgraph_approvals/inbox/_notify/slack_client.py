@@ -17,12 +17,22 @@ from .receiver import Undelivered
 # The SDK would log each message with its arguments, and a proxy's address with its password.
 _SILENT = logging.Logger(__name__, logging.CRITICAL)
 
+# Another attempt would get the same. Any other error may pass, as `not_in_channel` does with an
+# invitation, and is tried again.
+_FINAL = frozenset({
+    "account_inactive", "channel_not_found", "invalid_arguments", "invalid_auth", "invalid_blocks",
+    "invalid_blocks_format", "is_archived", "missing_scope", "msg_blocks_too_long", "msg_too_long",
+    "no_permission", "not_allowed_token_type", "not_authed", "restricted_action",
+    "token_expired", "token_revoked",
+})  # fmt: skip
+
 
 class SlackSaidNo(Undelivered):
-    def __init__(self, code: str) -> None:
+    def __init__(self, code: str, method: str) -> None:
         self.code = code
         rest = 1 if code in ("ratelimited", "rate_limited") else None
-        super().__init__(f"Slack answered {code}.", retry_after=rest)
+        why = f"Slack answered {code}."
+        super().__init__(why, retry_after=rest, final=code in _FINAL, method=method)
 
 
 class Client(WebClient):
@@ -45,10 +55,10 @@ def call(method: Callable[..., SlackResponse], **arguments: object) -> SlackResp
     except SlackApiError as error:
         response = error.response
         headers = {name.lower(): value for name, value in response.headers.items()}
-        attempts.check_status(response.status_code, headers.get("retry-after", ""))
+        attempts.check_status(response.status_code, headers.get("retry-after", ""), method.__name__)
         code = response.data.get("error") if isinstance(response.data, dict) else None
     except (ValueError, AttributeError):  # the SDK takes any answer for a JSON object in UTF-8
         code = None
     if isinstance(code, str) and re.fullmatch("[a-z_]{1,60}", code):
-        raise SlackSaidNo(code)
+        raise SlackSaidNo(code, method.__name__)
     raise Undelivered("The answer is not from Slack's API. Check api_url and any proxy.")

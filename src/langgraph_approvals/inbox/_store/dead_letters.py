@@ -10,8 +10,8 @@ from ... import _clock
 from ..._model.errors import ApprovalError
 from ..._model.text import clipped, shown
 from .outbox import NAME
-from .outbox_tables import messages, outbox, receivers
-from .writing import Store, Writer
+from .outbox_tables import messages, outbox, rate_limits, receivers
+from .writing import Store
 
 o = outbox.c
 _LATE = timedelta(minutes=15)
@@ -32,12 +32,17 @@ class DeadLetter:
 
 @dataclass(frozen=True)
 class ReceiverBacklog:
-    """A receiver, and what it has yet to get. `oldest` is of those that are still tried."""
+    """A receiver, and what it has yet to get.
+
+    `oldest` is of those that wait. `disabled_at` is when it answered 410 Gone: it is sent nothing
+    until its dead letters are retried.
+    """
 
     receiver: str
     waiting: int
     dead: int
     oldest: datetime | None
+    disabled_at: datetime | None = None
 
 
 def dead_letters(
@@ -53,18 +58,21 @@ def dead_letters(
 def backlogs(store: Store) -> list[ReceiverBacklog]:
     name, waiting = receivers.c.name, func.count(o.due_at)
     oldest = func.min(case((o.due_at.is_not(None), o.created_at)))
-    query = select(name, waiting, func.count(o.id) - waiting, oldest)
-    query = query.outerjoin_from(receivers, outbox, o.receiver == name).group_by(name)
+    query = select(name, waiting, func.count(o.id) - waiting, oldest, receivers.c.disabled_at)
+    query = query.outerjoin_from(receivers, outbox, o.receiver == name).group_by(
+        name, receivers.c.disabled_at
+    )
     with store.database.connect() as connection:
         return [ReceiverBacklog(*row) for row in connection.execute(query.order_by(name)).all()]
 
 
 def in_trouble(connection: Connection) -> list[str]:
-    """The receivers with dead letters, or with notifications that are well past due."""
+    """The receivers that are disabled, or have dead letters or notifications well past due."""
     name = receivers.c.name
     dead = exists().where(o.receiver == name, o.due_at.is_(None))
     late = exists().where(o.receiver == name, o.due_at < _clock.now() - _LATE)
-    return list(connection.scalars(select(name).where(dead | late)))
+    disabled = receivers.c.disabled_at.is_not(None)
+    return list(connection.scalars(select(name).where(disabled | dead | late)))
 
 
 def retry(
@@ -74,12 +82,26 @@ def retry(
     receiver: str | None = None,
     by: str | None = None,
 ) -> int:
-    """Give these dead letters, or all, a fresh round of attempts. Returns how many."""
-    again = update(outbox).where(*_dead(ids, receiver)).values(due_at=_clock.now(), attempts=0)
+    """Give these dead letters, or all, a fresh round of attempts, and enable their receivers.
+
+    Returns how many.
+    """
+    dead, name = _dead(ids, receiver), receivers.c.name
+    chosen = select(name).where(receivers.c.disabled_at.is_not(None))
+    if ids is not None:
+        chosen = chosen.where(name.in_(select(o.receiver).where(*dead)))
+    elif receiver is not None:  # its dead letter may have been dropped
+        chosen = chosen.where(name == (receiver if NAME.fullmatch(receiver) else ""))
     with store.writing() as writer:
-        return _noted(
-            writer, "notifications_retried", writer.connection.execute(again).rowcount, by
-        )
+        execute = writer.connection.execute
+        enabled = list(writer.connection.scalars(chosen))
+        execute(update(receivers).where(name.in_(enabled)).values(disabled_at=None))
+        count = execute(
+            update(outbox).where(*dead).values(due_at=_clock.now(), attempts=0)
+        ).rowcount
+        if count or enabled:
+            writer.note("notifications_retried", count=count, by=by)
+    return count
 
 
 def drop(
@@ -92,7 +114,9 @@ def drop(
     """Delete these dead letters, or all. Returns how many."""
     gone = delete(outbox).where(*_dead(ids, receiver))
     with store.writing() as writer:
-        return _noted(writer, "notifications_dropped", writer.connection.execute(gone).rowcount, by)
+        if count := writer.connection.execute(gone).rowcount:
+            writer.note("notifications_dropped", count=count, by=by)
+    return count
 
 
 def forget(store: Store, receiver: str, *, by: str | None = None) -> int:
@@ -106,6 +130,7 @@ def forget(store: Store, receiver: str, *, by: str | None = None) -> int:
                 "`approvals notifications list` shows those that it has."
             )
         execute(delete(messages).where(messages.c.receiver == receiver))
+        execute(delete(rate_limits).where(rate_limits.c.receiver == receiver))
         count = execute(delete(outbox).where(o.receiver == receiver)).rowcount
         writer.note("receiver_forgotten", receiver=receiver, count=count, by=by)
     return count
@@ -119,9 +144,3 @@ def _dead(ids: Collection[str] | None, receiver: str | None) -> list[ColumnEleme
     if receiver is not None:
         conditions.append(o.receiver == (receiver if NAME.fullmatch(receiver) else ""))
     return conditions
-
-
-def _noted(writer: Writer, kind: str, count: int, by: str | None) -> int:
-    if count:
-        writer.note(kind, count=count, by=by)
-    return count

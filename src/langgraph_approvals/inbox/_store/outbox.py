@@ -3,11 +3,13 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import (
     BigInteger,
+    ColumnElement,
     Connection,
+    Update,
     bindparam,
     delete,
     insert,
@@ -19,8 +21,8 @@ from sqlalchemy import (
 
 from ... import _clock
 from . import reading
-from .notification_kinds import news
-from .outbox_tables import messages, outbox, receivers
+from .notification_kinds import CHANGED, news
+from .outbox_tables import messages, outbox, rate_limits, receivers
 from .reading import StoredCall
 from .tables import LAST_SEQ, calls, events
 from .writing import Appended, Store, Writer
@@ -29,7 +31,9 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 """What the name of a receiver, and the id of a notification, look like."""
 
 WAITS = (1, 5, 30, 120, 600, 1800, 3600, 7200, 14_400, 28_800, 28_800)
-"""Seconds between attempts: about a day in all."""
+"""Seconds between attempts: about a day in all. Each is cut by a random part of `JITTER`."""
+
+JITTER = 0.25
 
 _LEASE = timedelta(minutes=2)  # well over the longest attempt
 _ABANDONED = timedelta(days=7)
@@ -38,13 +42,17 @@ o, _other = outbox.c, outbox.alias("other").c
 _RECEIVERS = select(receivers.c.name, receivers.c.kinds)
 _ADD = insert(outbox).inline().values(seq=LAST_SEQ - bindparam("back", type_=BigInteger))
 _RESTING = select(receivers.c.name).where(
-    receivers.c.name == bindparam("to"), receivers.c.rests_until > bindparam("now")
+    receivers.c.name == bindparam("to"),
+    (receivers.c.rests_until > bindparam("now")) | receivers.c.disabled_at.is_not(None),
 )
+_DISABLED = select(receivers.c.name).where(receivers.c.disabled_at.is_not(None))
 # A call's notifications go one at a time, in order. Where one event gives two, the alphabet has
-# them right: `decided` or `expired`, then `finished`.
+# them right: `decided` or `expired`, then `finished`. A message that shows a request as it stands
+# waits for no other request's.
 _AHEAD = select(_other.id).where(
     _other.call_id == o.call_id,
     _other.receiver == o.receiver,
+    (o.kind != CHANGED) | (_other.request_id == o.request_id),
     _other.due_at.is_not(None),
     or_(
         tuple_(_other.seq, _other.kind) < tuple_(o.seq, o.kind),
@@ -133,30 +141,67 @@ def delivered(store: Store, sent: Notification) -> None:
 
 
 def failed(
-    store: Store, tried: Notification, why: str, *, retry_after: float | None, final: bool
+    store: Store,
+    tried: Notification,
+    why: str,
+    *,
+    retry_after: float | None,
+    final: bool,
+    method: str | None = None,
+    disables: bool = False,
 ) -> bool:
-    """Back off, or make it a dead letter. True for the latter."""
+    """Back off, or make it a dead letter. True for the latter.
+
+    `retry_after` holds for `method` if there is one, and otherwise for the whole receiver.
+    """
     now, due = _clock.now(), None
     if not final and tried.attempts <= len(WAITS):
-        due = now + timedelta(seconds=max(WAITS[tried.attempts - 1], retry_after or 0))
+        wait = WAITS[tried.attempts - 1] * (1 - JITTER * _clock.fraction())
+        due = now + timedelta(seconds=max(wait, retry_after or 0))
+    until = now + timedelta(seconds=retry_after or 0)
+    its = update(receivers).where(receivers.c.name == tried.receiver)
     with store.database.transaction() as connection:
-        if retry_after:
-            connection.execute(
-                update(receivers)
-                .where(receivers.c.name == tried.receiver)
-                .values(rests_until=now + timedelta(seconds=retry_after))
-            )
-        connection.execute(
-            update(outbox)
-            .where(o.id == tried.id, o.owner == tried.owner)
-            .values(due_at=due, owner=None, error=why)
-        )
+        if disables:
+            connection.execute(its.values(disabled_at=now))
+        elif retry_after and method:
+            connection.execute(its.values(name=receivers.c.name))  # locks out other workers
+            connection.execute(delete(rate_limits).where(_limit_of(tried, method)))
+            row = {"receiver": tried.receiver, "method": method, "until": until}
+            connection.execute(insert(rate_limits).values(row))
+        elif retry_after:
+            connection.execute(its.values(rests_until=until))
+        connection.execute(_handing_back(tried).values(due_at=due, error=why))
     return due is None
+
+
+def limited_until(store: Store, about: Notification, method: str) -> datetime | None:
+    """When the receiver takes calls of this method again, unless it does now."""
+    until = rate_limits.c.until
+    with store.database.connect() as connection:
+        found: datetime | None = connection.scalar(
+            select(until).where(_limit_of(about, method), until > _clock.now())
+        )
+    return found
+
+
+def put_off(store: Store, claimed: Notification, until: datetime) -> None:
+    """Hand a notification back untried, so that this counts as no attempt."""
+    with store.database.connect() as connection:
+        connection.execute(_handing_back(claimed).values(due_at=until, attempts=o.attempts - 1))
+
+
+def _limit_of(about: Notification, method: str) -> ColumnElement[bool]:
+    return (rate_limits.c.receiver == about.receiver) & (rate_limits.c.method == method)
+
+
+def _handing_back(claimed: Notification) -> Update:
+    return update(outbox).where(o.id == claimed.id, o.owner == claimed.owner).values(owner=None)
 
 
 def prune(connection: Connection, call_ids: Collection[str]) -> None:
     """Drop these calls' dead letters, and what no worker is taking. The rest is still sent."""
     given_up = or_(o.due_at.is_(None), o.due_at < _clock.now() - _ABANDONED)
+    given_up &= o.receiver.not_in(_DISABLED)  # an operator has yet to enable or forget it
     connection.execute(delete(outbox).where(o.call_id.in_(call_ids), given_up))
     theirs, m = o.call_id.in_(call_ids), messages.c
     needed = m.call_id.in_(select(o.call_id).where(theirs))

@@ -12,6 +12,16 @@ receivers = Table(
     Column("name", Text, primary_key=True),
     Column("kinds", Text, nullable=False),  # separated by spaces
     Column("rests_until", Moment),  # from its last Retry-After
+    Column("disabled_at", Moment),  # when it answered 410. Its notifications wait.
+)
+
+# A Retry-After that holds for one method of a receiver's API.
+rate_limits = Table(
+    "approvals_rate_limits",
+    metadata,
+    Column("receiver", Text, primary_key=True),
+    Column("method", Text, primary_key=True),
+    Column("until", Moment, nullable=False),
 )
 
 # A row points at an event, and goes once it is delivered.
