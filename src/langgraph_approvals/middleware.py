@@ -1,19 +1,22 @@
 """The gate by tool name, for tools that you never hold. Needs the package `langchain`."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Annotated, Any, NotRequired, cast
+import copy
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Annotated, Any, Never, NotRequired, Self, cast
 
 from langchain_core.messages import AnyMessage
 from langchain_core.tools import BaseTool
 from langgraph.errors import ParentCommand
 
 from ._flow import adrive, drive
-from ._gate import handoff
+from ._gate import deep_agents, handoff
 from ._gate.abandoned_turn import close_last_turn
-from ._gate.entrance import entrance
+from ._gate.choices import Choice, selection_of
 from ._gate.exchanges import History
 from ._gate.hooks import nearest
-from ._gate.options import ApprovalOptions, check_option_names
+from ._gate.langchain_forms import check_arguments
+from ._gate.offered_tools import OfferedTool, check_offered, check_still_exempt
 from ._gate.tool_results import Result, fitted, stopped_inside, with_caught
 from ._langgraph.agent import RunningAgent
 from ._langgraph.foreign_pause import ForeignPauseCheck
@@ -23,7 +26,6 @@ from ._langgraph.toolnode import Postponed
 from ._model.errors import ApprovalError, NotApproved
 from ._tool_node import BatchedAgent, Batching, InterruptMode, is_batched
 from ._tools.by_name import NamedGates
-from ._tools.wrapper import MakeGate
 
 try:
     from langchain.agents.middleware import (
@@ -52,16 +54,18 @@ class _BatchedState(_State):
 
 
 class ApprovalMiddleware(AgentMiddleware[Any, Any]):
-    """Gate tools of `create_agent` or `create_deep_agent` by name.
+    """Gate tools of `create_agent` or `create_deep_agent` by name or by pattern.
 
-    A new message on a paused thread cancels what waits, as `cancel_pending` does. A named tool is
-    also gated where a dispatcher or a code interpreter of this agent calls it. Put this after any
-    middleware that supplies tools at run time. Sub-agents do not inherit it: list it in each one's
-    middleware too.
+    A new message on a paused thread cancels what waits, as `cancel_pending` does. A tool is also
+    gated where a dispatcher or a code interpreter of this agent calls it. Put this after any
+    middleware that supplies tools at run time. Sub-agents do not inherit it: see `for_deep_agent`.
 
     Args:
-        tools: For each tool's name, `True` or a dict of the options of `requires_approval`.
-            A name that the agent has no tool for is an error at its first model call.
+        tools: Maps a tool's name, or a pattern such as `"*"` or `"read_*"`, to `True`, `False`,
+            a dict of the options of `requires_approval`, or a callable that takes the tool and
+            returns one of those. A name beats a pattern, and a longer pattern a shorter one. A
+            name that the agent has no tool for is an error at its first model call, unless it is
+            mapped to `False`.
         interrupt_mode: With `per_call` each request is an interrupt of its own. With `batched`
             one interrupt, in the shape of LangChain's middleware, lists all of a message's
             requests, those of decorated tools too. Nothing in that message runs until all are
@@ -69,29 +73,45 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any]):
     """
 
     state_schema: type[_State] = _State
+    _is_deep = False
 
     def __init__(
         self,
-        tools: Mapping[str, bool | ApprovalOptions],
+        tools: Mapping[str, Choice] | None = None,
         *,
         interrupt_mode: InterruptMode = "per_call",
+        **unknown: Never,
     ) -> None:
         super().__init__()
+        check_arguments(unknown)
         self.interrupt_mode = interrupt_mode
         self._batching = Batching() if is_batched(interrupt_mode) else None
         if self._batching:
             self.state_schema = _BatchedState
-        if not isinstance(tools, Mapping):
-            raise TypeError('Name the tools in a dict: ApprovalMiddleware({"write_file": True}).')
-        self._gates: dict[str, MakeGate] = {}
-        for name, options in tools.items():
-            if not isinstance(name, str) or not isinstance(options, bool | Mapping):
-                raise TypeError(
-                    f"Map a tool's name to True or to options, not {name!r} to {options!r}."
-                )
-            if options is not False:
-                self._gates[name] = _gate_maker({} if options is True else {**options})
-        self._named = NamedGates(self._gates)
+        self._named = NamedGates(selection_of(tools))
+
+    def for_deep_agent(
+        self,
+        subagents: Iterable[Mapping[str, object]] = (),
+        middleware: Iterable[AgentMiddleware[Any, Any]] = (),
+        *,
+        skills: Sequence[str] | None = None,
+    ) -> dict[str, Any]:
+        """Arguments for `create_deep_agent` that gate the agent and all of its sub-agents.
+
+        The general-purpose sub-agent is gated too. A name need exist in only one of the agents.
+
+        Args:
+            subagents: Your sub-agents, as `create_deep_agent` takes them.
+            middleware: The main agent's other middleware.
+            skills: The agent's skills. Given here, the general-purpose sub-agent has them too.
+
+        Raises:
+            ValueError: A sub-agent cannot be gated, being remote or compiled without this gate.
+        """
+        gate = copy.copy(self)
+        gate._is_deep = True
+        return deep_agents.arguments(gate, self._named, subagents, middleware, skills)
 
     def before_agent(self, state: AgentState[object], runtime: object) -> Any:
         """Close the turn that a new message has cut short."""
@@ -136,52 +156,78 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any]):
     def _for_model(self, request: ModelRequest) -> ModelRequest:
         if command := handoff.due(request.state.get("messages", ())):
             raise ParentCommand(command)
+        check = partial(check_offered, self._named, set())
+        check(request.tools)
         self._check_names(request)
         if self._batching:
             self._batching.note(request.tools)
         history = History(request.messages)
-        if not history.is_changed:
-            return request
-        return request.override(messages=cast(list[AnyMessage], history.messages()))
+        if history.is_changed:
+            request = request.override(messages=cast(list[AnyMessage], history.messages()))
+        return _Watched.of(request, check) if self._named.selection.is_open else request
 
     def _check_names(self, request: ModelRequest) -> None:
-        tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
-        known = set(tools)
-        # Other middleware may hide a tool for this call.
-        if not known >= self._gates.keys() and (agent := RunningAgent.current()):
-            known.update(agent.tools)
-        for name in self._gates:
+        names = self._named.selection.names
+        known = {tool.name for tool in request.tools if isinstance(tool, BaseTool)}
+        if (self._is_deep or not known.issuperset(names)) and (agent := RunningAgent.current()):
+            known.update(agent.tools)  # other middleware may hide a tool for this call
+            if deep_agents.is_below_a_deep_agent(agent, self._named):
+                return
+            if self._is_deep:
+                known |= agent.loop.kept(self, lambda: deep_agents.tools_below(agent, self._named))
+        for name in names:
             if name not in known:
                 raise ApprovalError(
                     f"ApprovalMiddleware names {name!r}, which is not a tool of this agent, so "
                     f"the agent did not run. {nearest(name, known)}"
                 )
-            if name in tools and not self._named.has_made(name):
-                self._named.gated(name, tools[name])
 
     def _hand_on(self, request: ToolCallRequest) -> ToolCallRequest:
         if self._batching:
             self._batching.require_in_place()
-        name = request.tool_call["name"]
-        if request.tool is None and name in self._gates:
+        name, selection = request.tool_call["name"], self._named.selection
+        # What only a pattern matches may be a name that the model has made up.
+        if request.tool is None and name in selection.names and not self._is_deep:
             raise ApprovalError(
                 f"{name} did not run: no tool has been supplied for it when ApprovalMiddleware "
                 "has its turn. Put ApprovalMiddleware after the middleware that supplies it."
             )
-        if not self._gates:
+        if not selection.names and not selection.is_open:
             return request
         # Later middleware may put another tool in the place of the gated one.
         override_tools(self, self._with_gate)
         others = getattr(request.runtime, "tools", [])  # ToolNode makes this list for each call
-        others[:] = [self._named.gated(t.name, t) if t.name in self._gates else t for t in others]
+        others[:] = [self._named.gated(tool.name, tool) for tool in others]
         return self._with_gate(request)
 
     def _with_gate(self, request: ToolCallRequest) -> ToolCallRequest:
-        if tool := request.tool:
-            for name in (request.tool_call["name"], tool.name):
-                if name in self._gates:
-                    return request.override(tool=self._named.gated(name, tool))
+        if (tool := request.tool) is None:
+            return request
+        # Other middleware may have sent the call to a tool of another name. Either name gates it.
+        called = request.tool_call["name"]
+        is_named = called in self._named.selection.names
+        for name in (called, tool.name) if is_named else (tool.name, called):
+            if (gated := self._named.gated(name, tool)) is not tool:
+                return request.override(tool=gated)
+        check_still_exempt(self._named, tool)
         return request
+
+
+class _Watched(ModelRequest):
+    """A request that shows the gate which tools later middleware adds for the model."""
+
+    @classmethod
+    def of(cls, request: ModelRequest, check: Callable[[Sequence[OfferedTool]], None]) -> Self:
+        watched = object.__new__(cls)
+        vars(watched).update(vars(request), _checks=[*vars(request).get("_checks", ()), check])
+        return watched
+
+    def override(self, **overrides: Any) -> ModelRequest:
+        changed = super().override(**overrides)
+        checks = vars(changed)["_checks"] = vars(self).get("_checks", ())
+        for check in checks if "tools" in overrides else ():
+            check(changed.tools)
+        return changed
 
 
 def _fitted(result: Result, request: ToolCallRequest) -> Result:
@@ -191,8 +237,3 @@ def _fitted(result: Result, request: ToolCallRequest) -> Result:
     agent.raise_swallowed_pause()
     result = with_caught(result, script_errors(agent.context), request.tool_call)
     return fitted(result, request.tool_call, request.state, agent)
-
-
-def _gate_maker(options: ApprovalOptions) -> MakeGate:
-    check_option_names(options)
-    return lambda tool: entrance(tool, options)

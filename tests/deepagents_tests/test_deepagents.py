@@ -5,7 +5,9 @@ import json
 import pytest
 from deepagents import create_deep_agent
 from deepagents.backends import FilesystemBackend
+from deepagents.middleware.filesystem import FilesystemMiddleware
 from deepagents.middleware.subagents import GENERAL_PURPOSE_SUBAGENT
+from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import tool
 from support.harness import Backend, Thread, edit, tool_messages
@@ -39,13 +41,15 @@ def by_file(state):
     return {request.args["file_path"][1:]: request.id for request in pending(state)}
 
 
+WRITER = {"name": "writer", "description": "Writes.", "system_prompt": "Write."}
+
+
 def recipe(approvals):
-    writer = {"name": "writer", "description": "Writes.", "system_prompt": "Write."}
     return {
         "middleware": [approvals],
         "subagents": [
             {**GENERAL_PURPOSE_SUBAGENT, "middleware": [approvals]},
-            {**writer, "middleware": [approvals]},
+            {**WRITER, "middleware": [approvals]},
         ],
     }
 
@@ -97,7 +101,7 @@ def test_a_misspelt_name_names_the_nearest_tool(deep, files):
 
 
 def test_sub_agents_do_not_inherit_it(deep, files):
-    """The reason for the recipe. If this fails, deepagents has changed, and so must the docs."""
+    """The reason for `for_deep_agent`. If this fails, deepagents has changed."""
     assert not pending(say(deep(subagents=[]), task("general-purpose", write("a"))))
     assert files() == ["a"]
 
@@ -168,3 +172,111 @@ def test_a_new_message_keeps_the_result_beside_a_paused_sub_agent(deep, files):
     say(thread, write("a"), task("writer", write("b")))
     written, _ = tool_messages(say(thread))
     assert (written.status, files()) == ("success", ["a"])
+
+
+# for_deep_agent
+
+BY_DEFAULT = {"*": True, "task": False, "ls": False, "read_*": False}
+
+
+def recording(name, effects):
+    return tool(name, description="A tool.")(lambda: effects.append(name))
+
+
+@pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")
+@pytest.mark.parametrize("agent", [None, "general-purpose", "writer", "twin"])
+def test_a_built_in_tool_that_nobody_listed_asks_in_every_agent(deep, files, tmp_path, agent):
+    (tmp_path / "a").write_text("text")
+    twin = {"name": "twin", "description": "Goes on.", "mode": "fork"}
+    thread = deep(**ApprovalMiddleware(BY_DEFAULT).for_deep_agent([WRITER, twin]))
+    calls = [{"name": "delete", "args": {"file_path": "/a"}}, {"name": "ls", "args": {"path": "/"}}]
+    for decision, left in (("reject", ["a"]), ("approve", [])):
+        state = say(thread, *([task(agent, *calls)] if agent else calls))
+        assert ([request.name for request in pending(state)], files()) == (["delete"], ["a"])
+        assert (pending(thread.answer(decision)), files()) == ([], left)
+    assert "middleware" not in WRITER
+
+
+@pytest.mark.parametrize("agent", [None, "general-purpose", "writer"])
+def test_every_agent_has_the_interrupt_mode(deep, files, agent):
+    gate = ApprovalMiddleware(BY_DEFAULT, interrupt_mode="batched")
+    thread, calls = deep(**gate.for_deep_agent([WRITER])), [write("a"), write("b")]
+    state = say(thread, *([task(agent, *calls)] if agent else calls))
+    assert (len(state["__interrupt__"]), len(pending(state))) == (1, 2)
+    thread.resume({"decisions": [{"type": "reject"}, {"type": "approve"}]})
+    assert files() == ["b"]
+
+
+def test_a_star_covers_task_too(deep, files):
+    thread = deep(**ApprovalMiddleware({"*": True}).for_deep_agent())
+    [outer] = pending(say(thread, task("general-purpose", write("a"))))
+    [inner] = pending(thread.answer("approve"))
+    assert (outer.name, inner.name, files()) == ("task", "write_file", [])
+    assert (pending(thread.answer("approve")), files()) == ([], ["a"])
+
+
+def test_a_name_need_exist_in_only_one_agent(deep):
+    effects = []
+    writer = {**WRITER, "tools": [recording("publish", effects)]}
+    gate = ApprovalMiddleware({"publish": True, "pay": True})
+    thread = deep(tools=[recording("pay", effects)], **gate.for_deep_agent([writer]))
+    assert pending(say(thread, task("writer", {"name": "publish", "args": {}})))
+    assert effects == []
+    thread.answer("approve")
+    assert effects == ["publish"]
+    with pytest.raises(ApprovalError, match="Did you mean 'publish'"):
+        say(deep(**ApprovalMiddleware({"pubilsh": True}).for_deep_agent([writer])))
+
+
+@pytest.mark.parametrize(
+    ("spec", "error"),
+    [
+        ({"runnable": create_agent(ScriptedModel(reply))}, "'writer' is compiled already"),
+        ({"graph_id": "writer"}, "'writer' runs on a server"),
+        ({"middleware": [ApprovalMiddleware({})]}, "'writer' has another ApprovalMiddleware"),
+    ],
+)
+def test_a_sub_agent_that_cannot_be_gated_is_an_error(spec, error):
+    with pytest.raises(ValueError, match=error):
+        ApprovalMiddleware(BY_DEFAULT).for_deep_agent([{**WRITER, **spec}])
+
+
+def test_a_sub_agent_that_was_compiled_with_the_gate_is_taken(deep):
+    effects, gate = [], ApprovalMiddleware({"publish": True, "write_file": True})
+    own = create_agent(ScriptedModel(reply), [recording("publish", effects)], middleware=[gate])
+    thread = deep(**gate.for_deep_agent([{**WRITER, "runnable": own}]))
+    assert pending(say(thread, task("writer", {"name": "publish", "args": {}})))
+    assert effects == []
+
+
+def test_a_sub_agent_that_was_added_afterwards_stops_the_agent(deep, files):
+    arguments = ApprovalMiddleware(BY_DEFAULT).for_deep_agent()
+    arguments["subagents"].append(WRITER)
+    with pytest.raises(ApprovalError, match="'writer' is not gated"):
+        say(deep(**arguments), task("writer", write("a")))
+    assert files() == []
+
+
+def test_the_general_purpose_sub_agent_keeps_a_replaced_file_system(deep, tmp_path):
+    (inner := tmp_path / "inner").mkdir()
+    own = FilesystemMiddleware(backend=FilesystemBackend(inner, virtual_mode=True))
+    thread = deep(**ApprovalMiddleware(BY_DEFAULT).for_deep_agent(middleware=[own]))
+    say(thread, task("general-purpose", write("a")))
+    thread.answer("approve")
+    assert (inner / "a").exists()
+
+
+def test_the_general_purpose_sub_agent_keeps_the_skills_or_a_warning_says_so(
+    deep, tmp_path, caplog
+):
+    (skill := tmp_path / "skills" / "rhyme").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: rhyme\ndescription: Writes limericks.\n---\n")
+    gate = ApprovalMiddleware(BY_DEFAULT)
+    arguments = gate.for_deep_agent(skills=["/skills/"])
+    arguments["subagents"][0]["model"] = ScriptedModel(lambda messages: messages[0].text)
+
+    [prompt] = tool_messages(say(deep(**arguments), task("general-purpose")))
+    assert "Writes limericks." in prompt.text
+    assert "lacks the agent's skills" not in caplog.text
+    say(deep(skills=["/skills/"], **gate.for_deep_agent()))
+    assert "lacks the agent's skills" in caplog.text

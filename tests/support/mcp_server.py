@@ -20,5 +20,12 @@ def refund(order_id: str, amount: int = 10) -> dict[str, int]:
     return {"refunded": amount}
 
 
+def status(order_id: str) -> str:
+    """Look an order up."""
+    return "shipped"
+
+
 if __name__ == "__main__":
+    if "--with-status" in sys.argv:
+        server.tool(annotations={"readOnlyHint": True})(status)
     server.run()

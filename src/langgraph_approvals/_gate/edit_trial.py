@@ -72,7 +72,10 @@ def _needs_no_run(gate: Gate, args: JsonObject) -> bool:
     signature = gate.signature
     wanted = {name for hook in _hooks(gate) for name in hook.names}
     is_redacted = not signature.names.isdisjoint(gate.redact) or gate.hidden(args) & args.keys()
-    return not (signature.injected or signature.config_name in wanted or is_redacted)
+    asks_for_run = any(isinstance(hook, Hook) and hook.from_run for hook in _hooks(gate))
+    return not (
+        signature.injected or signature.config_name in wanted or is_redacted or asks_for_run
+    )
 
 
 def _tried(

@@ -10,12 +10,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import cast
 
 from langchain_core.tools import BaseTool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 
+from .._model.errors import ApprovalError
+from .._tools.by_name import NamedGates
+from .._tools.wrapper import Gated
 from .options import Gate
 
 _MAX_OBJECTS = 200_000
@@ -37,11 +41,13 @@ def find_gate(graph: object, name: str, fingerprint: str) -> Gate | None:
 def gates_named(graph: object, name: str) -> list[Gate]:
     found = list(_reachable(graph))
     tools = [each for each in found if issubclass(type(each), BaseTool) and _name(each) == name]
-    for each in list(found):
-        if any(kind.__name__ == "ApprovalMiddleware" for kind in type(each).__mro__):
-            for tool in tools:
-                with suppress(KeyError, TypeError, ValueError):  # it gates another tool
-                    found += _reachable(vars(each)["_gates"][name](tool))
+    # A pattern leaves a decorated tool alone, and with it the ungated copy that its gate holds.
+    has_gate = any(issubclass(type(tool), Gated) for tool in tools)
+    for named in [each for each in found if type(each) is NamedGates]:
+        for tool in tools if name in named.selection.names or not has_gate else ():
+            with suppress(ApprovalError, TypeError, ValueError):  # it gates another tool
+                if make := named.selection.gate_for(name, cast(BaseTool, tool)):
+                    found += _reachable(make(cast(BaseTool, tool)))
     return list({id(g): g for g in found if type(g) is Gate and g.name == name}.values())
 
 

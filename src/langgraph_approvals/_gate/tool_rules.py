@@ -18,7 +18,7 @@ from .._model.preview import Diff, Preview, loaded_preview, stored_preview, with
 from .._model.text import MASK, call_text, clipped, scrubbed, visible
 from .._model.values import digest, jsonable, over_limit
 from .._tools.arguments import Arguments, Binder
-from .hooks import Hook, Template, nearest
+from .hooks import RUN, Hook, Run, Template, nearest
 from .options import Gate
 
 logger = logging.getLogger("langgraph_approvals")
@@ -53,6 +53,7 @@ class ToolRules:
         self._secrets += [each for each in arguments.secrets.values() if each not in self._secrets]
         signature = self._gate.signature
         values = {**self._binder.injected, **signature.by_name(arguments.parsed)}
+        values[RUN] = Run(self._config, self._binder.tool_call_id)
         if signature.config_name:
             values[signature.config_name] = self._config
         return values

@@ -42,6 +42,17 @@ class RunningAgent:
         """The value of each key of the state."""
         return map(self.loop.value, self.loop._raw.channels)
 
+    def has_asked_about(self, name: str) -> bool:
+        """Whether the running task has paused before, with a request for a tool of that name."""
+        return any(
+            action.get("name") == name
+            for task, channel, written in self.loop.writes
+            if task == self.context.task_id and channel == "__interrupt__"
+            for pause in (written if isinstance(written, list | tuple) else [written])
+            if isinstance(pause.value, dict)
+            for action in pause.value.get("action_requests", ())
+        )
+
     def raise_swallowed_pause(self) -> None:
         """A script's `catch` or a dispatcher's `except` may have taken a pause for a failure."""
         if shown := self.context.kept((Siblings, self.context.attempt), Siblings).interrupts:

@@ -1,0 +1,119 @@
+"""One middleware in a deep agent and in each of its sub-agents."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol, cast
+
+from .._langgraph.agent import Nodes, RunningAgent, middleware_of, tools_of
+from .._langgraph.deep_agent import compiled_nodes, sub_agents
+from .._model.errors import ApprovalError
+from .._tools.by_name import NamedGates, named_gates
+
+logger = logging.getLogger("langgraph_approvals")
+
+_GENERAL = "general-purpose"
+# deepagents gives its own general-purpose sub-agent the middleware that replaces one of these.
+_INHERITED = (
+    "FilesystemMiddleware",
+    "SummarizationMiddleware",
+    "PatchToolCallsMiddleware",
+    "SkillsMiddleware",
+    "PromptCachingMiddleware",
+)
+_COMPILE_IT = "Declare it as a dict, or build it with this same ApprovalMiddleware."
+
+
+class Middleware(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+def arguments(
+    gate: Middleware,
+    named: NamedGates,
+    subagents: Iterable[Mapping[str, object]],
+    middleware: Iterable[Middleware],
+    skills: Sequence[str] | None,
+) -> dict[str, object]:
+    """The keyword arguments for `create_deep_agent`."""
+    from deepagents.middleware.subagents import GENERAL_PURPOSE_SUBAGENT
+
+    specs, middleware = list(subagents), list(middleware)
+    if not all(isinstance(spec, Mapping) for spec in specs):
+        raise TypeError("`subagents` is a list of dicts, as `create_deep_agent` takes them.")
+    with_skills = {} if skills is None else {"skills": skills}
+    if not any(spec.get("name") == _GENERAL for spec in specs):
+        inherited = [
+            each
+            for each in middleware
+            if each.name in _INHERITED or each.name.endswith(_INHERITED[-1])
+        ]
+        specs.insert(0, {**GENERAL_PURPOSE_SUBAGENT, **with_skills, "middleware": inherited})
+    return {
+        "middleware": _with_gate(middleware, gate, named, "The agent"),
+        "subagents": [_gated(spec, gate, named) for spec in specs],
+        **with_skills,
+    }
+
+
+def _gated(spec: Mapping[str, object], gate: Middleware, named: NamedGates) -> Mapping[str, object]:
+    who = f"The sub-agent {spec.get('name')!r}"
+    if "graph_id" in spec:
+        raise ValueError(_remote(f"{who} runs"))
+    if "runnable" not in spec:
+        own = cast(Iterable[Middleware], spec.get("middleware") or ())
+        return {**spec, "middleware": _with_gate(own, gate, named, who)}
+    if named not in named_gates(compiled_nodes(spec["runnable"])):
+        raise ValueError(f"{who} is compiled already, so it cannot be gated. {_COMPILE_IT}")
+    return spec
+
+
+def _with_gate(
+    middleware: Iterable[Middleware], gate: Middleware, named: NamedGates, who: str
+) -> list[Middleware]:
+    """The gate goes last, after whatever supplies tools."""
+    others = [each for each in middleware if getattr(each, "_named", None) is not named]
+    for each in others:
+        if each.name == gate.name:
+            raise ValueError(f"{who} has another {gate.name}. Put all the keys in one.")
+        if each.name == "AsyncSubAgentMiddleware":
+            raise ValueError(_remote(f"{who} has sub-agents that run"))
+    return [*others, gate]
+
+
+def _remote(who_runs: str) -> str:
+    return (
+        f"{who_runs} on a server, and cannot be gated from here. Gate the tools there, and "
+        "give this agent and its other sub-agents middleware=[gate] by hand."
+    )
+
+
+def tools_below(agent: RunningAgent, named: NamedGates) -> set[str]:
+    """The names of the sub-agents' tools. Raises ApprovalError unless each has the gate."""
+    names: set[str] = set()
+    for name, nodes in sub_agents(agent.nodes):
+        if named not in named_gates(nodes):
+            raise ApprovalError(
+                f"The sub-agent {name!r} is not gated, so the agent did not run. Pass it to "
+                f"for_deep_agent(subagents=[...]). {_COMPILE_IT}"
+            )
+        if name == _GENERAL and _has_skills(agent.nodes) and not _has_skills(nodes):
+            logger.warning(
+                "The general-purpose sub-agent lacks the agent's skills. To share them, pass "
+                "skills= to for_deep_agent, in place of create_deep_agent."
+            )
+        names.update(tools_of(nodes))
+    return names
+
+
+def _has_skills(nodes: Nodes) -> bool:
+    return any(getattr(each, "name", None) == "SkillsMiddleware" for each in middleware_of(nodes))
+
+
+def is_below_a_deep_agent(agent: RunningAgent, named: NamedGates) -> bool:
+    """Whether an enclosing agent has checked the names for all of its sub-agents."""
+    return any(
+        getattr(each, "_named", None) is named and getattr(each, "_is_deep", False)
+        for context in list(agent.context.upwards())[1:]
+        for each in middleware_of(context.loop.nodes)
+    )
