@@ -218,6 +218,8 @@ def test_gone_disables_a_receiver_until_an_operator_undoes_it(
     first = endpoint.posts.pop().headers["webhook-id"]
     if undo == "after a drop":
         command("drop", first)
+        page = TestClient(create_app(inbox, authenticate=lambda request: Reviewer("ana")))
+        assert "Send again</button>" in page.get("/attention").text
     command("retry", first if undo == "by id" else "--all")
     work()
     assert endpoint.kinds() == ["requested", "decided", "finished"][undo == "after a drop" :]
