@@ -20,6 +20,7 @@ from .._flow import Flow, adrive, drive, either
 from .._model.errors import ApprovalError
 from .guarded_saver import Guard, guarded
 from .pause_chunks import PauseChunks
+from .stream_readers import being_read, callers_streams
 
 Graph = Pregel[Any, Any, Any, Any]
 G = TypeVar("G", bound=Graph)
@@ -54,8 +55,8 @@ class Lease(Guard, Protocol):
 class Lessor(Protocol):
     """Gives out the leases on a graph's threads."""
 
-    def lease(self, thread_id: str, enclosing: object) -> Lease:
-        """`enclosing` is the lease of the run that makes this call, where it may be shared."""
+    def lease(self, thread_id: str, shareable: Sequence[object]) -> Lease:
+        """If one of `shareable` is a lease on this thread that is held, a share of that."""
         ...
 
     def before_new_input(
@@ -92,7 +93,12 @@ def exclusively(
 
     `if_busy` runs before any wait for the lease, and may raise.
     """
-    use = _Use(graph, config, may_share=True)
+    # A node cannot wait for its own run, and neither can the body of a loop over its stream.
+    readers = yield from callers_streams()
+    enclosing = ensure_config()["configurable"].get(_LEASE)
+    use = _Use(graph, config, [enclosing, *(reader.lease for reader in readers)])
+    for reader in readers:
+        reader.has_written |= reader.lease is use.lease
     try:
         yield from use.take(if_busy)
         result = yield from work(use.graph)
@@ -109,7 +115,9 @@ def exclusively(
 class _Use:
     """One run or update: its lease, and the graph and config that it goes on with."""
 
-    def __init__(self, graph: Graph, config: RunnableConfig | None, *, may_share: bool) -> None:
+    def __init__(
+        self, graph: Graph, config: RunnableConfig | None, shareable: Sequence[object] = ()
+    ) -> None:
         self.config = config or {}
         self.lease: Lease | None = None
         self.graph = unleased(graph) if isinstance(graph, _LeasedGraph) else graph
@@ -121,8 +129,7 @@ class _Use:
         # A nested graph writes under its parent's task, and so under the parent's lease.
         is_outermost = "__pregel_task_id" not in where and where.get("thread_id") is not None
         if self._lessor and is_outermost and isinstance(saver, BaseCheckpointSaver):
-            enclosing = ensure_config()["configurable"].get(_LEASE) if may_share else None
-            self.lease = self._lessor.lease(str(where["thread_id"]), enclosing)
+            self.lease = self._lessor.lease(str(where["thread_id"]), shareable)
             self.graph.checkpointer = saver
             self.graph = under(self.graph, self.lease)
             if _LENT_SAVER in where:
@@ -166,7 +173,7 @@ class _LeasedGraph(Graph):
     def stream(  # type: ignore[override]
         self, input: object, config: RunnableConfig | None = None, **kwargs: Any
     ) -> Iterator[object]:
-        use, pauses = _Use(self, config, may_share=False), self._pause_chunks(kwargs)
+        use, pauses = _Use(self, config), self._pause_chunks(kwargs)
         if (lease := use.lease) is None:
             yield from use.graph.stream(input, config, **kwargs)
             return
@@ -176,12 +183,9 @@ class _LeasedGraph(Graph):
             chunks: Any = use.graph.stream(input, use.config, **kwargs)
             try:
                 for chunk in chunks:
-                    if not pauses.holds(chunk):
-                        lease.suspend()
-                        try:
+                    if not pauses.holds(chunk, chunks):
+                        with being_read(lease):
                             yield chunk
-                        finally:
-                            lease.wake()
                         drive(lease.confirm())
             finally:
                 with suppress(ApprovalError):  # a run that is cut off may try a last write
@@ -200,7 +204,7 @@ class _LeasedGraph(Graph):
     async def astream(  # type: ignore[override]
         self, input: object, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[object]:
-        use, pauses = _Use(self, config, may_share=False), self._pause_chunks(kwargs)
+        use, pauses = _Use(self, config), self._pause_chunks(kwargs)
         failure, lease = None, use.lease
         try:
             input = await adrive(use.begin(input, is_async=True))
@@ -209,12 +213,9 @@ class _LeasedGraph(Graph):
                 async for chunk in chunks:
                     if lease is None:
                         yield chunk
-                    elif not pauses.holds(chunk):
-                        lease.suspend()
-                        try:
+                    elif not pauses.holds(chunk, chunks):
+                        with being_read(lease):
                             yield chunk
-                        finally:
-                            lease.wake()
                         await adrive(lease.confirm())
             finally:
                 with suppress(ApprovalError):

@@ -41,12 +41,12 @@ class LeaseKeeper:
         self._is_renewing = False
 
     def lease(
-        self, graph: str, thread_id: str, timeout: float = 0, enclosing: object = None
+        self, graph: str, thread_id: str, timeout: float = 0, shareable: Sequence[object] = ()
     ) -> "ThreadLease":
         """A lease that is still to be taken, or a share of one that the caller runs under."""
         if self._pid != os.getpid():
             self._own_process()
-        for own in (enclosing, *_lent.get()):
+        for own in (*shareable, *_lent.get()):
             if isinstance(own, ThreadLease) and own.is_on(self, graph, thread_id) and own.share():
                 return own
         return ThreadLease(self, graph, thread_id, timeout)

@@ -1,6 +1,7 @@
 """The application's own runs of an attached graph: their leases, and what a new message does."""
 
 import asyncio
+from collections.abc import Sequence
 from contextvars import Context
 from functools import partial
 from typing import Self, cast
@@ -49,8 +50,8 @@ class OwnRuns:
     def __repr__(self) -> str:
         return f"<leases of {self._name}>"
 
-    def lease(self, thread_id: str, enclosing: object) -> Lease:
-        return self._resources.keeper.lease(self._name, thread_id, self._busy_timeout, enclosing)
+    def lease(self, thread_id: str, shareable: Sequence[object]) -> Lease:
+        return self._resources.keeper.lease(self._name, thread_id, self._busy_timeout, shareable)
 
     def before_new_input(
         self, lease: Lease, graph: Graph, config: RunnableConfig, input: object, is_async: bool

@@ -1,0 +1,78 @@
+"""Who is in the body of a loop over a stream. That code cannot wait for the run that it reads."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from .._flow import Flow, either, running_loop
+from .._model.errors import ApprovalError
+
+if TYPE_CHECKING:
+    from .leased_graph import Lease
+
+logger = logging.getLogger("langgraph_approvals")
+
+
+@dataclass(slots=True)
+class Reader:
+    """Somebody who has a chunk of a run that is still open.
+
+    Attributes:
+        who: Their thread and task, until they come back for more.
+        has_written: Whether they have changed the thread's state under that run's lease.
+    """
+
+    lease: "Lease"
+    who: object
+    has_written: bool = False
+
+
+# Not the thread alone: a pool's thread that fetched a chunk goes on to serve somebody else.
+_readers: ContextVar[tuple[Reader, ...]] = ContextVar("approvals_readers", default=())
+
+
+@contextmanager
+def being_read(lease: "Lease") -> Iterator[None]:
+    """Around the `yield` of a chunk."""
+    reader = Reader(lease, _caller())
+    _readers.set((*(each for each in _readers.get() if each.who), reader))
+    lease.suspend()
+    try:
+        yield
+    finally:
+        reader.who = None
+        lease.wake()
+    if reader.has_written:
+        logger.warning(
+            "A thread's state was updated from inside the loop over its stream. The run goes on "
+            "from the state that it had, and may overwrite the update. Update it after the loop."
+        )
+
+
+def callers_streams() -> Flow[list[Reader]]:
+    """The open runs that the calling code is reading, and that still have their threads."""
+    mine = [each for each in _readers.get() if each.who == _caller()]
+    if mine:
+        yield from either(lambda: None, _let_dropped_streams_close)
+    found = []
+    for reader in mine:
+        with suppress(ApprovalError):
+            if reader.who:
+                yield from reader.lease.confirm()
+                found.append(reader)
+    return found
+
+
+async def _let_dropped_streams_close() -> None:
+    # After a `break`, the event loop takes two turns to begin closing each generator in a chain.
+    for _ in range(16):
+        await asyncio.sleep(0)
+
+
+def _caller() -> object:
+    return threading.get_ident(), running_loop() and asyncio.current_task()
