@@ -21,6 +21,7 @@ from ._tools.by_name import gated_names
 from ._tools.wrapper import Gated
 
 InterruptMode = Literal["per_call", "batched"]
+Names = Callable[[], Container[str]]
 
 _lock = threading.Lock()
 
@@ -55,18 +56,25 @@ class ApprovalToolNode(ToolNode):
             _batch(self, partial(gated_names, {"tools": self}))
 
 
-def _batch(node: ToolNode, gated: Callable[[], Container[str]]) -> None:
-    def run(input: object, config: RunnableConfig, runtime: Runtime[Any]) -> object:
-        return drive(Batch(node, config, runtime, gated).run(input))
+def _run(
+    node: ToolNode, gated: Names, input: object, config: RunnableConfig, runtime: Runtime[Any]
+) -> object:
+    return drive(Batch(node, config, runtime, gated()).run(input))
 
-    async def arun(input: object, config: RunnableConfig, runtime: Runtime[Any]) -> object:
-        return await adrive(Batch(node, config, runtime, gated).run(input))
 
+async def _arun(
+    node: ToolNode, gated: Names, input: object, config: RunnableConfig, runtime: Runtime[Any]
+) -> object:
+    return await adrive(Batch(node, config, runtime, gated()).run(input))
+
+
+def _batch(node: ToolNode, gated: Names) -> None:
     for name in ("_execute_tool_sync", "_execute_tool_async"):
         if not hasattr(node, name) or node.func_accepts.keys() != {"config", "runtime"}:
             raise unknown_langgraph("ToolNode runs its calls in another way")
         setattr(node, name, partial(_unless_rehearsed, getattr(node, name)))
-    node.func, node.afunc = run, arun
+    # No closures: LangGraph searches those for subgraphs, and would go round in a circle.
+    node.func, node.afunc = partial(_run, node, gated), partial(_arun, node, gated)
     vars(node)["_approvals_batched"] = True
 
 

@@ -5,13 +5,13 @@ that the reviewer is asked about the very call that will run. A rehearsal stops 
 """
 
 import logging
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, is_invalid_resume
+from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.prebuilt import ToolNode
 from langgraph.runtime import Runtime
 
@@ -63,12 +63,12 @@ class Batch:
         node: ToolNode,
         config: RunnableConfig,
         runtime: Runtime[Any],
-        gated: Callable[[], Container[str]],
+        gated: Container[str],
     ) -> None:
         self._node = node
         self._config = config
         self._runtime = runtime
-        self._gated = gated()
+        self._gated = gated
         self._context = RunContext.of(config)
 
     def run(self, input: object) -> Flow[object]:
@@ -116,10 +116,12 @@ class Batch:
         reviews, errors = yield from self._rehearse(tasks, asked, decided)
         question = BatchQuestion(reviews)
         if errors:
-            # A bad answer by id leaves the good ones beside it standing.
-            if all(map(is_invalid_resume, errors)) and (left := question.interrupt()):
-                leave_shown(context, self._node, left)
             raise errors[0]
+        if bad := next((each.bad_answer for each in reviews if each.bad_answer), None):
+            # A bad answer by id leaves the good ones beside it standing.
+            if left := question.interrupt():
+                leave_shown(context, self._node, left)
+            raise bad
         try:
             yield from question.hear()
         except Exception as error:

@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from langgraph.errors import GraphInterrupt
+from langgraph.errors import GraphInterrupt, is_invalid_resume
+from pydantic import ValidationError
 
 from .._flow import Flow
 from .._langgraph.scope import Scope
@@ -25,10 +26,16 @@ class CallReview(CallFlow):
     """Checks, asks, hears and checks again. The call's own turn does the rest."""
 
     is_batched = True
+    bad_answer: Exception | None = None
 
     def advance(self) -> Flow[object]:
-        with suppress(GraphInterrupt, FromEffect):
-            yield from super().advance()
+        try:
+            with suppress(GraphInterrupt, FromEffect):
+                yield from super().advance()
+        except ValidationError as error:
+            if not is_invalid_resume(error):
+                raise
+            self.bad_answer = error
         return self
 
     @property
