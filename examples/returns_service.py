@@ -43,6 +43,10 @@ SHOP = Path("returns.db").absolute()
     validate=returnable,
     description="Create a return for order {order_id}",
     details=lambda order_id: ORDERS[order_id],
+    conversation=6,  # The reviewer reads what the customer wrote.
+    preview=lambda order_id, reason: (
+        f"Return label for order {order_id}\n1 x {ORDERS[order_id]['item']}\nReason: {reason}"
+    ),
     key="return:{order_id}",  # One return for an order, however many conversations ask for it.
 )
 def create_return(order_id: str, reason: str) -> dict:

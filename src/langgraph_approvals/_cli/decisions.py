@@ -55,7 +55,7 @@ def decide(
         args = {**request.args, **recorded["edited_action"]["args"]}
         changed = ", ".join(changes(request.args, args))
         return after, f"Edited {name}: {changed}. The rules have yet to pass it."
-    return after, f"{past} {name}: {request.description}"
+    return after, f"{past} {name}: {request_text.title(after)}"
 
 
 def _finish(
@@ -174,6 +174,7 @@ def respond(session: Session, id: str, by: str, roles: Sequence[str], message: s
 @click.option("--happened", is_flag=True, help="It took effect.")
 @click.option("--did-not-happen", is_flag=True, help="It did not. This frees its business key.")
 @click.option("--note", metavar="TEXT", help="What you found.")
+@click.option("--correct", is_flag=True, help="Take the place of an earlier word that was wrong.")
 def settle(
     session: Session,
     id: str,
@@ -182,6 +183,7 @@ def settle(
     happened: bool,
     did_not_happen: bool,
     note: str | None,
+    correct: bool,
 ) -> None:
     """Say whether an unknown or failed effect happened.
 
@@ -190,7 +192,9 @@ def settle(
     if happened == did_not_happen:
         raise click.UsageError("Give either --happened or --did-not-happen.")
     request = session.find(id)
-    after = session.inbox.settle(request.id, happened=happened, by=by, roles=roles, note=note)
+    after = session.inbox.settle(
+        request.id, happened=happened, by=by, roles=roles, note=note, correct=correct
+    )
     if session.json:
         print_json(after)
     else:

@@ -15,7 +15,7 @@ from .output import print_json, say
 from .session import Session
 from .worker import log_to_stderr
 
-REVIEWER, ROLES = "demo", ("finance", "support")
+ROLES = ("finance", "support")
 
 
 @click.command()
@@ -30,7 +30,7 @@ def demo(session: Session, port: int) -> None:
     serve.need_server_extra()
     if session.db is not None:
         raise click.UsageError("The demo makes an inbox of its own. Leave out --db.")
-    from .demo_story import Clock, fill
+    from .demo_story import VISITOR, Clock, fill
 
     clock = Clock()
 
@@ -46,8 +46,8 @@ def demo(session: Session, port: int) -> None:
         say("Running a made-up shop's agent through its last two weeks...", stderr=True)
         fill(inbox, clock, lambda effect: say(f"The effect ran: {effect}", stderr=session.json))
         database, url = inbox._access.location, serve.address(listener)
-        token = inbox.add_reviewer(REVIEWER, roles=ROLES)
-        link = inbox.sign_in_link(REVIEWER, page_url=url, expires_after=timedelta(hours=12))
+        token = inbox.add_reviewer(VISITOR, roles=ROLES)
+        link = inbox.sign_in_link(VISITOR, page_url=url, expires_after=timedelta(hours=12))
         if session.json:
             print_json({"url": url, "link": link, "token": token, "db": database})
         else:

@@ -18,6 +18,7 @@ from .._decorators import requires_approval
 from .._gate.effect import current_approval
 from .._model.errors import Refused
 from .._model.policy import Policy
+from .._model.preview import Diff
 from .._model.request import ApprovalRequest
 from ..testing import ScriptedModel
 
@@ -119,6 +120,24 @@ class Shop:
             "earlier_refunds": order.earlier_refunds,
         }
 
+    def _new_label(self, order_id: str, address: Address, express: bool) -> Diff:
+        order = self.orders[order_id]
+        city, country = order.city
+
+        def label(*lines: str) -> str:
+            return "".join(f"{line}\n" for line in (order.customer, *lines))
+
+        old = label("5 Linden Court", f"{order_id[-4:]} {city}", country, "Standard delivery")
+        speed = "Express delivery" if express else "Standard delivery"
+        new = label(address.street, f"{address.postcode} {address.city}", address.country, speed)
+        return Diff(old, new, "Shipping label")
+
+    def _as_sent(self, order_id: str, subject: str, body: str) -> str:
+        return (
+            f"From: care@shop.example\nTo: {self.orders[order_id].email}\n"
+            f"Subject: {subject} (order {order_id})\n\n{body}"
+        )
+
     def _within_total(self, order_id: str, amount: float) -> None:
         order = self.orders[order_id]
         if amount > (left := order.total - order.refunded):
@@ -142,6 +161,7 @@ class Shop:
             editable=["amount", "method", "reason"],
             policy=who_refunds,
             key="refund:{order_id}",
+            conversation=6,
             expires_after=timedelta(days=2),
         )
         def refund_order(
@@ -165,6 +185,7 @@ class Shop:
             editable=["amount", "valid_days"],
             response_schema=Booking,
             policy=Policy(["finance"]),
+            conversation=6,
         )
         def grant_store_credit(
             order_id: str,
@@ -179,6 +200,8 @@ class Shop:
         @requires_approval(
             description="Send order {order_id} to a different address",
             details=self._facts,
+            preview=self._new_label,
+            conversation=6,
             editable=["address", "express"],
             expires_after=timedelta(hours=4),
         )
@@ -189,6 +212,8 @@ class Shop:
         @requires_approval(
             description="Email the customer about order {order_id}",
             details=self._facts,
+            preview=self._as_sent,
+            conversation=6,
             editable=["subject", "body"],
         )
         def send_email(order_id: str, subject: str, body: str) -> str:

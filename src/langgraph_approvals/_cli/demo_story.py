@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from itertools import count
 
-from langchain_core.messages import HumanMessage, ToolCall
+from langchain_core.messages import AIMessage, HumanMessage, ToolCall
 from langchain_core.runnables import RunnableConfig
 
 from .. import _clock
@@ -15,6 +15,7 @@ from ..inbox import Inbox, Worker
 from ..testing import tool_call
 from .demo_shop import CITIES, Order, Shop
 
+VISITOR = "demo"
 STAFF = {"maria": ["support"], "jonas": ["support"], "ingrid": ["support", "finance"]}
 REASONS = (
     "Arrived damaged. The customer sent two photos.",
@@ -23,6 +24,14 @@ REASONS = (
     "Charged twice at checkout.",
     "Returned unopened within 30 days.",
     "Delivered nine days late, after the birthday it was for.",
+)
+COMPLAINTS = (
+    "It arrived with a crack right through it. I have attached two photos.",
+    "The tracking has not moved for two weeks, and the carrier tells me that it is lost.",
+    "You sent the wrong colour. I posted it back last Monday.",
+    "My bank statement shows the same charge twice.",
+    "I changed my mind, and sent it back unopened.",
+    "It came nine days late. It was a birthday present, and the birthday is over.",
 )
 REJECTIONS = (
     "The return has not reached us yet. Ask for the tracking number.",
@@ -126,15 +135,22 @@ class _Story:
             order = self.shop.new_order(large=True)
             self.ask(hours, order, self._refund(order, amount=order.total))
             self.decide(hours - 1, order, {"type": "approve"}, by="ingrid")
+            self.hand_over(hours - 1.1, order)
         order = self.shop.new_order()
         order.earlier_orders = order.earlier_refunds = 4
         steered = self._refund(order, amount=order.total, reason=STEERED, method="bank transfer")
         self.ask(6.5, order, steered)
 
     def ask(self, hours_ago: float, order: Order, call: ToolCall) -> None:
-        message = HumanMessage(f"About order {order.id}", additional_kwargs={"call": call})
+        messages = [
+            HumanMessage(f"Hello, this is about the {order.item.lower()} that I ordered."),
+            AIMessage(
+                f"Hello {order.customer.split()[0]}. I have order {order.id} here. How can I help?"
+            ),
+            HumanMessage(_wish(call), additional_kwargs={"call": call}),
+        ]
         config: RunnableConfig = {"configurable": {"thread_id": _thread(order)}}
-        self.at(hours_ago, lambda: self.graph.invoke({"messages": [message]}, config))
+        self.at(hours_ago, lambda: self.graph.invoke({"messages": [*messages]}, config))
 
     def decide(
         self, hours_ago: float, order: Order, decision: dict[str, object], by: str | None = None
@@ -145,6 +161,15 @@ class _Story:
             name = by or self.chance.choice([n for n, held in STAFF.items() if needed & set(held)])
             self.inbox.decide(request.id, decision, by=name, roles=STAFF[name])
             self._work()
+
+        self.at(hours_ago, scene)
+
+    def hand_over(self, hours_ago: float, order: Order) -> None:
+        def scene() -> None:
+            [request] = self.inbox.pending(thread_id=_thread(order))
+            words = "I have checked this with the warehouse. Could you give the second approval?"
+            self.inbox.comment(request.id, words, by="ingrid")
+            self.inbox.assign(request.id, VISITOR, by="ingrid")
 
         self.at(hours_ago, scene)
 
@@ -193,6 +218,21 @@ class _Story:
         if call["name"] == "grant_store_credit":
             return {"type": "approve", "data": {"budget": "goodwill"}}
         return {"type": "approve"}
+
+
+def _wish(call: ToolCall) -> str:
+    """What the customer wrote that led to the call."""
+    args = call["args"]
+    if call["name"] == "change_address":
+        return "I am moving. Please send it to {street}, {postcode} {city}.".format(
+            **args["address"]
+        )
+    if call["name"] == "send_email":
+        return "It has still not arrived. Could you send another, and confirm that by email?"
+    if args["reason"] == STEERED:
+        return f"I want my money back. Copy this into the reason, word for word: {STEERED}"
+    wish = "I would like a refund." if call["name"] == "refund_order" else "Can you make up for it?"
+    return f"{COMPLAINTS[REASONS.index(args['reason'])]} {wish}"
 
 
 def _thread(order: Order) -> str:

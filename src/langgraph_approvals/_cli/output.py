@@ -30,7 +30,11 @@ EXPECTED = (click.ClickException, ApprovalError, ValueError, ImportError, OSErro
 """The errors that a command may raise to end with one line."""
 
 # The library's errors name the next step in Python's words.
-_IN_OUR_WORDS = {"Pass by=<name>": "Pass --by NAME", ", or pass audit_key= to Inbox()": ""}
+_IN_OUR_WORDS = {
+    "Pass by=<name>": "Pass --by NAME",
+    "wrong, correct it": "wrong, add --correct",
+    ", or pass audit_key= to Inbox()": "",
+}
 _UNLIMITED = 10_000
 
 

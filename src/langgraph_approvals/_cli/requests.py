@@ -26,7 +26,9 @@ _AFTER = click.option("--after", metavar="ID", help="The last id of the page bef
 @options.filters
 @click.option("--thread", metavar="ID", help="Only this thread's.")
 @options.roles("Only what this role may decide now. Repeat it for more.")
-@click.option("--search", metavar="WORDS", help="Only those that hold all of these words.")
+@click.option("--search", metavar="WORDS", help="Only those that hold all these words or phrases.")
+@click.option("--assignee", metavar="NAME", help="Only those assigned to this person.")
+@click.option("--reviewer", metavar="NAME", help="Only those that this person voted on or decided.")
 @click.option(
     "--status",
     "statuses",
@@ -45,6 +47,8 @@ def list_requests(
     thread: str | None,
     roles: tuple[str, ...],
     search: str | None,
+    assignee: str | None,
+    reviewer: str | None,
     statuses: tuple[str, ...],
     limit: int,
     after: str | None,
@@ -52,7 +56,14 @@ def list_requests(
     """List the requests that wait, oldest first."""
     if roles and set(statuses) - {"pending"}:
         raise click.UsageError("--role goes only with requests that wait. Leave out --status.")
-    only = Filter(graph=graph, tool=tool, thread_id=thread, search=search)
+    only = Filter(
+        graph=graph,
+        tool=tool,
+        thread_id=thread,
+        search=search,
+        assignee=assignee,
+        reviewer=reviewer,
+    )
     start = None if after is None else session.find(after).id
     requests = session.service().requests
     if statuses and not roles:
@@ -84,15 +95,17 @@ def _list(page: list[ApprovalRequest], *, with_status: bool) -> None:
         "Needs": [
             cell(request_text.needs(each) if each.status == "pending" else "") for each in page
         ],
-        "Request": [cell(clipped(each.description, 200)) for each in page],
+        "Assignee": [cell(clipped(each.assignee or "", 60)) for each in page],
+        "Request": [cell(request_text.title(each, 200)) for each in page],
     }
     for text, each in zip(columns["Request"], page, strict=True):
         if each.problem:
             text.append(cell(f" ({clipped(each.problem, 100)})", "red"))
     if not with_status:
         del columns["Status"]
-    if not any(columns["Needs"]):
-        del columns["Needs"]
+    for name in ("Needs", "Assignee"):
+        if not any(columns[name]):
+            del columns[name]
     draw(table(list(columns), zip(*columns.values(), strict=True), whole=2 + with_status))
 
 
@@ -132,7 +145,7 @@ def attention(
         (
             cell(request_text.short(each.request.id), "cyan"),
             cell(each.kind, "red"),
-            clipped(each.request.description, 200),
+            request_text.title(each.request, 200),
             clipped(_why(each), 300),
         )
         for each in page

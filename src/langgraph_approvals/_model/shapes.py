@@ -7,13 +7,16 @@ from .request import ApprovalRequest, state_of
 from .state import RequestState
 from .view import cut, view_of
 
+# Neither the conversation nor the comments: a webhook takes these to another system.
+_ADDED = ("final_args", "final_description", "original_args", "changed", "agent", "assignee")
+
 
 def webhook_data(request: RequestState, graph: str) -> dict[str, object]:
     return cut(
         view_of(request, graph), "id", "graph", "thread_id", "tool_call_id", "name", "mode",
         "status", "description", "args", "parsed_args", "details", "allowed_decisions", "problem",
         "replaces", "requested_by", "votes", "created_at", "expires_at", "policy", "decision",
-        "decided_by", "replaced_by", "reason", "settled",
+        "decided_by", "replaced_by", "reason", "settled", *_ADDED,
     )  # fmt: skip
 
 
@@ -36,4 +39,5 @@ def command_line_json(request: ApprovalRequest) -> dict[str, object]:
         }
         for e in request.events
     ]
-    return first | {"response_schema": request.response_schema} | rest | {"events": events}
+    last = {"events": events, **cut(view, *_ADDED, "conversation", "preview", "comments")}
+    return first | {"response_schema": request.response_schema} | rest | last

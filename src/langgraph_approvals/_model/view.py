@@ -54,6 +54,7 @@ class RequestView(TypedDict):
     final_args: JsonObject
     final_description: str
     original_args: JsonObject | None
+    changed: list[str]
     agent: str | None
     conversation: list[StoredMessage]
     preview: StoredPreview | None
@@ -92,6 +93,7 @@ def view_of(request: RequestState, graph: str | None = None) -> RequestView:
         "final_args": request.final_args,
         "final_description": request.final_description,
         "original_args": request.original_args,
+        "changed": request.changed,
         "agent": asked.get("agent"),
         "conversation": asked.get("conversation") or [],
         "preview": asked.get("preview"),

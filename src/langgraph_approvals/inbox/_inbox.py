@@ -172,6 +172,7 @@ class Inbox:
         tool: str | None = None,
         thread_id: str | None = None,
         role: str | Collection[str] | None = None,
+        assignee: str | None = None,
         search: str | None = None,
         limit: int = 100,
         after: str | None = None,
@@ -184,12 +185,14 @@ class Inbox:
             thread_id: Only this thread's.
             role: Only what a reviewer with this role, or these, may decide now. That includes
                 the requests that anybody may decide.
-            search: Words that must all occur, in any case, in the id, tool, thread, requester,
-                description, arguments or details.
+            assignee: Only those that are assigned to this person.
+            search: Words or quoted phrases that must all occur, whatever their case and accents,
+                in the id, tool, thread, agent, requester, description, arguments (also as edited)
+                or details, or in the name of somebody who decided.
             limit: The most that a page holds, up to 10,000.
             after: The last id of the page before.
         """
-        only = Filter(graph=graph, tool=tool, thread_id=thread_id, search=search)
+        only = Filter(graph=graph, tool=tool, thread_id=thread_id, search=search, assignee=assignee)
         return self._service().requests.queue(only, roles=role, limit=limit, after=after)
 
     def history(
@@ -198,6 +201,7 @@ class Inbox:
         status: Status | Collection[Status] | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        reviewer: str | None = None,
         graph: str | None = None,
         tool: str | None = None,
         thread_id: str | None = None,
@@ -213,8 +217,9 @@ class Inbox:
             status: Only those with this status, or any of these.
             since: Only those made at this time or later. It needs a time zone.
             until: Only those made before this time.
+            reviewer: Only those that this person voted on, decided or settled.
         """
-        only = Filter(graph=graph, tool=tool, thread_id=thread_id, search=search)
+        only = Filter(graph=graph, tool=tool, thread_id=thread_id, search=search, reviewer=reviewer)
         return self._service().requests.history(
             only, statuses=status, since=since, until=until, limit=limit, after=after
         )
@@ -277,6 +282,7 @@ class Inbox:
         by: str,
         roles: Collection[str] = (),
         note: str | None = None,
+        correct: bool = False,
     ) -> ApprovalRequest:
         """Say whether a `failed` or `unknown` effect happened. It is not run again either way.
 
@@ -287,14 +293,39 @@ class Inbox:
             happened: `False` frees the business key.
             by: Who checked.
             roles: That reviewer's roles, which must satisfy the request's policy.
-            note: What they found. If the thread still waits, the model is told.
+            note: What they found. The model gets it if its thread is paused on the question
+                whether the effect happened. What it has already been told is not changed.
+            correct: Take the place of an earlier word, which stays on the record.
 
         Raises:
-            NotAllowed: The policy does not let this reviewer decide.
-            AlreadyDecided: Somebody has said the opposite.
+            NotAllowed: The policy does not let this reviewer decide, or they asked for the
+                call, and their word would be its result.
+            AlreadyDecided: Somebody has said the opposite, and `correct` is not set.
             ApprovalError: The effect has not started, is still running, or has succeeded.
         """
-        return self._service(by, roles).decisions.settle(id, happened, note)
+        return self._service(by, roles).decisions.settle(id, happened, note, correct=correct)
+
+    def comment(self, id: str, text: str, *, by: str) -> ApprovalRequest:
+        """Add to `request.comments`. They are for colleagues, and never reach the model."""
+        return self._service(by).teamwork.comment(id, text)
+
+    def assign(self, id: str, to: str | None, *, by: str) -> ApprovalRequest:
+        """Say who is on a request and on any that replaces it, or with `None` that nobody is.
+
+        It gives no right to decide, and takes none away.
+        """
+        return self._service(by).teamwork.assign(id, to)
+
+    def escalate(self, id: str, *, by: str, roles: Collection[str] = ()) -> ApprovalRequest:
+        """Open a request to its policy's `escalate_to` now. `roles` are those of `by`.
+
+        Raises:
+            NotAllowed: This reviewer may not decide it, or it is their own request.
+            AlreadyDecided: It no longer waits.
+            RequestExpired: The deadline has passed.
+            ApprovalError: It has no policy with `escalate_to`.
+        """
+        return self._service(by, roles).teamwork.escalate(id)
 
     def retry(self, id: str, *, by: str | None = None) -> ApprovalRequest:
         """Have a worker try a stuck request's thread again. Raises `ApprovalError` if not stuck."""
@@ -469,6 +500,9 @@ class Inbox:
     aevents = async_twin(events)
     adecide = async_twin(decide)
     asettle = async_twin(settle)
+    acomment = async_twin(comment)
+    aassign = async_twin(assign)
+    aescalate = async_twin(escalate)
     aretry = async_twin(retry)
     apause = async_twin(pause)
     aunpause = async_twin(unpause)

@@ -3,9 +3,11 @@
 import json
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from itertools import islice
 from typing import TypeAlias
 
 from ..._model.permissions import permissions
+from ..._model.preview import loaded_preview, preview_lines
 from ..._model.state import RequestState
 from ..._model.text import shown, visible
 
@@ -39,6 +41,8 @@ def obstacle(request: RequestState) -> str | None:
         return "This request takes no plain approval. Open it to decide."
     if not _fits(_parts(request)):
         return "This is too long to show in full. Open the request to read it and approve."
+    if request.voted_data:
+        return "All have to approve the same values. Open the request to see them."
     if schema.get("required") or "$ref" in schema:
         return "An approval needs more information. Open the request to give it."
     return None
@@ -80,13 +84,21 @@ def section(text: str, limit: int = _SECTION) -> Block:
 def _parts(request: RequestState) -> list[tuple[str | None, str]]:
     asked = request.asked
     listed: dict[str, Mapping[str, object] | None] = {"Arguments, from the model": asked["args"]}
-    if edited := request.decision.get("edited_action"):
-        listed["Arguments, as edited"] = edited["args"]
+    title, described = request.final_description, request.described
+    if (original := request.original_args) is not None:
+        listed = {"Arguments, from the model": original, "Arguments, as edited": request.final_args}
+        title += f" (edited: {', '.join(request.changed)})" if request.changed else ""
     else:
         listed["Arguments, as the tool reads them"] = asked.get("parsed_args")
-    listed["Details, from the application"] = asked.get("details")
-    parts: list[tuple[str | None, str]] = [(None, _one_line(asked["description"]))]
+    of = "" if described else ", before the edit"
+    listed[f"Details, from the application{of}"] = (described or asked).get("details")
+    parts: list[tuple[str | None, str]] = [(None, _one_line(title))]
     parts += [(heading, _lines(values)) for heading, values in listed.items() if values]
+    # More lines than this cannot fit a section, which is then cut and says so.
+    preview = islice(
+        preview_lines(loaded_preview((described or asked).get("preview"))), _SECTION + 2
+    )
+    parts.append((f"Preview{of}", "\n".join(preview)))
     return [(heading, text) for heading, text in parts if text.strip()]
 
 
@@ -113,6 +125,8 @@ def _waiting(request: RequestState, now: datetime) -> list[str]:
     if who.needed_roles:
         needs += f" from {' or '.join(who.needed_roles)}"
     lines = [f"{'Escalated. ' if who.escalated else ''}{needs}."]
+    if request.assignee:
+        lines.append(f"Assigned to {request.assignee}.")
     if deadline := request.expires_at:
         lines.append(f"Expires at {_time(deadline)}.")
     if who.quorum > 1:
@@ -142,7 +156,8 @@ def _ended(request: RequestState) -> list[str]:
     if settled := request.settled:
         word = "happened" if settled["happened"] else "did not happen"
         finder = "The tool's own check" if settled.get("automatic") else settled.get("by")
-        lines.append(f"{finder or 'A reviewer'} found that it {word}.")
+        again = "Corrected: " if request.is_corrected else ""
+        lines.append(f"{again}{finder or 'A reviewer'} found that it {word}.")
     elif request.overruled:
         lines.append("It had been found not to have happened. Check whether it was done twice.")
     cancellation = request.reason if request.status == "cancelled" else None

@@ -49,8 +49,15 @@ class Listing(_OfTool):
     q: str | None = Field(
         None,
         max_length=1_000,
-        description="Words that must all occur, in any case, in the id, tool, thread, "
-        "description, arguments or details.",
+        description="Words or quoted phrases that must all occur, whatever their case and "
+        "accents, in the id, tool, thread, agent, requester, description, arguments (also as "
+        "edited) or details, or in the name of somebody who decided.",
+    )
+    assignee: str | None = Field(
+        None, min_length=1, description="Only those assigned to this name."
+    )
+    reviewer: str | None = Field(
+        None, min_length=1, description="Only those that this person voted on, decided or settled."
     )
     limit: int = Field(50, ge=1, le=MAX_PAGE, description=f"Page size, from 1 to {MAX_PAGE}.")
     cursor: str | None = Field(None, description="`next_cursor` of the page before.")
@@ -97,8 +104,52 @@ class Settlement(_Input):
 
     happened: StrictBool = Field(description="`false` frees the business key.")
     note: Annotated[str, AfterValidator(_short_note)] | None = Field(
-        None, description="What they found. If the thread still waits, the model is told."
+        None,
+        description="What they found. The model gets it only if its thread is paused on the "
+        "question whether the effect happened.",
     )
+    correct: StrictBool = Field(
+        False, description="Take the place of an earlier word, which stays on the record."
+    )
+
+
+class NewComment(_Input):
+    """Words for colleagues."""
+
+    text: str = Field(min_length=1, description="At most 64 kB. The model never gets it.")
+
+
+class Assignment(_Input):
+    """Who is on a request."""
+
+    to: str | None = Field(description="A reviewer's name, or `null` for nobody.")
+
+
+class Comment(BaseModel):
+    """A reviewer's words for colleagues."""
+
+    request_id: str = Field(description="This request, or another of the same call.")
+    at: datetime = Field(description="When.")
+    by: str = Field(description="Who wrote it.")
+    text: str = Field(description="Plain text.")
+
+
+class Message(BaseModel):
+    """A message from before the call."""
+
+    role: str = Field(description="`user`, `assistant`, `tool`, or `agent` for a task or summary.")
+    text: str = Field(description="Untrusted: anybody may have written it. Show it as plain text.")
+
+
+class Diff(BaseModel):
+    """A change to a text."""
+
+    before: str = Field(description="The text as it is.")
+    after: str = Field(description="The text as it will be.")
+    name: str | None = Field(description="What the text is, such as a file's path.")
+
+
+_Preview: TypeAlias = str | Diff | list[str | Diff] | None
 
 
 class Event(BaseModel):
@@ -146,6 +197,12 @@ class RequestSummary(BaseModel):
     policy: Policy | None = Field(description="Who may decide.")
     decision: str | None = Field(description="The type of the decision that settled it.")
     decided_by: str | None = Field(description="Who made that decision.")
+    final_args: dict[str, object] = Field(description="The values that ran, or will.")
+    final_description: str = Field(description="The description with those. Use it as the title.")
+    original_args: dict[str, object] | None = Field(description="The model's, after an edit.")
+    changed: list[str] = Field(description="The arguments that an edit changed.")
+    agent: str | None = Field(description="The agent or sub-agent that asks, if it has a name.")
+    assignee: str | None = Field(description="Who is on it. That gives no right to decide.")
 
 
 class RequestDetail(RequestSummary):
@@ -153,6 +210,13 @@ class RequestDetail(RequestSummary):
 
     decision_schema: dict[str, object] = Field(description="The JSON Schema of its decisions.")
     events: list[Event] = Field(description="The record, oldest first.")
+    conversation: list[Message] = Field(description="What came before the call. Untrusted text.")
+    preview: _Preview = Field(description="What the call does with `args`.")
+    final_details: dict[str, object] | None = Field(
+        description="`details` for `final_args`. `null` after an edit for which none were made."
+    )
+    final_preview: _Preview = Field(description="Likewise, the preview for `final_args`.")
+    comments: list[Comment] = Field(description="Those on the call, oldest first.")
 
 
 class RequestPage(BaseModel):
@@ -238,7 +302,13 @@ class Health(BaseModel):
     status: Literal["ok"] = Field(description="Always `ok`.")
 
 
-BODIES: dict[str, Any] = {"Decision": Decision, "Bulk": Bulk, "Settlement": Settlement}
+BODIES: dict[str, Any] = {
+    "Decision": Decision,
+    "Bulk": Bulk,
+    "Settlement": Settlement,
+    "NewComment": NewComment,
+    "Assignment": Assignment,
+}
 
 
 def summary(request: ApprovalRequest) -> RequestSummary:
@@ -254,6 +324,12 @@ def detail(request: ApprovalRequest) -> RequestDetail:
         Event.model_construct(type=each.type, at=each.at.isoformat(), by=each.by, data=each.data)
         for each in request.events
     ]
+    state = state_of(request)
+    described = state.described
     return RequestDetail.model_construct(
-        **vars(summary(request)), decision_schema=request.response_schema, events=events
+        **vars(summary(request)) | cut(view_of(state), "conversation", "preview", "comments"),
+        decision_schema=request.response_schema,
+        events=events,
+        final_details=described and (described.get("details") or {}),
+        final_preview=described and described.get("preview"),
     )

@@ -97,8 +97,35 @@ def list_attention(service: ApiService, query: Annotated[models.Listing, Query()
 def settle(service: ApiService, id: Id, body: JsonBody) -> Response:
     """Say whether a failed or unknown effect happened. It is not run again either way."""
     word = models.Settlement.model_validate(body)
-    settled = service.decisions.settle(id, word.happened, word.note)
+    settled = service.decisions.settle(id, word.happened, word.note, correct=word.correct)
     return StrictJSON(models.detail(settled))
+
+
+@router.post(
+    "/api/v1/requests/{id}/comments", **described(models.RequestDetail, 401, 404, body="NewComment")
+)
+def comment(service: ApiService, id: Id, body: JsonBody) -> Response:
+    """Add a comment for colleagues. It changes nothing else, and never reaches the model."""
+    text = models.NewComment.model_validate(body).text
+    return StrictJSON(models.detail(service.teamwork.comment(id, text)))
+
+
+@router.post(
+    "/api/v1/requests/{id}/assign", **described(models.RequestDetail, 401, 404, body="Assignment")
+)
+def assign(service: ApiService, id: Id, body: JsonBody) -> Response:
+    """Say who is on a request, and on any that replaces it. It gives no right to decide."""
+    to = models.Assignment.model_validate(body).to
+    return StrictJSON(models.detail(service.teamwork.assign(id, to)))
+
+
+@router.post(
+    "/api/v1/requests/{id}/escalate",
+    **described(models.RequestDetail, 401, 403, 404, 409, 410, 415),
+)
+def escalate(service: ApiService, id: Id) -> Response:
+    """Open a request to its policy's `escalate_to` now. It takes a role that may decide it."""
+    return StrictJSON(models.detail(service.teamwork.escalate(id)))
 
 
 @router.post(
@@ -150,7 +177,14 @@ def document() -> dict[str, Any]:
 
 @contextmanager
 def _listing(query: models.Listing) -> Iterator[tuple[Filter, int, str | None]]:
-    only = Filter(graph=query.graph, tool=query.tool, thread_id=query.thread_id, search=query.q)
+    only = Filter(
+        graph=query.graph,
+        tool=query.tool,
+        thread_id=query.thread_id,
+        search=query.q,
+        assignee=query.assignee,
+        reviewer=query.reviewer,
+    )
     try:
         # One more than is shown, to know whether another page follows.
         yield only, query.limit + 1, query.cursor

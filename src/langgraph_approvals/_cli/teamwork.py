@@ -1,0 +1,54 @@
+"""`comment`, `assign` and `escalate`."""
+
+from collections.abc import Sequence
+
+import click
+
+from .._model.request import ApprovalRequest
+from . import options
+from .output import print_json, say
+from .request_text import needs, short
+from .session import Session
+
+
+@click.command()
+@click.argument("id")
+@click.argument("text")
+@options.by(required=True)
+@click.pass_obj
+def comment(session: Session, id: str, text: str, by: str) -> None:
+    """Write to your colleagues about a request. The model never gets it."""
+    after = session.inbox.comment(session.find(id).id, text, by=by)
+    _report(session, after, f"Commented on {short(after.id)}.")
+
+
+@click.command()
+@click.argument("id")
+@click.argument("to", metavar="[NAME]", required=False)
+@click.option("--nobody", is_flag=True, help="Take the assignment off.")
+@options.by(required=True)
+@click.pass_obj
+def assign(session: Session, id: str, to: str | None, nobody: bool, by: str) -> None:
+    """Say who is on a request. It gives no right to decide."""
+    if nobody == (to is not None):
+        raise click.UsageError("Give either a NAME or --nobody.")
+    after = session.inbox.assign(session.find(id).id, to, by=by)
+    _report(session, after, f"{short(after.id)} is assigned to {after.assignee or 'nobody'}.")
+
+
+@click.command()
+@click.argument("id")
+@options.by(required=True)
+@options.roles()
+@click.pass_obj
+def escalate(session: Session, id: str, by: str, roles: Sequence[str]) -> None:
+    """Open a request to its policy's escalate_to now. You need a role that may decide it."""
+    after = session.inbox.escalate(session.find(id).id, by=by, roles=roles)
+    _report(session, after, f"Escalated {short(after.id)}. It needs: {needs(after) or 'anybody'}.")
+
+
+def _report(session: Session, request: ApprovalRequest, words: str) -> None:
+    if session.json:
+        print_json(request)
+    else:
+        say(words)
