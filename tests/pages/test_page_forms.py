@@ -1,5 +1,6 @@
 """What typed text is read as."""
 
+import re
 from decimal import Decimal
 from typing import Literal
 
@@ -8,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, create_model
 
-from langgraph_approvals._model.text import visible
 from langgraph_approvals._model.values import dumps
 from langgraph_approvals.server._pages import forms
 
@@ -138,7 +138,43 @@ VALUES = st.recursive(
 @given(st.sampled_from([str, str | None, int, float, Decimal, bool, dict, object]), VALUES)
 def test_an_untouched_value_comes_back_exactly(annotation, old):
     made = field(annotation, old)
-    assert visible(made.text) == made.text
-    in_browser = made.text if made.rows or made.kind == "choice" else made.text.replace("\n", "")
-    values = forms.read([made], {made.key: in_browser.replace("\n", "\r\n")})
-    assert dumps(values["x"]) == dumps(old)
+    assert not re.search("[\x00\r\ud800\u202e]", made.text)
+    for sent in ({made.key: made.text}, {each.key: as_sent(each) for each in made.controls()}):
+        assert dumps(forms.read([field(annotation, old)], sent)["x"]) == dumps(old)
+
+
+def as_sent(control):
+    keeps_lines = control.rows or control.kind == "choice"
+    return control.text.replace("\n", "\r\n" if keeps_lines else "")
+
+
+class Address(BaseModel):
+    city: str
+    floor: int | None = None
+
+
+@pytest.mark.parametrize(
+    ("annotation", "old", "texts", "expected"),
+    [
+        (Address, {"city": "a"}, ["b", ""], {"city": "b"}),
+        (Address, {"city": "a"}, ["a", "3"], {"city": "a", "floor": 3}),
+        (Address | None, None, ["", ""], None),
+        (Address | None, None, ["b", ""], {"city": "b"}),
+        (list[Address], [{"city": "a"}], ["b", ""], [{"city": "b"}]),
+        (dict, {"n": 1, "s": "1"}, ["2", "2"], {"n": 2, "s": "2"}),
+    ],
+)
+def test_an_object_has_a_field_for_each_member(annotation, old, texts, expected):
+    made = field(annotation, old)
+    form = {each.key: text for each, text in zip(made.controls(), texts, strict=True)}
+    assert forms.read([made], form) == {"x": expected}
+    assert not any(each.error for each in made.controls())
+
+
+def test_too_many_members_and_a_model_that_holds_itself_still_make_a_form():
+    class Tree(BaseModel):
+        left: "Tree | None" = None
+        right: "Tree | None" = None
+
+    assert len([*field(Tree | None, None).controls()]) == 4
+    assert field(list[Address], [{"city": "a"}] * 200).members == []

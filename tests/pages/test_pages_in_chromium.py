@@ -145,7 +145,7 @@ def test_markup_in_every_field_stays_text(office, visitor, url):
         if path:
             page.goto(url + path)
         assert MARKUP in page.locator("main").text_content()
-        assert (page.locator("script").count(), page.locator("img").count()) == (1, 1)
+        assert (page.locator("body script").count(), page.locator("img").count()) == (0, 1)
         assert not re.search("[\u202e\x00\ufffd]", page.content())
 
     check("/")

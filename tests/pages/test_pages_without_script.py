@@ -162,7 +162,7 @@ def test_an_approval_with_data_keeps_what_was_typed(office):
     for fee, said in (("1,5", "A comma"), ("-1", "minimum")):
         response = decide(ana, one, **{"data-0": "T-1", "data-1": fee})
         assert response.status_code == 422
-        assert all(part in response.text for part in ('value="T-1"', f'value="{fee}"', said))
+        assert all(part in response.text for part in ("T-1</textarea>", f'value="{fee}"', said))
     decide(ana, one, **{"data-0": "T-1", "data-1": "1.5"})
     office.inbox.resume_ready()
     assert seen == [Note(ticket="T-1", fee=1.5)]
@@ -176,7 +176,8 @@ def test_an_edit_that_the_rules_refuse_comes_back_as_it_was_typed(office):
     one, ana = office.agent(validate=small)("A"), office.client("ana")
     path = f"/requests/{one}/edit"
     assert "changed nothing" in ana.send_form(path).text
-    assert "From10 To500" in ana.words(ana.send_form(path, **{"arg-1": "500"}))
+    assert "From10 To50" in ana.words(ana.send_form(path, **{"arg-1": "50"}))
+    assert "sent: more than was paid" in ana.words(ana.send_form(path, **{"arg-1": "500"}))
     assert office.inbox.get(one).status == "pending"
     assert ana.send_form(path, step="send", **{"arg-1": "1.000"}).status_code == 422
     ana.send_form(path, step="send", **{"arg-1": "500"})

@@ -96,6 +96,12 @@ class FieldSchema:
         own = (each for each in self.schemas if isinstance(each, Mapping) and keyword in each)
         return next((each[keyword] for each in own), otherwise)
 
+    @property
+    def sole(self) -> Mapping[str, Json]:
+        """Its one option but null, with its format and limits. Empty if it has several."""
+        others = [option for option in self._options if option.get("type") != "null"]
+        return others[0] if len(others) == 1 else {}
+
     def member(self, key: str | int) -> "FieldSchema":
         """The schema of one member of an object, or of one item of a list."""
         inner = [each for part in self._parts for each in _members(part, key)]

@@ -1,161 +1,137 @@
-"""Form fields made from a JSON Schema, and the values that a filled-in form stands for."""
+"""The fields that a JSON Schema asks for, and the values that a filled-in form stands for."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..._model.event_types import Requested
 from ..._model.field_schema import FieldSchema
-from ..._model.input import Unreadable, json_text, read_json, read_text
-from ..._model.text import visible
 from ..._model.values import same
+from .fields import ABSENT, Field, Kind, fits
+from .fields import lines as lines
 
-ABSENT = object()
-Kind = Literal["text", "integer", "number", "either", "choice", "json"]
-"""`either` takes a number or text, as a Decimal does."""
+WHOLE = -1
+"""The name of the one field of an answer that is no object."""
 
-
-@dataclass
-class Field:
-    """One control. Its `key` is a position, since a name may hold anything."""
-
-    key: str
-    name: str
-    kind: Kind
-    schema: FieldSchema
-    old: object = ABSENT
-    label: str = ""
-    help: str = ""
-    required: bool = False
-    nullable: bool = False
-    default: object = ABSENT
-    choices: Sequence[object] = field(default_factory=list)
-    text: str = ""
-    """What the control holds."""
-    error: str | None = None
-
-    def text_of(self, value: object) -> str:
-        if value is ABSENT or (value is None and self.kind not in ("json", "choice")):
-            return ""
-        if self.kind in ("json", "choice"):
-            return json_text(value, indent=2 if self.kind == "json" else None)
-        return lines(value) if isinstance(value, str) else json_text(value)
-
-    @property
-    def is_optional(self) -> bool:
-        return self.old is ABSENT and not self.required
-
-    @property
-    def options(self) -> list[tuple[str, str]]:
-        def label(value: object) -> str:
-            if isinstance(value, bool):
-                return "Yes (true)" if value else "No (false)"
-            plain = all(isinstance(each, str) and each for each in self.choices)
-            return str(value) if plain else json_text(value)
-
-        blank = [("", "Choose…")] if self.old is ABSENT else []
-        return blank + [(json_text(value), label(value)) for value in self.choices]
-
-    @property
-    def rows(self) -> int:
-        """0 for a one-line control, which would drop line ends."""
-        texts = self.text + self.text_of(self.old)
-        if self.kind != "json" and "\n" not in texts and len(self.text) <= 60:
-            return 0
-        return min(max(self.text.count("\n") + 1, len(self.text) // 70 + 1, 3), 18)
-
-    @property
-    def hint(self) -> str:
-        hints = {"integer": "A whole number.", "number": "A number, like 1000.50."}
-        said = [self.help, hints.get(self.kind, "")]
-        if self.kind == "json":
-            is_text = isinstance(self.old, str)
-            said.append("As JSON, so keep the quotes and escapes." if is_text else "As JSON.")
-        if self.old is ABSENT and self.default not in (ABSENT, None, ""):
-            said.append(f"Left empty, it is {json_text(self.default)}.")
-        elif self.old is not ABSENT and self.nullable and self.kind not in ("json", "choice"):
-            said.append("Empty means null.")
-        return " ".join(part for part in said if part)
-
-    def value(self) -> object:
-        """What the control's text stands for. Raises Unreadable."""
-        text = self.text
-        if self.old is not ABSENT and text == self.text_of(self.old):
-            return self.old
-        if not (text if self.kind == "text" and self.old is not ABSENT else text.strip()):
-            if self.is_optional:
-                return ABSENT
-            if self.nullable:
-                return None
-            if self.old is ABSENT or self.kind != "text":
-                raise Unreadable("Fill this in.")
-        if self.kind == "json":
-            return read_json(text, self.schema, self.old)
-        if self.kind == "choice":
-            for choice in self.choices:
-                if json_text(choice) == text:
-                    return choice
-            raise Unreadable("Choose one of the listed values.")
-        if isinstance(self.old, str) and "\r\n" in self.old:
-            text = text.replace("\n", "\r\n")
-        return text if self.kind == "text" else read_text(text, self.schema, self.old)
-
-
-def lines(text: str) -> str:
-    """Browsers send every line end as CR LF, whatever it was."""
-    return text.replace("\r\n", "\n")
+_MAX_DEPTH = 5
+_MAX_EMPTY_DEPTH = 2  # a model may hold itself
+_MAX_CONTROLS = 300  # Starlette reads no more than 1,000 fields of a form
 
 
 def edit_fields(asked: Requested, tried: Mapping[str, object] | None = None) -> list[Field]:
     """The editable arguments. `tried` is an earlier edit that the tool's rules sent back."""
     schema, args = FieldSchema.whole(asked.get("args_schema")), asked["args"]
-    fields = []
-    for position, name in enumerate(asked["editable"]):
-        made = _field(f"arg-{position}", name, schema, args.get(name, ABSENT))
-        made.label = name
-        if tried and name in tried and _fits(made.kind, tried[name]):
-            made.text = made.text_of(tried[name])
-        fields.append(made)
+    fields = [
+        _member(f"arg-{at}", name, schema, args.get(name, ABSENT), titled=False)
+        for at, name in enumerate(asked["editable"])
+    ]
+    return _offering(_few_enough(fields), tried)
+
+
+def data_fields(asked: Requested, earlier: object = None) -> list[Field]:
+    """What the tool's `response_schema` asks the reviewer to add, with any earlier answers."""
+    if not (stored := asked.get("data_schema")):
+        return []
+    schema = FieldSchema.whole(stored)
+    if "properties" in schema.sole:
+        fields = [
+            _member(f"data-{at}", name, schema, ABSENT, titled=True)
+            for at, name in enumerate(schema.names)
+        ]
+        return _offering(_few_enough(fields), earlier)
+    whole = _field("data-0", WHOLE, schema, ABSENT)
+    whole.label, whole.required = str(schema.says("title") or "Your answer"), True
+    whole.offer(ABSENT if earlier is None else earlier)
+    return [whole]
+
+
+def read(fields: Sequence[Field], form: Mapping[str, str]) -> dict[str | int, object]:
+    """The values by name. Each field keeps what was typed, and its error if it has one."""
+    return {each.name: value for each in fields if (value := each.read(form)) is not ABSENT}
+
+
+def read_data(fields: Sequence[Field], form: Mapping[str, str]) -> object:
+    """A decision's `data`, or None."""
+    values = read(fields, form)
+    return values.get(WHOLE, values or None)
+
+
+def controls(fields: Iterable[Field]) -> list[Field]:
+    return [control for each in fields for control in each.controls()]
+
+
+def mark(fields: Sequence[Field], path: Sequence[str | int], message: str) -> bool:
+    """Put a problem beside the field at this path, if there is one."""
+    for each in fields:
+        if each.name == WHOLE or (path and str(each.name) == str(path[0])):
+            rest = path if each.name == WHOLE else path[1:]
+            if not mark(each.members, rest, message):
+                within, first = ".".join(map(str, rest)), next(each.controls())
+                first.error = first.error or (f"{within}: {message}" if within else message)
+            return True
+    return False
+
+
+def _offering(fields: list[Field], values: object) -> list[Field]:
+    for each in fields:
+        each.offer(values.get(each.name, ABSENT) if isinstance(values, Mapping) else ABSENT)
     return fields
 
 
-def data_fields(asked: Requested) -> list[Field]:
-    """What the tool's `response_schema` asks the reviewer to add."""
-    schema = FieldSchema.whole(asked.get("data_schema"))
-    return [_field(f"data-{at}", name, schema, ABSENT) for at, name in enumerate(schema.names)]
+def _few_enough(fields: list[Field]) -> list[Field]:
+    """The largest groups become JSON, until the form can be sent."""
+    for each in sorted(fields, key=lambda group: -len(controls([group]))):
+        if len(controls(fields)) <= _MAX_CONTROLS:
+            break
+        each.members = []
+    return fields
 
 
-def read(fields: Sequence[Field], form: Mapping[str, str]) -> dict[str, object]:
-    """The values by name. Each field keeps what was typed, and its error if it has one."""
-    values: dict[str, object] = {}
-    for each in fields:
-        each.text = lines(form.get(each.key, each.text_of(each.old)))
-        try:
-            if (value := each.value()) is not ABSENT:
-                values[each.name] = value
-        except Unreadable as error:
-            each.error = str(error)
-    return values
+def _member(
+    key: str, name: str | int, holder: FieldSchema, old: object, *, titled: bool, empty: int = 0
+) -> Field:
+    """`empty` is how many of the objects around it have no value yet."""
+    schema = holder.member(name)
+    made = _field(key, name, schema, old)
+    made.label = f"{name + 1}." if isinstance(name, int) else name
+    if titled and isinstance(name, str):
+        made.label = str(schema.says("title") or name.replace("_", " ").title())
+    made.required = isinstance(name, str) and holder.requires(name)
+    if made.kind == "json" and key.count("-") < _MAX_DEPTH:
+        is_empty = old is ABSENT or old is None
+        inner = {} if is_empty and empty >= _MAX_EMPTY_DEPTH else _members(schema, old)
+        for at, (each, value) in enumerate(inner.items() if len(inner) <= _MAX_CONTROLS else ()):
+            member = _member(
+                f"{key}-{at}", each, schema, value, titled=titled, empty=empty + is_empty
+            )
+            member.required &= is_empty  # the tool took the object without it
+            made.members.append(member)
+    return made
 
 
-def _field(key: str, name: str, whole: FieldSchema, old: object) -> Field:
-    schema = whole.member(name)
+def _members(schema: FieldSchema, old: object) -> dict[str | int, object]:
+    """What an object, or a list of objects, holds or could hold."""
+    if isinstance(old, list):
+        return dict(enumerate(old)) if all(isinstance(item, dict) for item in old) else {}
+    known = schema.names if "properties" in schema.sole else []
+    if isinstance(old, dict):
+        return {**old, **{name: ABSENT for name in known if name not in old}}
+    return dict.fromkeys(known, ABSENT) if old is ABSENT or old is None else {}
+
+
+def _field(key: str, name: str | int, schema: FieldSchema, old: object) -> Field:
     made = Field(
         key,
         name,
         _kind(schema, old),
         schema,
         old,
-        label=str(schema.says("title") or name),
         help=str(schema.says("description") or ""),
-        required=whole.requires(name),
         nullable="null" in schema.types,
         default=schema.says("default", ABSENT),
     )
     if schema.choices and schema.types != {"null"}:
         others = [each for each in schema.choices if not same(each, old)]
         made.kind, made.choices = "choice", others if old is ABSENT else [old, *others]
-    elif not _fits(made.kind, old):
+    elif not fits(made.kind, old):
         made.kind = "json"
     made.text = made.text_of(old)
     return made
@@ -166,19 +142,9 @@ def _kind(schema: FieldSchema, old: object) -> Kind:
     if not schema.is_typed:
         return "text" if isinstance(old, str) and types <= {"string"} else "json"
     if types == {"string"}:
-        return "text"
+        return "date" if schema.sole.get("format") == "date" and fits("date", old) else "text"
     if types == {"integer"}:
         return "integer"
     if types and types <= {"integer", "number"}:
         return "number"
     return "either" if types and types <= {"integer", "number", "string"} else "json"
-
-
-def _fits(kind: Kind, value: object) -> bool:
-    """Whether a control of this kind can hold the value, and give it back."""
-    if value is ABSENT or value is None or kind in ("json", "choice"):
-        return True
-    if isinstance(value, str):
-        plain = lines(value)
-        return visible(plain) == plain and value in (plain, plain.replace("\n", "\r\n"))
-    return kind != "text" and type(value) in (int, float)

@@ -34,7 +34,8 @@ _EVENTS = {
     "released": "Handed back to the graph", "paused": "Effect paused on a question of its own",
     "succeeded": "Effect finished", "failed": "Effect failed",
     "unknown": "Effect cut off, outcome unknown",
-    "caught": "The agent's code caught the error and went on",
+    "caught": "The agent's code caught the error and went on", "commented": "Comment added",
+    "replayed": "Made again by a rerun of the turn",
 }  # fmt: skip
 _TONES = {
     "approved": "good", "running": "good", "succeeded": "good", "failed": "bad", "refused": "bad",
@@ -102,10 +103,12 @@ class ShownRequest:
     request: ApprovalRequest
     name: str
     roles: Collection[str]
+    stored: RequestState | None = None
+    """Its state with the gate's own bookkeeping, where that is at hand."""
 
     @cached_property
     def state(self) -> RequestState:
-        return state_of(self.request)
+        return self.stored or state_of(self.request)
 
     @cached_property
     def may(self) -> Permissions:
@@ -332,8 +335,12 @@ class ShownRequest:
         if event.type == "settled" and event.data.get("automatic"):
             word = "happened" if event.data["happened"] else "did not happen"
             return f"The tool's own check found that it {word}"
+        if event.type == "settled" and event.data.get("corrects"):
+            return f"Corrected to {'happened' if event.data['happened'] else 'not happened'}"
         if event.type == "settled":
             return _OUTCOME["respond" if event.data["happened"] else "reject"]
+        if event.type == "assigned":
+            return f"Assigned to {to}" if (to := event.data.get("to")) else "Unassigned"
         if event.type != "decided":
             return _EVENTS.get(event.type, event.type)
         if event.data.get("automatic"):
@@ -349,7 +356,7 @@ class ShownRequest:
             self.title(event),
             event.at,
             self.request.requested_by if asked else event.by,
-            None if note is None else str(note),
+            note and (plain_words(note) if event.type == "reopened" else str(note)),
             [] if edited is None else changes(self.request.args, edited),
             said.get("data"),
         )

@@ -1,0 +1,146 @@
+"""A request in front of a reviewer, with its forms and whatever was typed into them."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from pydantic import ValidationError
+from starlette.responses import Response
+
+from ..._model.errors import AlreadyDecided, ApprovalError, RequestExpired
+from ...inbox import InboxUnavailable, RequestNotFound
+from .._problems import problem_for
+from . import forms
+from .markup import templates
+from .page import PAGE_SIZE, Page
+from .previews import drawn, drawn_change
+from .wording import ShownRequest, changed_names, plain_words
+
+templates.filters.update(drawn=drawn, drawn_change=drawn_change, changed_names=changed_names)
+
+_Invalid = tuple[Sequence[str | int], str]
+_NOTHING_SENT = "Nothing was sent. Correct what is marked."
+_BAD_DATA = "The data is not valid: "
+_AT_FIELD = re.compile(r"(?:^|; )data((?:\.[^:;]+)?): ")
+
+
+class RequestPage:
+    def __init__(self, page: Page, request_id: str, form: Mapping[str, str] | None = None) -> None:
+        self.page, self.id, self.form = page, request_id, form or {}
+        self._load()
+        item, asked = self.item, self.detail.state.asked
+        self.earlier = next(iter(page.among([item.request.replaces or ""])), None)
+        self.arguments = forms.edit_fields(asked, item.returned_edit)
+        self.data = forms.data_fields(asked, self._earlier_data())
+        self.message = forms.lines((self.form or item.returned).get("message", ""))
+        self.problem = item.problem
+        if self.problem and self.problem.startswith(_BAD_DATA):
+            self.problem = self._place(self.problem.removeprefix(_BAD_DATA))
+
+    def _load(self) -> None:
+        requests = self.page.service.requests
+        self.cursor = requests.cursor()
+        self.detail = requests.detail(self.id)
+        self.item = replace(self.page.shown(self.detail.request), stored=self.detail.state)
+
+    def _earlier_data(self) -> object:
+        """The answers of the first approver, or those that were sent back or went with an edit."""
+        said = [*(vote["decision"] for vote in self.item.state.votes), self.item.returned]
+        if self.earlier and self.earlier.is_own_edit:
+            said.append(self.earlier.state.decision)
+        return next((decision["data"] for decision in said if "data" in decision), None)
+
+    def _place(self, problems: str) -> str:
+        """Put what the application said of the answers beside their fields, and say it in words."""
+        _, *parts = _AT_FIELD.split(problems)
+        said = []
+        for where, words in zip(parts[::2], parts[1::2], strict=True):
+            path = where.split(".")[1:]
+            label = next((each.label for each in self.data if [each.name] == path[:1]), None)
+            said.append(f"{label}: {words}" if label else words)
+            if not self.form:
+                forms.mark(self.data, path, words)
+        return f"The application did not accept the answers. {'; '.join(said) or problems}"
+
+    def show(self, template: str = "request", status: int = 200, **values: object) -> Response:
+        shared = {
+            "item": self.item,
+            "r": self.item.request,
+            "earlier": self.earlier,
+            "problem": self.problem,
+            "arguments": self.arguments,
+            "data": self.data,
+            "controls": forms.controls([*self.arguments, *self.data]),
+            "message": self.message,
+            "tried": self.form.get("type"),
+            "form": self.form,
+            "detail": self.detail,
+            "stuck": self.detail.stuck,
+            "newer": self.detail.newer,
+            "pruned": self.detail.pruned,
+            "cursor": self.cursor,
+            "alert": None,
+            "lost": [],
+        }
+        return self.page.render(template, status, **(shared | values))
+
+    def approval(self, **decision: object) -> dict[str, object]:
+        """An approval or an edit, with the form's answers and message."""
+        message = self.message if self.message.strip() else None
+        return {**decision, "data": forms.read_data(self.data, self.form), "message": message}
+
+    @property
+    def has_errors(self) -> bool:
+        return any(each.error for each in forms.controls([*self.arguments, *self.data]))
+
+    def invalid(self, template: str, problems: Iterable[_Invalid] = ()) -> Response:
+        """The form again, with each problem beside its field."""
+        others = []
+        for path, message in problems:
+            words = plain_words(message)
+            fields, rest = (
+                (self.data, path[1:]) if "data" in path[:1] else (self.arguments, path[2:])
+            )
+            if not (path and forms.mark(fields, rest, words)):
+                others.append(words.removesuffix("."))
+        alert = f"Nothing was sent: {'; '.join(others)}." if others else _NOTHING_SENT
+        return self.show(template, 422, alert=alert)
+
+    def failed(self, error: ApprovalError | ValidationError, template: str = "request") -> Response:
+        if isinstance(error, InboxUnavailable | RequestNotFound):
+            raise error
+        problem = problem_for(error)
+        if isinstance(error, ValidationError):
+            return self.invalid(
+                template, [(e["loc"], e["message"]) for e in problem.extra["errors"]]
+            )
+        self._load()
+        typed = [each for each in forms.controls([*self.arguments, *self.data]) if each.is_changed]
+        lost = [(each.label, each.text) for each in typed if each.text and each.key in self.form]
+        if self.message.strip() and "message" in self.form:
+            lost.append(("Message", self.message))
+        return self.show("request", problem.status_code, alert=why_not(self.item, error), lost=lost)
+
+
+def why_not(item: ShownRequest, error: ApprovalError) -> str:
+    """Why a decision did not count, given the request as it now stands."""
+    if isinstance(error, RequestExpired):
+        return "The deadline passed before your decision arrived. The effect did not run."
+    if not isinstance(error, AlreadyDecided) or item.is_open:
+        return problem_for(error).detail
+    first = (item.settled if error.decision == "settle" else None) or item.decided
+    if first and first.type == "settled" and not first.by:
+        return f"{item.title(first)}. Your decision changed nothing."
+    if first is None or not first.by:
+        return f"This request no longer waits: {item.status_words}. Your decision changed nothing."
+    who = "You" if item.is_me(first.by) else first.by
+    return f"{who} decided first: {item.title(first).lower()}. Your decision changed nothing."
+
+
+def to_next(page: Page, request_id: str, done: str | None = None) -> Response:
+    """To the next request that waits for this reviewer, going round once, or else to the queue."""
+    for after in (request_id, None):
+        for item in page.queue(PAGE_SIZE, after):
+            if item.may.is_awaited and item.request.id != request_id:
+                return page.redirect(f"/requests/{item.request.id}", done=done)
+    return page.redirect("/", done=done)
