@@ -10,7 +10,7 @@ from browsing import click, go
 from playwright.sync_api import expect
 
 from langgraph_approvals import Policy, Refused, _clock
-from langgraph_approvals.server._pages import lists, request
+from langgraph_approvals.server._pages import lists, request_page
 
 CUT_OFF = """(all) => all.filter((each) => {
   const [own, row] = [each, each.closest(".row")].map((e) => e.getBoundingClientRect());
@@ -21,7 +21,7 @@ CUT_OFF = """(all) => all.filter((each) => {
 
 @pytest.fixture
 def short_pages(monkeypatch):
-    for module in (lists, request):
+    for module in (lists, request_page):
         monkeypatch.setattr(module, "PAGE_SIZE", 2)
 
 

@@ -278,7 +278,7 @@ def test_an_unknown_outcome_is_a_question(office, later):
     ask.thread.invoke(None)
     [question] = ana.listed()
     words = ana.words(ana.get(f"/requests/{question}"))
-    assert "It happened It did not happen" in words
+    assert all(each in words for each in ("It happened…", "It did not happen…"))
     assert "Reject…" not in words
     assert ana.listed("/attention") == [one]
     ana.send_form("/bulk/send", type="reject", id=question)

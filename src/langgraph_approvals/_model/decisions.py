@@ -186,6 +186,8 @@ def parse_decision(answer: object) -> Decision:
         action = fields.pop("editedAction")
         if fields.setdefault("edited_action", action) != action:
             raise invalid([(("editedAction",), "This differs from edited_action: send only one")])
+    if kind == "edit" and "shown" in fields:  # a `_ShownEdit` that was dumped, to be sent on
+        fields.setdefault(SHOWN_KEY, fields.pop("shown"))
     if kind == "edit" and SHOWN_KEY in fields:
         if not (isinstance(mark := fields.pop(SHOWN_KEY), str) and MARK.fullmatch(mark)):
             raise invalid([((), "This is not the edit that was previewed: review it again")])
