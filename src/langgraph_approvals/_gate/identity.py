@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from .._flow import Flow, sleep
 from .._langgraph import lineage, turn
@@ -89,19 +90,27 @@ class Finder:
         gate = binder.gate
         self._may_run_unasked = isinstance(gate, Gate) and (gate.mode == "once" or bool(gate.when))
         self._series = Series(self._ledger, key, root.kept(Series, dict[str, Sighting]))
-        self._own = Sighting(
+        self._name, self._binder, self._version = name, binder, version
+
+    @cached_property
+    def _own(self) -> Sighting:
+        """A plain resume does without it."""
+        task, binder, name, key = self._task, self._binder, self._name, self._series.key
+        args, open_args, root = self._args, self._open_args, self._root
+        in_message = task.message_key is not None
+        return Sighting(
             secret=name,
             home=key,
             name=name,
             tool=task.tool,
-            args=digest(args) if hidden else key,
+            args=key if len(open_args) == len(args) else digest(args),
             subject=subject_hash(binder.injected, binder.tool_call_id),
             enclosing=task.enclosing_call,
             message=task.message_key,
             position=task.position,
-            route=self._lineage.route,
+            route=self._lineage.route(),
             frames=self._lineage.frames,
-            turn=version,
+            turn=self._version,
             input=input_hash(root),
             opening=turn.opening(task.context, task.messages_key),
             fields=None if in_message else {k: digest(v)[:8] for k, v in open_args.items()},
@@ -126,16 +135,17 @@ class Finder:
             yield from sleep(0.002)
 
     def _find(self, *, claim: bool) -> Flow[Identity]:
-        own, series = self._own, self._series
+        series = self._series
         first = yield from series.get(0)
-        if first and first.is_at(own) and (found := (yield from self._open(first))).record.exists:
+        is_resumed = first and first.is_at(self._name, self._lineage.frames)
+        if first and is_resumed and (found := (yield from self._open(first))).record.exists:
             return (yield from self._unless_made_again(found))
         size = (yield from series.size(1)) if first else 0
-        earlier = yield from self._sort_out(size)
+        earlier = (yield from self._sort_out(size)) if size else _Earlier()
         if earlier.own:
             found = yield from self._open(earlier.own)
             return (yield from self._known(found, earlier))
-        place = series.place(size)
+        own, place = self._own, series.place(size)
         if known := earlier.namesake or self._adopted(earlier) or (yield from self._by_name()):
             yield from self._check_not_swapped(known)
             alias = own._replace(secret=known.secret, home=known.home)
@@ -161,7 +171,7 @@ class Finder:
         return (yield from self._open(other)) if (other := self._adopted(earlier)) else found
 
     def _open(self, sighting: Sighting) -> Flow[Identity]:
-        if sighting.name == self._own.name:
+        if sighting.name == self._name:
             yield from self._check_not_swapped(sighting)
         return Identity((yield from self._record(sighting)), sighting.secret)
 
@@ -185,7 +195,7 @@ class Finder:
             if other.name == own.name:
                 taken.add(other.secret)
                 earlier.namesake = other
-                earlier.own = other if other.is_at(own) else earlier.own
+                earlier.own = other if other.is_at(own.name, own.frames) else earlier.own
                 if earlier.own is other and not whole and (yield from self._record(other)).exists:
                     return earlier
                 continue

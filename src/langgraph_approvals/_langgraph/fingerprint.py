@@ -67,11 +67,12 @@ def _plain(value: object, around: tuple[int, ...]) -> Json:
     # Not `jsonable`, which would use up an iterator or a file.
     if value is None or isinstance(value, str):
         return value
-    if isinstance(value, int | Number | bytes | UUID | Enum | date | PurePath):
+    is_usual = type(value) in (list, dict)  # the checks against abstract classes are slow
+    if not is_usual and isinstance(value, int | Number | bytes | UUID | Enum | date | PurePath):
         return str(value)
     if id(value) not in around and len(around) < _DEPTH:
         around = (*around, id(value))
-        if isinstance(value, BaseMessage):
+        if not is_usual and isinstance(value, BaseMessage):
             return _plain([value.type, value.content, value.additional_kwargs], around)
         if isinstance(value, list | tuple):
             return [_plain(item, around) for item in value]

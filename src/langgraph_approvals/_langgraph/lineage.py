@@ -70,7 +70,6 @@ class Lineage:
 
     Attributes:
         frames: One for each graph, the outermost first.
-        route: A hash of the nodes that lead here, which a rerun arrives at again.
     """
 
     def __init__(self, context: RunContext, saver: Saver, *, is_tool_call: bool) -> None:
@@ -79,7 +78,6 @@ class Lineage:
         self._is_tool_call = is_tool_call
         self._thread_id = context.thread_id or ""
         self.frames: list[Frame] = []
-        route: list[Json] = []
         for each, inner in zip(contexts, [*contexts[1:], None], strict=True):
             loop = each.loop
             _entered(loop).add(loop.checkpoint_id)
@@ -90,9 +88,19 @@ class Lineage:
             turn = counter_of(input_version(loop)) if loop.is_nested else None
             path = digest(str(each.task.path))[:8]
             self.frames.append(Frame(*here, number, given, turn, path))
-            place = _place(each, is_own_call=is_tool_call and inner is None)
-            route.append([place, given or number])
-        self.route = digest(route)
+
+    def route(self) -> str:
+        """A hash of the nodes that lead here, which a rerun arrives at again."""
+        last = self._contexts[-1]
+        return digest(
+            [
+                [
+                    _place(each, is_own_call=self._is_tool_call and each is last),
+                    frame.given or frame.subgraph,
+                ]
+                for each, frame in zip(self._contexts, self.frames, strict=True)
+            ]
+        )
 
     def relation(self, theirs: Sequence[Frame]) -> Flow[Relation]:
         is_dropped = False

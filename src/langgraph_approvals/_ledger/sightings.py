@@ -49,11 +49,11 @@ class Sighting(NamedTuple):
     def call(self) -> str:
         return digest(self.secret)
 
-    def is_at(self, other: "Sighting") -> bool:
-        """Whether both are the same arrival, or a plain resume of it."""
-        return self.name == other.name and all(
+    def is_at(self, name: str, frames: list[Frame]) -> bool:
+        """Whether an arrival is this one, or a plain resume of it."""
+        return self.name == name and all(
             own.checkpoint == their.checkpoint
-            for own, their in zip(self.frames, other.frames, strict=False)
+            for own, their in zip(self.frames, frames, strict=False)
         )
 
 

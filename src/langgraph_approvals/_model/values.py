@@ -123,7 +123,12 @@ def portable(value: object) -> Json:
     if isinstance(value, str):
         return _encodable(value)
     if isinstance(value, dict):
-        return {_encodable(key): portable(item) for key, item in value.items()}
+        return {
+            (key if type(key) is str and key.isascii() else _encodable(key)): (
+                item if item is None or (type(item) is str and item.isascii()) else portable(item)
+            )
+            for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
         return [portable(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):

@@ -5,9 +5,9 @@ It pays for most of what the ledger costs. Each shortcut applies only to LangCha
 
 import inspect
 from collections.abc import Callable
-from types import FunctionType
 from typing import get_type_hints
 
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.tools.base import FILTERED_ARGS
 from pydantic import BaseModel
@@ -16,8 +16,8 @@ from pydantic import BaseModel
 def quicker_methods(tool: BaseTool, names: set[str]) -> dict[str, object]:
     """Overrides for the gated copy's class, which behave as the originals do."""
     kind, methods = type(tool), dict[str, object]()
-    if kind._run is StructuredTool._run and (run := _with_hints_resolved(StructuredTool._run)):
-        methods["_run"] = run
+    if isinstance(tool, StructuredTool) and kind._run is StructuredTool._run and tool.func:
+        methods["_run"] = _quicker_run(tool.func)
     if kind._filter_injected_args is BaseTool._filter_injected_args:
         every = dict.fromkeys({*names, *FILTERED_ARGS})
         hidden = every.keys() - tool._filter_injected_args(every).keys()
@@ -27,15 +27,22 @@ def quicker_methods(tool: BaseTool, names: set[str]) -> dict[str, object]:
     return methods
 
 
-def _with_hints_resolved(function: Callable[..., object]) -> object:
+def _quicker_run(body: Callable[..., object]) -> object:
     try:
-        hints = get_type_hints(function)
-    except NameError:
-        return None
-    copy = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-    copy.__annotations__, vars(copy)["__signature__"] = hints, inspect.signature(function)
-    return copy
+        parameters = inspect.signature(body).parameters
+        hints = map(repr, get_type_hints(body).values())
+        is_plain = "callbacks" not in parameters and not any("RunnableConfig" in h for h in hints)
+    except (ValueError, NameError, TypeError):  # a builtin, or hints that cannot be resolved
+        is_plain = False
+
+    def run(self, *args, config: RunnableConfig, run_manager=None, **kwargs):  # type: ignore[no-untyped-def]
+        if is_plain and getattr(self.func, "__wrapped__", None) is body:
+            return self.func(*args, **kwargs)
+        return StructuredTool._run(self, *args, config=config, run_manager=run_manager, **kwargs)
+
+    # LangChain reads the hints and the signature on every call, so both are kept short.
+    vars(run)["__signature__"] = inspect.signature(run)
+    return run
 
 
 def parses_plainly(tool: BaseTool) -> bool:
