@@ -20,6 +20,7 @@ nav:
   - How to gate:
       - Gate a tool: how-to/gate-a-tool.md
       - Edit and respond: how-to/decide.md
+      - Decide in a terminal: how-to/terminal.md
       - Test an agent: how-to/test-an-agent.md
       - Move from interrupt(): how-to/migrate.md
       - Settle an unknown outcome: how-to/unknown-outcome.md

@@ -1,6 +1,6 @@
 # /// script
 # requires-python = ">=3.11"
-# dependencies = ["langgraph-approvals", "langchain[anthropic]", "python-dotenv", "rich"]
+# dependencies = ["langgraph-approvals[terminal]", "langchain[anthropic]", "python-dotenv"]
 # [tool.uv.sources]
 # langgraph-approvals = { path = "..", editable = true }
 # ///
@@ -9,6 +9,7 @@
 import argparse
 import os
 import sys
+from itertools import cycle
 
 from dotenv import find_dotenv, load_dotenv
 from langchain.chat_models import init_chat_model
@@ -16,15 +17,9 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import Command
-from rich.console import Console
-from rich.panel import Panel
-from rich.prompt import Prompt
-from rich.table import Table
-from rich.text import Text
 from stand_in import stand_in
 
-from langgraph_approvals import Refused, pending, requires_approval, visible
+from langgraph_approvals import Refused, pending, requires_approval, terminal, visible
 
 # The shop
 
@@ -57,6 +52,8 @@ def returnable(order_id: str) -> None:
     validate=returnable,
     description="Create a return for order {order_id}",
     details=lambda order_id: ORDERS[order_id],
+    preview=lambda order_id, reason: f"Return slip\n{ORDERS[order_id]['item']}: {reason}",
+    conversation=6,
 )
 def create_return(order_id: str, reason: str) -> dict:
     """Create a return for an order, with the reason in the customer's own words."""
@@ -88,63 +85,30 @@ def build_graph(model):
     return builder.compile(checkpointer=InMemorySaver())
 
 
-def chat(graph, message, decision):
-    config = {"configurable": {"thread_id": "customer-1"}}
+def chat(graph, message, answers):
     say("Customer", message)
-    state = graph.invoke({"messages": [("user", message)]}, config)
-    while requests := pending(state):
-        answers = {request.id: review(request, decision) for request in requests}
-        state = graph.invoke(Command(resume=answers), config)
-    say("Agent", state["messages"][-1].text)
+    config = {"configurable": {"thread_id": "customer-1"}}
+    # Like graph.invoke, but at each pause it asks you, and resumes with your decision.
+    state = terminal.run(graph, {"messages": [("user", message)]}, config, answers=answers)
+    if pending(state):
+        print("Answer in a terminal, or pass --decision approve or reject.")
+    else:
+        say("Agent", state["messages"][-1].text)
 
 
-# The reviewer's terminal
+# The command line
 
 
 def say(speaker, text):
     print(f"{speaker}:", "\n  ".join(visible(line) for line in text.split("\n")))
 
 
-def show(request):
-    card = Table.grid(padding=(0, 2))
-    card.add_column()
-    card.add_column(overflow="fold")  # A reviewer must see all of a long value.
-    for style, facts in [("bold", request.args), ("dim", request.details)]:
-        for name, value in facts.items():
-            card.add_row(name, Text(visible(str(value))), style=style)
-    if request.problem:
-        card.add_row("problem", Text(visible(request.problem)), style="red")
-    title = Text(visible(request.description))
-    Console().print(Panel.fit(card, title=title, border_style="yellow", padding=(1, 2)))
-
-
-def review(request, decision):
-    show(request)
-    if decision:
-        say("Reviewer", decision)
-        return decision
-    if not sys.stdin.isatty():
-        raise EOFError
-    match Prompt.ask("Your decision", choices=list(request.allowed_decisions)):
-        case "approve":
-            return "approve"
-        case "edit":
-            args = {k: input(f"{k} (Enter keeps it): ") or v for k, v in request.args.items()}
-            return {"type": "edit", "edited_action": {"name": request.name, "args": args}}
-        case "reject":
-            return {"type": "reject", "message": input("Why? (optional): ") or None}
-        case "respond":
-            while not (message := input("Your answer, in place of the tool's: ").strip()):
-                pass
-            return {"type": "respond", "message": message}
-
-
-def choose_model(name):
+def choose_model(name, otherwise=stand_in):
     load_dotenv(find_dotenv(usecwd=True))
     if name or os.environ.get("ANTHROPIC_API_KEY"):
         return init_chat_model(name or "anthropic:claude-haiku-5-5")
     print("No ANTHROPIC_API_KEY is set, so a scripted stand-in plays the model.")
-    return stand_in
+    return otherwise
 
 
 def main():
@@ -161,10 +125,9 @@ def main():
         model = choose_model(args.model)
     except (ImportError, ValueError) as error:
         parser.error(str(error))
-    try:
-        chat(build_graph(model), message, args.decision)
-    except (EOFError, KeyboardInterrupt):
-        print("\nNot decided. Answer in a terminal, or pass --decision approve or reject.")
+    keyboard = None if sys.stdin.isatty() else []  # Piped text decides nothing.
+    scripted = {"approve": cycle(["approve"]), "reject": cycle(["reject", ""])}
+    chat(build_graph(model), message, scripted.get(args.decision, keyboard))
     print(RETURNS)
 
 

@@ -1,6 +1,6 @@
-"""A scripted model for returns_agent.py, so that it runs with no API key.
+"""Scripted models for the examples, so that they run with no API key.
 
-It knows none of the shop's rules: what it says follows from what the tools returned.
+They know none of the rules: what they say follows from what the tools returned.
 """
 
 import json
@@ -53,3 +53,23 @@ def reply(messages):
 
 
 stand_in = ScriptedModel(reply)
+
+
+def code(messages):
+    """Runs the check, reads the file, mends it, and runs the check again."""
+    last, check = messages[-1], tool_call("shell", command="python check.py")
+    if last.type == "human":
+        return check
+    if last.response_metadata.get("approval", {}).get("status", "succeeded") != "succeeded":
+        return f"I stopped there. {last.text}"
+    if last.name == "write_file":
+        return check
+    if last.name == "read_file":
+        mended = last.text.replace("price - percent", "price * (100 - percent) / 100")
+        return tool_call("write_file", path="prices.py", content=mended)
+    if "[exit status 0]" not in last.text and not any(m.name == "write_file" for m in messages):
+        return tool_call("read_file", path="prices.py")
+    return f"The last command printed:\n{last.text}"
+
+
+coder = ScriptedModel(code)

@@ -23,6 +23,7 @@ requires_approval(StructuredTool(name="a", description="A.", args_schema=schema,
 
 fails_naming("jsonschema", sys.executable, "-c", GATE_A_JSON_SCHEMA_TOOL)
 fails_naming("langchain", sys.executable, "-c", "import langgraph_approvals.middleware")
+fails_naming("terminal", sys.executable, "-c", "from langgraph_approvals import terminal")
 fails_naming("inbox", sys.executable, "-c", "from langgraph_approvals.inbox import Inbox")
 fails_naming("server", sys.executable, "-c", "from langgraph_approvals.server import create_app")
 fails_naming("inbox", shutil.which("approvals", path=Path(sys.executable).parent), "--help")

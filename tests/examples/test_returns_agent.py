@@ -1,15 +1,14 @@
 import json
-import os
 import re
-import select
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+from support.screen import Screen
 
 AGENT = [sys.executable, str(Path(__file__).parents[2] / "examples" / "returns_agent.py")]
 RETURNED = "[{'order_id': 'A101', 'reason': 'no funciona'}]"
@@ -33,7 +32,13 @@ def run(*flags, input=""):
 def test_approve_creates_the_return():
     output, returns = run("--decision", "approve")
     assert returns == RETURNED
-    for shown in ("scripted stand-in", CARD, "Teclado", "creé la devolución del pedido A101"):
+    for shown in (
+        "stand-in",
+        CARD,
+        "Conversation",
+        "Teclado",
+        "creé la devolución del pedido A101",
+    ):
         assert shown in output
 
 
@@ -65,7 +70,7 @@ def test_the_customers_words_stay_text_and_get_an_answer_in_their_language():
     message = "Please return my order, [red]{x}[/red] \x1b[2J\u202e"
     output, _ = run("--order", "A101", "--message", message, "--decision", "approve")
     assert "I created the return for order A101" in output
-    assert re.search(r"reason +\[red\]\{x\}\[/red\]", output)
+    assert re.search(r"reason +.*\[red\]\{x\}\[/red\]", output)
     assert not {"\x1b", "\u202e"} & set(output)
 
 
@@ -78,50 +83,30 @@ def test_an_unknown_model_is_explained():
 
 def converse(*exchanges):
     """Run the agent on a real terminal, typing each answer once its prompt has appeared."""
-    ours, theirs = os.openpty()
-    process = subprocess.Popen(AGENT, stdin=theirs, stdout=theirs, stderr=theirs)
-    os.close(theirs)
-    screen = b""
-
-    def read():
-        assert select.select([ours], [], [], 120)[0], screen
-        with suppress(OSError):  # How Linux says that the other side has closed.
-            return os.read(ours, 4096)
-
-    try:
-        for prompt, answer in exchanges:
-            start = len(screen)
-            while prompt.encode() not in screen[start:]:
-                more = read()
-                assert more, screen.decode()
-                screen += more
-            os.write(ours, answer.encode())
-        while more := read():
-            screen += more
-        assert process.wait(120) == 0, screen.decode()
-    finally:
-        process.kill()
-        os.close(ours)
-    output = re.sub(r"\x1b\[[\d;?]*\w", "", screen.decode())
+    with Screen(AGENT) as screen:
+        screen.converse(*exchanges)
+        output = screen.finish()
     return output, output.splitlines()[-1]
 
 
 def test_a_slip_at_the_prompt_is_asked_again():
     output, returns = converse(*[("Your decision", a) for a in ("\n", "aprove\n", "approve\n")])
     assert returns == RETURNED
-    assert "[approve/edit/reject/respond]" in output
+    assert "Type one of: a, m, e, r, p, s, q." in output
 
 
 def test_an_edit_that_breaks_the_rule_is_shown_and_a_good_one_runs():
     output, returns = converse(
         ("Your decision", "edit\n"),
-        ("keeps it", "A102\n"),
-        ("keeps it", "\n"),
+        ("order_id [", "A102\n"),
+        ("reason [", "\n"),
         ("Your decision", "edit\n"),
-        ("keeps it", "\n"),
-        ("keeps it", "tecla rota\n"),
+        ("order_id [", "\n"),
+        ("reason [", "tecla rota\n"),
+        ("as edited?", "y\n"),
     )
-    assert re.search(r"problem .*A102", output)
+    assert "A102 was delivered more than 30 days ago" in output
+    assert "| Teclado: tecla rota" in output
     assert returns == "[{'order_id': 'A101', 'reason': 'tecla rota'}]"
 
 

@@ -20,6 +20,7 @@ EXPORTS = {
     ".middleware": "ApprovalMiddleware",
     ".otel": "instrument uninstrument",
     ".server": "Reviewer create_app",
+    ".terminal": "arun ask run",
     ".testing": "ScriptedModel ScriptedReviewer tool_call",
 }
 INBOX_IO = """close decide events export_audit get pause pending prune resume_ready retry settle

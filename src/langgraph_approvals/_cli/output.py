@@ -8,14 +8,15 @@ from contextlib import contextmanager
 from datetime import datetime
 
 import click
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 from rich import box
-from rich.console import Console, Group, RenderableType
 from rich.progress import Progress as Bars
 from rich.table import Table
 from rich.text import Text
 
+from .._display import output
+from .._display.output import console as console
+from .._display.output import draw as draw
+from .._display.output import say as say
 from .._display.text import cell as cell
 from .._display.text import moment as moment
 from .._display.text import one_line as one_line
@@ -35,26 +36,6 @@ _IN_OUR_WORDS = {
     "wrong, correct it": "wrong, add --correct",
     ", or pass audit_key= to Inbox()": "",
 }
-_UNLIMITED = 10_000
-
-
-def console(*, stderr: bool = False) -> Console:
-    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not made.is_terminal:
-        made.width = _UNLIMITED  # a pipe gets each row whole, on one line
-    return made
-
-
-def say(text: str, style: str = "", *, stderr: bool = False) -> None:
-    console(stderr=stderr).print(cell(text, style), soft_wrap=True)
-
-
-def draw(*parts: RenderableType, stderr: bool = False) -> None:
-    target = console(stderr=stderr)
-    with target.capture() as drawn:
-        target.print(Group(*parts))
-    target.file.writelines(f"{line.rstrip(' ')}\n" for line in drawn.get().split("\n")[:-1])
-    target.file.flush()
 
 
 def table(
@@ -88,25 +69,15 @@ def _plain(value: object) -> object:
 
 def explain(error: BaseException) -> str:
     """An error as one line."""
-    if isinstance(error, ValidationError):
-        text = "; ".join(map(_problem, error.errors())) + ". Nothing was changed."
-    elif isinstance(error, click.ClickException):
+    if isinstance(error, click.ClickException):
         text = re.sub(r"\n\t?", " ", error.format_message())
         if isinstance(error, click.UsageError) and error.ctx:
             text = f"{text.rstrip('.')}. See `{error.ctx.command_path} --help`."
     else:
-        text = str(error)
+        text = output.explain(error)
     for theirs, ours in _IN_OUR_WORDS.items():
         text = text.replace(theirs, ours)
     return one_line(text)
-
-
-def _problem(details: ErrorDetails) -> str:
-    path = [str(part) for part in details["loc"]]
-    if path[:2] == ["edited_action", "args"]:
-        path = path[2:]
-    message = details["msg"].rstrip(".")
-    return f"{'.'.join(path)}: {message}" if path and path != ["type"] else message
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,47 +1,63 @@
 """`review`: going through the queue at a terminal."""
 
 import sys
+import time
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout, suppress
 
 import click
 
 from .. import _clock
-from .._model.changes import changes
 from .._model.errors import AlreadyDecided, RequestExpired
 from .._model.permissions import permissions
 from .._model.request import ApprovalRequest, state_of
-from .._model.text import clipped, shown
+from .._terminal.dialog import Dialog
+from .._terminal.prompts import Prompts
 from . import options, request_text
-from .decisions import decide, edit_decision
-from .form import Form
+from .decisions import decide
 from .operations import warn_of_stops
-from .output import EXPECTED, cell, counted, draw, explain, one_line, print_json, say
+from .output import EXPECTED, cell, counted, explain, print_json, say
 from .session import Session
+from .worker import load_inbox
 
-_KEYS = {"approve": "a", "edit": "e", "reject": "r", "respond": "p", "skip": "s", "quit": "q"}
+_WAIT_FOR_A_WORKER = 4.0
 
 
 @click.command()
+@click.argument("target", metavar="[MODULE:INBOX]", required=False)
 @options.by(required=False)
 @options.roles()
 @options.filters
 @click.pass_obj
 def review(
-    session: Session, by: str | None, roles: Sequence[str], graph: str | None, tool: str | None
+    session: Session,
+    target: str | None,
+    by: str | None,
+    roles: Sequence[str],
+    graph: str | None,
+    tool: str | None,
 ) -> None:
-    """Go through the requests that you may decide, one by one."""
+    """Go through the requests that you may decide, one by one.
+
+    With MODULE:INBOX, as for `worker`, you see at once what the tool makes of an edit. Without it,
+    an edit that turns out otherwise than it was shown comes back to you.
+    """
+    if target:
+        with redirect_stdout(sys.stderr):  # what the application prints must not end up in JSON
+            inbox = load_inbox(target)
+        session.require_same(inbox, target)
+        session.close()
+        session._inbox = inbox
     warn_of_stops(session)
     decided: list[ApprovalRequest] = []
     prompts = _Prompts(stderr=session.json)
-    try:
+    with suppress(EOFError):
         while not by:
             by = prompts.ask("Your name").strip()
-        for request in _queue(session, by, roles, graph, tool):
-            draw("", cell("-" * 60, "dim"), request_text.card(request), "", stderr=prompts.stderr)
-            if after := _review(session, prompts, request, by, roles):
-                decided.append(after)
-    except EOFError:
-        pass
+        for after in _Review(session, prompts, by, roles).of(
+            _queue(session, by, roles, graph, tool)
+        ):
+            decided.append(after)
     if session.json:
         return print_json(decided)
     waiting = len(session.inbox.pending(graph=graph, tool=tool))
@@ -65,81 +81,71 @@ def _queue(
             yield request
 
 
-class _Prompts:
-    def __init__(self, *, stderr: bool) -> None:
-        self.stderr = stderr
+class _Prompts(Prompts):
+    def explain(self, error: BaseException) -> str:
+        return explain(error)
 
-    def say(self, text: str, style: str = "") -> None:
-        say(text, style, stderr=self.stderr)
 
-    def ask(self, question: str) -> str:
-        """Raises EOFError when the input ends."""
-        click.echo(f"{one_line(question)}: ", nl=False, err=self.stderr)
-        line = sys.stdin.readline()
-        if not line or not sys.stdin.isatty():
-            click.echo(err=self.stderr)
-        if not line:
-            raise EOFError
-        return line.rstrip("\r\n")
+class _Review:
+    def __init__(self, session: Session, prompts: Prompts, by: str, roles: Sequence[str]) -> None:
+        self._session = session
+        self._prompts = prompts
+        self._by = by
+        self._roles = roles
+        self._dialog = Dialog(prompts)
+        self._edited: list[str] = []
+        self._shown: set[str] = set()
 
-    def choose(self, choices: Sequence[str]) -> str:
-        """There is no default: a stray Enter must not decide anything."""
-        menu = "  ".join(each.replace(_KEYS[each], f"[{_KEYS[each]}]", 1) for each in choices)
+    def of(self, queue: Iterator[ApprovalRequest]) -> Iterator[ApprovalRequest]:
+        """Yields each request that was decided, as it then stood."""
+        unseen = (each for each in queue if each.id not in self._shown)
+        while request := self._come_back() or next(unseen, None):
+            self._shown.add(request.id)
+            self._prompts.draw("", cell("-" * 60, "dim"), request_text.card(request), "")
+            if after := self._decide(request):
+                yield after
+
+    def _decide(self, request: ApprovalRequest) -> ApprovalRequest | None:
+        edits = self._session.service(self._by, self._roles).edits
         while True:
-            answer = self.ask(menu).strip().lower()
-            for choice in choices:
-                if answer in (choice, _KEYS[choice]):
-                    return choice
-            self.say(f"Type one of: {', '.join(_KEYS[each] for each in choices)}.", "red")
-
-    def fill(self, form: Form, name: str, question: str, *, required: bool = False) -> None:
-        while (text := self.ask(question)).strip() or required:
             try:
-                if text.strip():
-                    return form.set(name, text)
-            except ValueError as error:
-                self.say(explain(error), "red")
-
-
-def _review(
-    session: Session, prompts: _Prompts, request: ApprovalRequest, by: str, roles: Sequence[str]
-) -> ApprovalRequest | None:
-    while (choice := prompts.choose([*request.allowed_decisions, "skip", "quit"])) != "skip":
-        if choice == "quit":
-            raise EOFError
-        try:
-            if decision := _compose(prompts, request, choice):
-                after, words = decide(session, request, decision, by, roles)
-                prompts.say(words, "green")
+                answer = self._dialog.decision(request, lambda e, _: edits.preview(request.id, e))
+                if answer is None:
+                    return None
+                after, words = decide(self._session, request, answer, self._by, self._roles)
+            except EXPECTED as error:
+                self._prompts.complain(error)
+                if isinstance(error, AlreadyDecided | RequestExpired):
+                    return None
+            else:
+                self._prompts.say(words, "green")
+                # A script's lines go by the queue's order, in which a replacement comes last.
+                if answer["type"] == "edit" and self._prompts.is_live:
+                    self._follow(request)
                 return after
-        except EXPECTED as error:
-            prompts.say(explain(error), "red")
-            if isinstance(error, AlreadyDecided | RequestExpired):
-                break
-    return None
 
+    def _follow(self, request: ApprovalRequest) -> None:
+        inbox = self._session.inbox
+        self._edited.append(request.id)
+        if request.graph in inbox._graphs:
+            return
+        self._prompts.say("Waiting a moment for a worker to check it.", "dim")
+        until = time.monotonic() + _WAIT_FOR_A_WORKER
+        while inbox.get(request.id).status == "approved":
+            if time.monotonic() > until:
+                return self._prompts.say("None has yet. If it comes back, it is in the queue.")
+            time.sleep(0.1)
 
-def _compose(prompts: _Prompts, request: ApprovalRequest, kind: str) -> dict[str, object] | None:
-    """The decision, or None if the reviewer backs out."""
-    if kind == "reject":
-        return {"type": kind, "message": prompts.ask("Why? (optional)").strip() or None}
-    if kind == "respond":
-        message = prompts.ask("Your answer, in the tool's place (Enter goes back)").strip()
-        return {"type": kind, "message": message} if message else None
-    decision: dict[str, object] = {"type": kind}
-    if kind == "edit":
-        args = Form.for_args(request)
-        prompts.say("Enter keeps a value.", "dim")
-        for name in request.editable:
-            old = clipped(shown(request.args[name]), 60) if name in request.args else "not set"
-            prompts.fill(args, name, f"  {name} [{old}]")
-        decision = edit_decision(request, args)
-        changed = ", ".join(changes(request.args, args.values))
-        if prompts.ask(f"Approve with {changed}? [y/N]").strip().lower() not in ("y", "yes"):
-            return None
-    data = Form.for_data(request)
-    for name in data.schema.names:
-        required = data.schema.requires(name)
-        question = f"  {name} ({data.hint(name)}{'' if required else ', optional'})"
-        prompts.fill(data, name, question, required=required)
-    return {**decision, "data": data.values} if data.values else decision
+    def _come_back(self) -> ApprovalRequest | None:
+        """A request that waits because of one of this reviewer's edits."""
+        inbox = self._session.inbox
+        for id in list(self._edited):
+            if (request := inbox.get(id)).status == "approved":
+                continue
+            self._edited.remove(id)
+            if replacement := state_of(request).replaced_by:
+                request = inbox.get(replacement)
+            if permissions(state_of(request), _clock.now(), self._by, self._roles).is_awaited:
+                self._prompts.say("Your edit has come back, and nothing ran.", "yellow")
+                return request
+        return None

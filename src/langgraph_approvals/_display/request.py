@@ -27,7 +27,7 @@ def card(
 def sections(
     request: ApprovalRequest, preview_lines: int | None = None
 ) -> Iterator[tuple[str, RenderableType]]:
-    """What there is to read, with its titles. The call comes last, nearest to the prompt."""
+    """What there is to read, with its titles. Long arguments come before the preview."""
     details, preview, of = request.details, request.preview, ""
     if request.events:
         if described := state_of(request).described:
@@ -38,11 +38,11 @@ def sections(
     if request.conversation:
         said = ((each.role, paragraphs(each.text)) for each in request.conversation)
         yield "Conversation (untrusted: anybody may have written it)", grid(said)
-    if preview:
-        yield f"Preview{of}", DrawnPreview(preview, preview_lines)
     yield from _arguments(request)
     if details:
         yield f"Details, from the application{of}", _values(details)
+    if preview:
+        yield f"Preview{of}", DrawnPreview(preview, preview_lines)
     if request.comments:
         rows = [
             (each.by, Text.assemble((moment(each.at), "dim"), "\n", paragraphs(each.text)))

@@ -1,0 +1,116 @@
+"""Decide a run's requests at the keyboard. Needs the `terminal` extra."""
+
+import asyncio
+from collections.abc import Collection, Iterable
+from importlib.util import find_spec
+from threading import Event
+from typing import Any
+
+if not find_spec("rich"):
+    raise ImportError(
+        "langgraph_approvals.terminal needs the `terminal` extra of langgraph-approvals, which "
+        "brings rich. Install the extra, or that package."
+    )
+
+from langchain_core.runnables import RunnableConfig
+
+from ._display.request import card
+from ._flow import adrive, drive
+from ._langgraph.leased_graph import Graph
+from ._model.as_shown import EditPreview
+from ._model.decisions import Decision, parse_decision
+from ._model.errors import ApprovalError
+from ._model.request import ApprovalRequest
+from ._terminal.dialog import Dialog
+from ._terminal.prompts import Prompts
+from ._terminal.runner import Runner, one_at_a_time
+
+__all__ = ["arun", "ask", "run"]
+
+
+def run(
+    graph: Graph,
+    input: object,
+    config: RunnableConfig,
+    *,
+    by: str | None = None,
+    roles: Collection[str] = (),
+    answers: Iterable[str] | None = None,
+    **kwargs: object,
+) -> Any:
+    """Invoke a graph, ask at each pause, and resume it until no request waits.
+
+    To skip or quit, the end of input, and Ctrl-C at a question all leave the request waiting.
+
+    Args:
+        graph: A graph or an agent that has a checkpointer. It may be attached to an inbox.
+        input: What to invoke it with. `None` takes up a thread that is paused.
+        config: The run's config, with its `thread_id`.
+        by: Who decides, for the record and for a policy.
+        roles: That reviewer's roles.
+        answers: Lines to take in place of standard input, as in a test.
+        **kwargs: Passed to every `invoke`: `context`, for one.
+
+    Returns:
+        What the last `invoke` returned. `pending(result)` lists the requests that still wait.
+        An interrupt that is no request is in it too, for you to resume.
+    """
+    return drive(
+        Runner(graph, config or {}, kwargs, Prompts(answers=answers), by, roles).run(input)
+    )
+
+
+async def arun(
+    graph: Graph,
+    input: object,
+    config: RunnableConfig,
+    *,
+    by: str | None = None,
+    roles: Collection[str] = (),
+    answers: Iterable[str] | None = None,
+    **kwargs: object,
+) -> Any:
+    """`run` for async code. The event loop goes on while the reviewer thinks.
+
+    Under `asyncio.run`, Ctrl-C cancels the task. That too leaves the request waiting.
+    """
+    stop, loop = Event(), asyncio.get_running_loop()
+    prompts = Prompts(answers=answers, stop=stop)
+    try:
+        return await adrive(
+            Runner(graph, config or {}, kwargs, prompts, by, roles, loop).run(input)
+        )
+    finally:
+        stop.set()  # or a question that nobody waits for would take the next line
+
+
+def ask(
+    request: ApprovalRequest, *, by: str | None = None, answers: Iterable[str] | None = None
+) -> Decision:
+    """Show one request, and return the reviewer's decision. Nothing is recorded or resumed.
+
+    Args:
+        request: From `pending`, or from an inbox.
+        by: Who decides.
+        answers: Lines to take in place of standard input, as in a test.
+
+    Returns:
+        What to resume with under the request's id, or to give to `inbox.decide`. An edit runs
+        only as it was shown: if it changes the details or the preview, a new request follows.
+
+    Raises:
+        EOFError: The input ended first. Ctrl-C raises `KeyboardInterrupt`, as in `input()`.
+        ApprovalError: The request does not wait for a decision.
+    """
+    if not isinstance(request, ApprovalRequest):
+        raise TypeError("ask() takes one request: [ask(each) for each in pending(result)].")
+    if request.status != "pending":
+        why = f" {request.problem}" if request.problem else ""
+        raise ApprovalError(f"Request {request.id} takes no decision: it is {request.status}.{why}")
+    prompts = Prompts(answers=answers)
+    with one_at_a_time:
+        prompts.draw("", card(request), "")
+        answer = Dialog(prompts).decision(
+            request, lambda _, args: EditPreview.untried(request, args), may_leave=False
+        )
+    return parse_decision(answer and {**answer, "by": by})
