@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from support.harness import Thread, call, obedient_model, only, statuses, tool_messages
 
 from langgraph_approvals import ApprovalError, pending, requires_approval, run_once
+from langgraph_approvals._gate.gate_search import gates_named
 from langgraph_approvals.middleware import ApprovalMiddleware
 
 pytestmark = only()
@@ -256,6 +257,18 @@ def test_a_new_message_cancels_what_a_pattern_gated(gated, named, effects):
     thread.ask(call("A"))
     assert statuses(thread.invoke({"messages": [HumanMessage("stop")]})) == ["cancelled"]
     assert effects == []
+
+
+def test_a_patterns_gate_is_found_from_a_graph_that_has_not_run(gated, named):
+    """As a worker finds it, to ask `reconcile` or to try an edit."""
+    decorated = requires_approval(named("refund"), conversation=1)
+    keys = {"*": lambda tool: {"conversation": 2}, "read_*": False}
+    graph = gated(keys, decorated, named("drop"), named("read_file")).graph
+    found = [
+        {gate.conversation for gate in gates_named(graph, name)}
+        for name in ("refund", "drop", "read_file")
+    ]
+    assert found == [{1}, {2}, set()]
 
 
 # Callables
