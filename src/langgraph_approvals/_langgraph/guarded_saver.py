@@ -55,19 +55,26 @@ def _task_of(ns: str) -> str:
     return ns.partition("|")[0].partition(":")[2]
 
 
-class _GuardedSaver:
+class SaverProxy:
     """Not a subclass, so that every other method and attribute is the checkpointer's own."""
 
-    def __init__(self, saver: BaseCheckpointSaver[str], guard: Guard) -> None:
-        self._saver = saver
-        self._guard = guard
+    _saver: BaseCheckpointSaver[str]
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return self._saver.__class__
 
     def __getattr__(self, name: str) -> object:
-        found = getattr(object.__getattribute__(self, "_saver"), name)
+        return getattr(object.__getattribute__(self, "_saver"), name)
+
+
+class _GuardedSaver(SaverProxy):
+    def __init__(self, saver: BaseCheckpointSaver[str], guard: Guard) -> None:
+        self._saver = saver
+        self._guard = guard
+
+    def __getattr__(self, name: str) -> object:
+        found = cast("Callable[..., object]", super().__getattr__(name))
         return self._guarding(name, found) if name.removeprefix("a") in _WRITES else found
 
     def get_next_version(self, current: str | None, channel: None) -> str:

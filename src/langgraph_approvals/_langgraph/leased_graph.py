@@ -20,7 +20,7 @@ from .._flow import Flow, adrive, drive, either
 from .._model.errors import ApprovalError
 from .guarded_saver import Guard, guarded
 from .pause_chunks import PauseChunks
-from .stream_readers import being_read, callers_streams
+from .stream_readers import StreamLease, being_read, callers_streams
 
 Graph = Pregel[Any, Any, Any, Any]
 G = TypeVar("G", bound=Graph)
@@ -32,20 +32,10 @@ _LEASE = "__approvals_lease"
 _LENT_SAVER = "__pregel_checkpointer"
 
 
-class Lease(Guard, Protocol):
+class Lease(Guard, StreamLease, Protocol):
     """The right to write to a thread. Whoever is given one releases it, taken or not."""
 
     def take(self, if_busy: Check | None = None) -> Flow[None]: ...
-
-    def suspend(self) -> None:
-        """Nothing goes on until a stream's reader comes back, which may be never."""
-        ...
-
-    def wake(self) -> None: ...
-
-    def confirm(self) -> Flow[None]:
-        """Raise if another run has had the thread."""
-        ...
 
     def share(self) -> bool: ...
 

@@ -7,15 +7,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from .._flow import Flow, either, running_loop
 from .._model.errors import ApprovalError
 
-if TYPE_CHECKING:
-    from .leased_graph import Lease
-
 logger = logging.getLogger("langgraph_approvals")
+
+
+class StreamLease(Protocol):
+    """What a stream needs of its run's lease."""
+
+    def suspend(self) -> None:
+        """Nothing goes on until a stream's reader comes back, which may be never."""
+        ...
+
+    def wake(self) -> None: ...
+
+    def confirm(self) -> Flow[None]:
+        """Raise if another run has had the thread."""
+        ...
 
 
 @dataclass(slots=True)
@@ -27,7 +38,7 @@ class Reader:
         has_written: Whether they have changed the thread's state under that run's lease.
     """
 
-    lease: "Lease"
+    lease: StreamLease
     who: object
     has_written: bool = False
 
@@ -37,7 +48,7 @@ _readers: ContextVar[tuple[Reader, ...]] = ContextVar("approvals_readers", defau
 
 
 @contextmanager
-def being_read(lease: "Lease") -> Iterator[None]:
+def being_read(lease: StreamLease) -> Iterator[None]:
     """Around the `yield` of a chunk."""
     reader = Reader(lease, _caller())
     _readers.set((*(each for each in _readers.get() if each.who), reader))

@@ -1,13 +1,16 @@
 """The workers' queue. A job is one thread that needs a look, and one worker has it at a time."""
 
 import json
+import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import (
+    BigInteger,
     Boolean,
+    Text,
     bindparam,
     case,
     delete,
@@ -20,12 +23,13 @@ from sqlalchemy import (
     tuple_,
     update,
 )
+from sqlalchemy.dialects import postgresql
 
 from ... import _clock
 from ..._model.values import dumps
 from . import reading
 from .columns import DatabaseNow, Moment, fingerprint
-from .leases import FROM_NOW, NO_FLUSH, bookkeeping, lasting, send
+from .leases import FREE, FROM_NOW, NO_FLUSH, TAKE_IF_FREE, bookkeeping, lasting, leases, send
 from .reading import StoredCall
 from .tables import IS_OPEN, calls, deciders, requests, wakes
 from .writing import Store, Writer
@@ -59,15 +63,32 @@ _HAS_CALLS = literal_column(
     "EXISTS (SELECT 1 FROM approvals_calls AS c WHERE c.graph = approvals_wakes.graph "
     f"AND c.thread_key = approvals_wakes.thread_key AND {IS_OPEN.text})",
     Boolean,
-)
+).label("has_calls")
 _TAKE = (
     update(wakes)
-    .values(leased_until=FROM_NOW)
+    .values(leased_until=FROM_NOW, worker=bindparam("token"))
     .returning(w.graph, w.thread_id, w.worker, w.failures, w.forced, w.resume, _HAS_CALLS)
 )
 _CLAIM = _TAKE.where(tuple_(w.graph, w.thread_key).in_(select(_TAKEN)))
+_CLAIMED = _CLAIM.returning(w.thread_key).cte("claimed")
+_HOLDER = _CLAIMED.c.worker + _CLAIMED.c.thread_key + _CLAIMED.c.graph.cast(Text)
+_LEASE_END = FROM_NOW - bindparam("shorter", type_=BigInteger)
+_LEASED = (
+    postgresql.insert(leases)
+    .from_select(
+        ["graph", "thread_key", "holder", "until"],
+        select(_CLAIMED.c.graph, _CLAIMED.c.thread_key, _HOLDER, _LEASE_END).where(
+            _CLAIMED.c.graph.in_(bindparam("leased", expanding=True))
+        ),
+    )
+    .on_conflict_do_nothing()
+    .returning(leases.c.holder)
+    .cte("leased")
+)
 # If a crash takes a claim back, the job is only claimed again.
-_CLAIM_ON_POSTGRES = _CLAIM.returning(func.set_config("synchronous_commit", "off", true()))
+_CLAIM_ON_POSTGRES = select(
+    _CLAIMED, _LEASED.c.holder, func.set_config("synchronous_commit", "off", true())
+).outerjoin_from(_CLAIMED, _LEASED, _LEASED.c.holder == _HOLDER)
 _ITS = (w.graph == bindparam("g"), w.thread_key == bindparam("t"))
 _CLAIM_ONE = _TAKE.where(*_ITS, w.resume.is_(None) | w.worker.is_(None))
 _MINE = (*_ITS, w.worker == bindparam("o"))
@@ -127,6 +148,7 @@ class Job:
         worker: The claim's token. Without one, the job is not on record, and has no retries.
         forced: Whether a person has asked for another try.
         has_calls: Whether the thread had an open call when the job was claimed.
+        lease: If the thread's lease came with the claim: its holder, and the monotonic time then.
     """
 
     store: Store
@@ -137,6 +159,7 @@ class Job:
     forced: bool = False
     resume: Resume | None = None
     has_calls: bool = True
+    lease: tuple[str, float] | None = None
 
     def open_calls(self) -> dict[str, StoredCall]:
         return open_calls(self.store, self.graph, self.thread_id)
@@ -154,8 +177,13 @@ class Job:
         with self.store.database.connect() as connection:
             return bool(connection.execute(_RENEW, values).all())
 
-    def done(self, served: Mapping[str, int], flags: Mapping[str, str] = {}) -> None:
-        """Give the job up until the thread's next news or timer. Only `flags` stay on it."""
+    def done(
+        self, served: Mapping[str, int], flags: Mapping[str, str] = {}, holder: str | None = None
+    ) -> None:
+        """Give the job up until the thread's next news or timer. Only `flags` stay on it.
+
+        The lease of `holder` on the thread is freed with it.
+        """
         self.resume, now = None, self.store.now()
         with self.store.writing(thread=self.thread_id) as writer:
             if self.store.database.is_postgres:  # if a crash takes it back, the visit is repeated
@@ -164,6 +192,8 @@ class Job:
             self._record(writer, served, flags)
             writer.defer(_DROP, self._mine)
             writer.defer(_UNTIL_NEXT, self._released(failures=0, forced=False, now=now))
+            if holder:  # last, since a claim too locks the job before the lease
+                writer.defer(FREE, {"g": self.graph, "t": self._mine["t"], "h": holder})
 
     def wait(self, served: Mapping[str, int], seconds: float, flags: Mapping[str, str]) -> None:
         """Look again after a rest. `flags` tell people why these requests do not get on."""
@@ -220,6 +250,7 @@ def claim(
     due_by: datetime | None = None,
     take_over: bool = True,
     expected: bool = False,
+    leased: Collection[str] = (),
 ) -> list[Job]:
     """Claim jobs that are due.
 
@@ -227,6 +258,7 @@ def claim(
         due_by: For a single pass: its start. Jobs that only `wait` are then taken at once.
         take_over: Whether to take jobs whose worker has let its claim lapse.
         expected: Whether some are likely to be due. If not, look before taking any lock.
+        leased: The graphs whose threads' leases are taken too, where nobody has them.
     """
     now = store.now()
     values = {"graphs": list(graphs), "most": most, "due": due_by or now, "take_over": take_over}
@@ -235,10 +267,25 @@ def claim(
         with store.database.connect() as connection:
             if not connection.execute(_DUE, values).all():
                 return []
-    statement = _CLAIM_ON_POSTGRES if store.database.is_postgres else _CLAIM
+    values.update(_new_claim())
+    began, lease = time.monotonic(), lasting(_clock.LEASE)
     with bookkeeping(store.database) as connection:
-        rows = connection.execute(statement, {**values, **_new_claim()}).all()
-    return [_job(store, row) for row in rows]
+        if store.database.is_postgres:
+            shorter = _claim_length()["microseconds"] - lease["microseconds"]
+            values.update(leased=list(leased), shorter=shorter)
+            rows = connection.execute(_CLAIM_ON_POSTGRES, values).all()
+            holders = [row.holder for row in rows]
+        else:
+            rows, holders = connection.execute(_CLAIM, values).all(), []
+            for row in rows:
+                new = {"graph": row.graph, "thread_key": fingerprint(row.thread_id), **lease}
+                new["holder"] = holder = _clock.new_id()
+                is_taken = row.graph in leased and connection.execute(TAKE_IF_FREE, new).rowcount
+                holders.append(holder if is_taken else None)
+    return [
+        replace(_job(store, row), lease=(holder, began) if holder else None)
+        for row, holder in zip(rows, holders, strict=True)
+    ]
 
 
 def claim_thread(store: Store, graph: str, thread_id: str) -> Job:
@@ -253,7 +300,7 @@ def claim_thread(store: Store, graph: str, thread_id: str) -> Job:
 
 
 def _new_claim() -> dict[str, object]:
-    return {"worker": _clock.new_id(), **_claim_length()}
+    return {"token": _clock.new_id(), **_claim_length()}
 
 
 def _job(store: Store, row: Sequence[Any]) -> Job:

@@ -56,6 +56,7 @@ _TAKE = {
         (False, sqlite.insert(leases).values(until=FROM_NOW)),
     )
 }
+TAKE_IF_FREE = sqlite.insert(leases).values(until=FROM_NOW).on_conflict_do_nothing()
 _RENEW = (
     update(leases)
     .where(_c.thread_key.in_(bindparam("threads", expanding=True)))
@@ -63,7 +64,7 @@ _RENEW = (
     .values(until=FROM_NOW)
     .returning(_c.holder)
 )
-_FREE = delete(leases).where(
+FREE = delete(leases).where(
     _c.graph == bindparam("g"), _c.thread_key == bindparam("t"), _c.holder == bindparam("h")
 )
 _FORGOTTEN = type_coerce(_c.until, BigInteger) < FROM_NOW
@@ -99,7 +100,7 @@ def renew(database: Database, threads: Mapping[str, str], seconds: float) -> set
 
 
 def free(database: Database, graph: str, thread_id: str, holder: str) -> None:
-    send(database, _FREE, {"g": graph, "t": fingerprint(thread_id), "h": holder}, durable=False)
+    send(database, FREE, {"g": graph, "t": fingerprint(thread_id), "h": holder}, durable=False)
 
 
 def forget_old(database: Database) -> None:

@@ -1,7 +1,7 @@
 """The store as the gate sees it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
@@ -26,17 +26,25 @@ _HOLDER = reading.calls_where(*reading.OF_THREAD, calls.c.held_key == bindparam(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class InboxAttachment:
-    """What an attached graph carries in its config."""
+    """What an attached graph carries in its config.
+
+    Attributes:
+        known: Calls that were read just now. The first `read` of each takes it from here.
+    """
 
     store: Store
     graph_name: str
+    known: dict[str, StoredCall] = field(default_factory=dict)
+
+    def knowing(self, calls: dict[str, StoredCall]) -> Self:
+        return replace(self, known=calls)
 
     def identity(self) -> Flow[str]:
         yield from ()
         return self.store.identity
 
     def ledger(self, thread_id: str) -> "InboxLedger":
-        return InboxLedger(self.store, self.graph_name, thread_id)
+        return InboxLedger(self.store, self.graph_name, thread_id, self.known)
 
     def has_open_calls(self, thread_id: str) -> Flow[bool]:
         return blocking(self._has_open_calls, thread_id)
@@ -56,8 +64,11 @@ class InboxAttachment:
 class InboxLedger:
     """One thread's calls. It remembers what it read, so that an append need not read again."""
 
-    def __init__(self, store: Store, graph: str, thread_id: str) -> None:
+    def __init__(
+        self, store: Store, graph: str, thread_id: str, known: dict[str, StoredCall] | None = None
+    ) -> None:
         self._store = store
+        self._known = known or {}
         self._graph = graph
         self._thread_id = thread_id
         self._is_async = running_loop() is not None
@@ -67,7 +78,9 @@ class InboxLedger:
         return self._store.now()
 
     def read(self, call: str) -> Flow[Stream]:
-        return (yield from blocking(self._read, call)).stream
+        if known := self._known.pop(call, None):
+            self._seen[call] = known
+        return (known or (yield from blocking(self._read, call))).stream
 
     def append(self, call: str, version: int, events: Sequence[Event]) -> Flow[int | None]:
         return blocking(self._append, call, version, events)

@@ -88,7 +88,9 @@ class Attached:
     ) -> Thread:
         if self.on_server:
             return self.on_server(thread_id, get_loop)
-        return LocalThread(self.graph, thread_id, asked_async, get_loop, lease)
+        # The application's callables come after the look, and may update the thread.
+        reuses = lease is not None and not callable(self.config) and not callable(self.context)
+        return LocalThread(self.graph, thread_id, asked_async, get_loop, lease, reuses=reuses)
 
     def settings(
         self, thread: Thread, request: ApprovalRequest, token: str

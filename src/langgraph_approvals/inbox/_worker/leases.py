@@ -137,6 +137,20 @@ class ThreadLease:
                     self.keeper.keep(self)
             return self._is_taken
 
+    def adopt(self, holder: str, taken_at: float) -> None:
+        """Hold the lease that came with a job."""
+        self.holder, self.renewed_at, self._is_taken = holder, taken_at, True
+        self.keeper.keep(self)
+
+    def hand_back(self) -> str | None:
+        """For its only user: end it, and get the holder to free with a write of their own."""
+        with self.keeper.lock:
+            if self._users != 1 or not self._is_taken:
+                return None
+            self._is_taken = False
+            self.keeper.held.discard(self)
+            return self.holder
+
     def take(self, if_busy: Check | None = None) -> Flow[None]:
         """Wait for the thread. The runs of one process get it in the order in which they came."""
         if self._is_taken:
@@ -222,7 +236,7 @@ class ThreadLease:
             )
 
     def store(self, write: Write) -> Flow[object]:
-        if self._users:
+        if self._users and self._is_taken:
             yield from self.confirm()
         elif not write.ns:  # a sync effect outlives a cancelled run, and so may its sub-agent
             raise LeaseLost(f"A run of thread {self.key[1]!r} tried to write after its end.")

@@ -8,7 +8,8 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import StateSnapshot
 
 from ..._flow import drive
-from ..._langgraph.leased_graph import Graph, under
+from ..._langgraph.kept_checkpoint import KeptCheckpoint
+from ..._langgraph.leased_graph import Graph, under, unleased
 from ..._langgraph.saver import Saver, address
 from ..._langgraph.unknown_nodes import waits_for_unknown_node
 from ..._ledger.checkpointer import CheckpointerLedger
@@ -22,7 +23,11 @@ from .recognition import Recognition
 
 
 class LocalThread:
-    """Call it from a thread that has no event loop. To `run`, it needs the thread's lease."""
+    """Call it from a thread that has no event loop. To `run`, it needs the thread's lease.
+
+    Args:
+        reuses: Whether nothing can write to the thread between a `look` and the `run` after it.
+    """
 
     def __init__(
         self,
@@ -31,6 +36,8 @@ class LocalThread:
         asked_async: bool,
         get_loop: GetLoop,
         lease: ThreadLease | None,
+        *,
+        reuses: bool = False,
     ) -> None:
         if not isinstance(graph.checkpointer, BaseCheckpointSaver):
             raise ApprovalError(
@@ -42,10 +49,13 @@ class LocalThread:
         self._id = thread_id
         self._get_loop = get_loop
         self._lease = lease
+        self._reuses = reuses
+        self._kept = KeptCheckpoint(thread_id)
         self._is_async = _runs_async(graph, self._checkpointer, asked_async)
 
     def look(self, expected: Collection[str] = ()) -> ThreadState:
-        snapshot = self._snapshot(address(self._id))
+        keeping = self._using(self._kept.keeping(self._checkpointer)) if self._reuses else None
+        snapshot = self._snapshot(address(self._id), keeping)
         if snapshot.created_at is None:
             return ThreadState()
         tasks, metadata = snapshot.tasks, dict(snapshot.metadata or {})
@@ -106,7 +116,8 @@ class LocalThread:
         assert self._lease
         attachment = (self._graph.config or {})["configurable"][INBOX_KEY]
         with self._lease.lent(False), watch.watching(self._lease, attachment) as watched:
-            graph = under(self._graph, self._lease, watch, **{INBOX_KEY: watched})
+            graph = self._using(self._kept.reusing(self._checkpointer))
+            graph = under(graph, self._lease, watch, **{INBOX_KEY: watched})
             # With "sync", a crash loses no finished step, so the model is not asked a second time.
             if self._is_async:
                 self.wait_for(graph.ainvoke(None, config, context=context, durability="sync"))
@@ -122,10 +133,14 @@ class LocalThread:
     def _saver(self) -> Saver:
         return Saver(self._checkpointer, self._loop() if self._is_async else None)
 
-    def _snapshot(self, where: RunnableConfig) -> StateSnapshot:
-        if self._is_async:
-            return self.wait_for(self._graph.aget_state(where))
-        return self._graph.get_state(where)
+    def _using(self, checkpointer: BaseCheckpointSaver[str]) -> Graph:
+        copy = unleased(self._graph)
+        copy.checkpointer = checkpointer
+        return copy
+
+    def _snapshot(self, where: RunnableConfig, graph: Graph | None = None) -> StateSnapshot:
+        graph = graph or self._graph
+        return self.wait_for(graph.aget_state(where)) if self._is_async else graph.get_state(where)
 
 
 def _is_copy(snapshot: StateSnapshot) -> bool:

@@ -105,7 +105,8 @@ class WorkLoop:
             free = self._concurrency - len(self._running)
             # After an outage, every lease has lapsed, and its owner may well be alive.
             take_over = self._outage is None and time.monotonic() >= self._take_over_from
-            claim = partial(jobs.claim, self._store, due_by=due_by)
+            leased = [name for name, each in list(graphs.items()) if not each.on_server]
+            claim = partial(jobs.claim, self._store, due_by=due_by, leased=leased)
             found = (
                 claim(list(graphs), free, take_over=take_over, expected=self._is_busy)
                 if free and graphs

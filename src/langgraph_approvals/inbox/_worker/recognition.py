@@ -17,6 +17,7 @@ from ..._langgraph.guarded_saver import Guard, Write, running_task
 from ..._ledger.checkpointer import _NS as NAMESPACE
 from ..._ledger.protocol import Attachment, Ledger, Stream
 from ..._model.event_types import Event
+from .._store.ledger import InboxAttachment
 from .._store.reading import StoredCall
 from .errors import NotRecognised
 from .position import ThreadState, is_in_next_step
@@ -49,6 +50,8 @@ class Recognition:
             elif call.id in due and not state.interrupted and is_in_next_step(call.state, state):
                 self._expected[call.id] = call, _ANY_TASK
         self.ended: set[str] = set()
+        # All that the gate can do with these begins with an append, which finds any later event.
+        self._approved = {call.id: call for call in calls if call.id in due and _is_to_start(call)}
         self._reached: set[str] = set()
         self._held_back: list[Write] = []
         self._lock = threading.Lock()
@@ -59,11 +62,11 @@ class Recognition:
         return [call for call, _ in self._expected.values() if call.id not in self._reached]
 
     @contextmanager
-    def watching(self, lease: Guard, attachment: Attachment) -> Iterator[Attachment]:
+    def watching(self, lease: Guard, attachment: InboxAttachment) -> Iterator[Attachment]:
         """Around the run. Gives the attachment that it has to use. Raises NotRecognised."""
         self._lease = lease
         try:
-            yield cast(Attachment, _WatchedAttachment(attachment, self))
+            yield cast(Attachment, _WatchedAttachment(attachment.knowing(self._approved), self))
         except Exception:
             if not (self._has_refused and self.missed):
                 raise
@@ -121,6 +124,11 @@ class Recognition:
     def _refuse(self) -> NotRecognised:
         self._has_refused = True
         return NotRecognised("The graph went on before it had reached a call that waits.")
+
+
+def _is_to_start(call: StoredCall) -> bool:
+    request = call.state.current
+    return request.status == "approved" and request.is_open and not request.held
 
 
 class _WatchedAttachment:

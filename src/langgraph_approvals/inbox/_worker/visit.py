@@ -65,6 +65,7 @@ class Visit:
         self._calls: dict[str, StoredCall] = {}
         self._served: dict[str, int] = {}
         self._holding = ExitStack()
+        self._lease: ThreadLease | None = None
 
     def run(self, *, take_over: bool = True) -> "Visit":
         """Raises InboxUnavailable, after which the claim lapses and the job is taken again."""
@@ -87,7 +88,7 @@ class Visit:
     def _visit(self, take_over: bool) -> None:
         job = self.job
         if not job.has_calls and not job.resume:
-            return job.done({})
+            return job.done({}, {}, job.lease[0] if job.lease else None)
         lease = None if self._attached.on_server else self._keeper.lease(job.graph, job.thread_id)
         is_mine = lease is None or self._take(lease, take_over)
         self._calls = job.open_calls()
@@ -110,6 +111,7 @@ class Visit:
         if missed := self._missed_before(state):
             return self._flag(missed)
         if job.resume and not _is_from(job.resume, state):
+            self._holding.close()
             self._tell_late(thread, state, job.resume)
             return self._visit(take_over)  # it let go of the thread meanwhile
         here = self._sort_out(thread, state)
@@ -118,13 +120,18 @@ class Visit:
         self._tell_application(thread, state)
         if any(is_abandoned(call.state.current) for call in self._calls.values()):
             return self._wait(_clock.HEARTBEAT)  # its timer is by a clock that may be ahead
-        return job.done(self._served)
+        return self._done()
 
     # Before the run
 
     def _take(self, lease: ThreadLease, take_over: bool) -> bool:
         self._holding.callback(lambda: drive(lease.release()))
         self._holding.enter_context(lease.lent())
+        self._lease = lease
+        self._holding.callback(setattr, self, "_lease", None)
+        if self.job.lease:
+            lease.adopt(*self.job.lease)
+            self.job.lease = None
         return lease.try_take(take_over=take_over, durable=False)
 
     def _append(self, call: StoredCall, new: Sequence[Event], *, wake: bool = False) -> None:
@@ -195,7 +202,7 @@ class Visit:
             flags.setdefault(call.state.current.id, problems.NOT_RECOGNISED)
         if self._owed() or job.resume or any(map(has_died, calls)):
             return self._wait(_ROLLBACK_WATCH, flags)
-        return job.done(self._served, flags)
+        return self._done(flags)
 
     # The run
 
@@ -234,7 +241,7 @@ class Visit:
         if hidden:
             self._fail(problems.HIDDEN)
             return None
-        return job.done(self._served)
+        return self._done()
 
     def _not_acted_on(self, here: list[StoredCall]) -> list[StoredCall]:
         """The calls on which the gate had to act, and that the run did not reach."""
@@ -256,8 +263,8 @@ class Visit:
 
     def _tell_application(self, thread: Thread, state: ThreadState) -> None:
         job, hook = self.job, self._attached.on_resumed
-        self._holding.close()  # the hook may run the thread, or wait for somebody who does
         if job.resume and hook:
+            self._holding.close()  # the hook may run the thread, or wait for somebody who does
             if not self.resumed:
                 job.resume = replace(job.resume, unreported=job.resume.unreported + 1)
             if not job.renew():
@@ -285,6 +292,9 @@ class Visit:
                 raise
             logger.exception(problems.REPLY_GIVEN_UP, self.job.thread_id, self.job.graph)
             self.job.resume = None
+
+    def _done(self, flags: Mapping[str, str] = {}) -> None:
+        self.job.done(self._served, flags, self._lease and self._lease.hand_back())
 
     # Not now
 
