@@ -20,6 +20,7 @@ from .._flow import Flow, adrive, drive, either
 from .._model.errors import ApprovalError
 from .guarded_saver import Guard, guarded
 from .pause_chunks import PauseChunks
+from .run import BARE_ANSWERS, is_bare, stored_pause
 from .stream_readers import StreamLease, being_read, callers_streams
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -131,6 +132,10 @@ class _Use:
             yield from self.lease.take(if_busy)
 
     def begin(self, input: object, *, is_async: bool) -> Flow[object]:
+        if self.lease and self._where.get(BARE_ANSWERS) is True and is_bare(input):
+            # The run that holds the lease may go on to a question that nobody has seen.
+            shown = yield from stored_pause(self.graph.checkpointer, self._where, is_async)
+            self.graph = _copy(self.graph, type(self.graph), {BARE_ANSWERS: shown})
         yield from self.take()
         if self.lease and self._lessor and not (input is None or isinstance(input, Command)):
             config: RunnableConfig = {**self.config, "configurable": self._named()}

@@ -8,6 +8,7 @@ from typing import TypeVar
 from langgraph.pregel import Pregel
 
 from ..._langgraph.leased_graph import Graph, leased, unleased
+from ..._langgraph.run import BARE_ANSWERS
 from ..._ledger.protocol import INBOX_KEY
 from ..._model.request import ApprovalRequest
 from .._store.ledger import InboxAttachment
@@ -30,6 +31,7 @@ def attach(
     server: object,
     busy_timeout: timedelta,
     finish_approved: bool,
+    bare_answers: bool = False,
 ) -> G:
     if not isinstance(graph, Pregel):
         raise TypeError("attach() takes a compiled graph: builder.compile(checkpointer=...).")
@@ -45,6 +47,8 @@ def attach(
         raise ValueError("busy_timeout cannot be negative. With timedelta(0), a run never waits.")
     if not isinstance(finish_approved, bool):
         raise TypeError("finish_approved must be True or False.")
+    if not isinstance(bare_answers, bool):
+        raise TypeError("bare_answers must be True or False.")
     if finish_approved and server is not None:
         raise ValueError(
             "finish_approved cannot be used with server=: the Agent Server takes new messages, "
@@ -56,7 +60,8 @@ def attach(
 
         on_server = partial(ServerThread, client_for(server))
     attachment = InboxAttachment(resources.store, name)
-    plain = unleased(graph).with_config(configurable={INBOX_KEY: attachment})
+    entries = {INBOX_KEY: attachment, BARE_ANSWERS: bare_answers}
+    plain = unleased(graph).with_config(configurable=entries)
     attached = resources.graphs[name] = Attached(
         graph=plain, on_server=on_server, context=context, config=config, on_resumed=on_resumed
     )

@@ -123,8 +123,16 @@ _OF_CHECKPOINT = ("checkpoint_id", "checkpoint_map")
 
 def _approved(calls: list[StoredCall]) -> set[tuple[str, int | None]]:
     """The approvals that no run has acted on, each with its news. A stop's have none."""
+    undecided = {_batch(call) for call in calls if call.state.current.status == "pending"}
+    news = {_batch(call): call.owed for call in calls if call.owed}
     return {
-        (call.id, call.owed)
+        (call.id, news[_batch(call)])
         for call in calls
-        if call.owed and call.state.current.is_open and call.state.current.status == "approved"
+        if call.state.current.is_open and _batch(call) in news and _batch(call) not in undecided
     }
+
+
+def _batch(call: StoredCall) -> object:
+    """The same for the calls that are carried out together, or not at all."""
+    asked = call.state.current.asked
+    return asked.get("message_key") if asked.get("batched") else call.id

@@ -128,7 +128,8 @@ class Recognition:
 
 def _is_to_start(call: StoredCall) -> bool:
     request = call.state.current
-    return request.status == "approved" and request.is_open and not request.held
+    waits = request.held or request.asked.get("batched")
+    return request.status == "approved" and request.is_open and not waits
 
 
 class _WatchedAttachment:

@@ -233,6 +233,11 @@ class Visit:
         if passed or self._attached.on_resumed:
             state = thread.look()
         hidden = [call for call in passed if position(call.state, state) is Position.HERE]
+        for call in [call for call in hidden if _waits_for_its_batch(call, state)]:
+            hidden.remove(call)
+            passed.remove(call)
+            if call.owed:
+                self._served[call.id] = call.owed
         for call in passed:
             if call not in hidden:
                 is_lost = position(call.state, state) is Position.NOT_STORED
@@ -326,6 +331,13 @@ class Visit:
             exc_info=error,
         )
         return stuck
+
+
+def _waits_for_its_batch(call: StoredCall, state: ThreadState) -> bool:
+    """Whether the run has read the call's decision, and paused for another call of its message."""
+    request = call.state.current
+    is_shown = any(each.id == request.id for each in state.pending)
+    return bool(request.asked.get("batched")) and state.interrupted and not is_shown
 
 
 def _is_from(resume: Resume, state: ThreadState) -> bool:
