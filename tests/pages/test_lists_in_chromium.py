@@ -7,7 +7,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from browsing import click, go
+from langchain.agents import create_agent
+from langgraph.checkpoint.memory import InMemorySaver
 from playwright.sync_api import expect
+from support.harness import Thread, call, obedient_model
 
 from langgraph_approvals import Policy, Refused, _clock
 from langgraph_approvals.server._pages import lists, request_page
@@ -253,3 +256,13 @@ def test_assigned_requests_have_a_tab_and_rows_say_who_is_on_them(office, visito
     assign(mine, None)
     page.reload()
     expect(page.get_by_text("Nothing is assigned to you")).to_be_visible()
+
+
+def test_a_row_names_the_agent_that_asks(office, visitor):
+    tools = [office.shop.tool()]
+    clerk = create_agent(obedient_model(), tools, name="clerk", checkpointer=InMemorySaver())
+    Thread(office.inbox.attach(clerk, name="shop")).ask(call("A"))
+    office.agent()("B")
+    page = visitor("ana")
+    expect(page.locator(".row .agent")).to_have_text(["from clerk"])
+    assert len(search(page, "clerk")) == 1

@@ -271,7 +271,11 @@ function update(state) {
 
 const fixHeight = (element) => (element.style.height = `${element.getBoundingClientRect().height}px`);
 
-addEventListener("resize", () => all("[style]").forEach((each) => (each.style.height = "")));
+let width = innerWidth;
+addEventListener("resize", () => {
+  if (width !== innerWidth) all("[style]").forEach((each) => (each.style.height = ""));
+  width = innerWidth;
+});
 
 // A worker runs the effect a moment after the decision, and it may fail or be refused.
 function showDone(now) {
