@@ -22,6 +22,7 @@ nav:
       - Edit and respond: how-to/decide.md
       - Decide in a terminal: how-to/terminal.md
       - Test an agent: how-to/test-an-agent.md
+      - Answer from a chat front end: how-to/front-ends.md
       - Move from interrupt(): how-to/migrate.md
       - Settle an unknown outcome: how-to/unknown-outcome.md
   - How to operate:

@@ -390,6 +390,18 @@ def test_a_rule_that_crashes_stops_the_whole_message(start, office):
     assert office.effects == []
 
 
+@only("memory")
+def test_a_deploy_without_the_tool_runs_nothing_of_its_message(start, office, host, backend):
+    thread = start()
+    thread.ask([mail("1"), call("A")])
+    new, old = batched(host, office.tools()[1:], backend.saver), thread.graph
+    with pytest.raises(ApprovalError, match="no such tool"):
+        new.invoke(None, thread.config)
+    assert office.effects == []
+    old.invoke(Command(resume=listing(YES)), thread.config)
+    assert office.effects == ["mail 1", "A"]
+
+
 @only()
 def test_a_hand_off_drops_no_approved_call(host, backend, office):
     @tool

@@ -8,6 +8,8 @@ from langchain_core.messages import HumanMessage, RemoveMessage
 from langgraph.graph import START
 from langgraph.types import Command
 
+from langgraph_approvals import pending
+
 from .script import IDS
 from .shop import LIMIT
 from .stores import Outage
@@ -119,6 +121,9 @@ def send_answers(world, answers, *, how="by_id", config=None):
             each.acknowledged |= result is not FAILED
         return
     resume = answers[0].decision if how == "bare" else {a.request.id: a.decision for a in answers}
+    if how == "list":
+        listing = {"decisions": [each.decision for each in answers]}
+        resume = {world.state.interrupts[0].id: listing}
     copies = 2 if how == "twice_at_once" else 1
     if copies > 1:
         world.note("race")
@@ -138,6 +143,12 @@ def decide(world, kinds, first, how):
     if how == "bare" and len(waiting) > 1:
         how = "resume"
     start = int(first) % len(waiting)
+    is_one_question = world.shape.is_batched and len(world.state.interrupts) == 1
+    if is_one_question and how == "resume":
+        listed = [each.id for each in pending(world.state)]
+        if sorted(listed) == sorted(each.id for each in waiting):
+            waiting.sort(key=lambda each: listed.index(each.id))
+            how, start, kinds = "list", 0, "+".join([kinds] * len(waiting))
     pairs = zip(waiting[start:] + waiting[:start], kinds.split("+"), strict=False)
     answers = [Answer(request, decision(world, request, kind)) for request, kind in pairs]
     send_answers(world, answers, how=how)

@@ -172,7 +172,14 @@ def _had_cause_to_cancel(world, request):
 def _was_approved_in_time(world, request):
     before = world.previous.get(request.id)
     was_reopened = request.events[-2].type == "reopened"
-    return before and before.status == "approved" and not was_reopened
+    # A batch is carried out whole, or not at all.
+    is_held = world.shape.is_batched and any(
+        each.status == "pending"
+        or "reopened" in [e.type for e in world.records[each.id].events]
+        or world.records[each.id].events[-1].data.get("replaced_by")
+        for each in world.previous.values()
+    )
+    return before and before.status == "approved" and not was_reopened and not is_held
 
 
 @invariant

@@ -16,7 +16,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import Send
 from langgraph_swarm import SwarmState, create_handoff_tool, create_swarm
 
-from langgraph_approvals import NotApproved, requires_approval, run_once
+from langgraph_approvals import ApprovalToolNode, NotApproved, requires_approval, run_once
 from langgraph_approvals.middleware import ApprovalMiddleware
 
 from .script import Script
@@ -75,6 +75,7 @@ class Shape:
     has_nodes: bool = True  # that its author names, and can rename
     has_state: bool = True  # that `update_state` can change
     is_nested: bool = False  # its calls are made in a subgraph
+    is_batched: bool = False  # it asks one question for a whole message
     passes_call_ids: bool = True  # to the tools, so the gate knows which call of the model it is
 
 
@@ -168,6 +169,21 @@ def agent_with_middleware(parts):
         middleware=[ApprovalMiddleware({tools[0].name: parts.shop.options()})],
         state_schema=TitledAgent,
         checkpointer=parts.saver,
+    )
+
+
+@shape(is_batched=True)
+def batched_toolnode(parts):
+    node = ApprovalToolNode(parts.tools(), interrupt_mode="batched")
+    return _loop(parts, node, lambda name, state: name)
+
+
+@shape(has_middleware=True, has_nodes=False, is_batched=True)
+def batched_agent(parts):
+    tools = parts.tools(gated=False)
+    gate = ApprovalMiddleware({tools[0].name: parts.shop.options()}, interrupt_mode="batched")
+    return create_agent(
+        parts.model, tools, middleware=[gate], state_schema=TitledAgent, checkpointer=parts.saver
     )
 
 

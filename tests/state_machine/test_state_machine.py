@@ -10,7 +10,7 @@ from .actions import ACTIONS
 from .shapes import SHAPES
 from .world import DURABILITIES, LEDGERS, MODES
 
-BRIEF = range(20)
+BRIEF = range(2 * len(SHAPES))
 CHUNKS = 50
 STEPS = 100_000
 

@@ -30,6 +30,7 @@ from .._langgraph.task import Task
 from .._langgraph.task_queue import TaskQueue, leave_shown, shown_by
 from .._ledger.finished_calls import Finished, FinishedCalls
 from .._model.batch import requests_in
+from .._model.errors import ApprovalError
 from .batch_question import BatchQuestion
 from .call_review import REVIEWS, CallReview
 from .closing import held_back
@@ -157,6 +158,9 @@ class Batch:
                 else:
                     if not found:
                         decided.answered[task_id, at] = result
+                is_known = found or name in self._node.tools_by_name
+                if not is_known and (call.call["id"], name) in asked:
+                    errors.append(_gone(name))
                 for each in found[:1]:
                     if isinstance(each, Exception):
                         errors.append(each)
@@ -238,6 +242,13 @@ class _Keeper:
                 logger.exception(
                     "The results of finished calls were not kept: they will run again."
                 )
+
+
+def _gone(name: str) -> ApprovalError:
+    return ApprovalError(
+        f"A request of this message is for {name}, and this graph has no such tool, so nothing in "
+        "the message was run. Resume it with the code that asked, or use cancel_pending()."
+    )
 
 
 def _not_run(call: NodeCall) -> ToolMessage:

@@ -129,6 +129,7 @@ class Inbox:
         server: "str | SyncLangGraphClient | None" = None,
         busy_timeout: timedelta = timedelta(seconds=60),
         finish_approved: bool = False,
+        bare_answers: bool = False,
     ) -> G:
         """A copy of the graph that keeps its requests here. Use it in place of the original.
 
@@ -152,6 +153,9 @@ class Inbox:
                 Then it raises `ThreadBusy`, with nothing changed.
             finish_approved: Whether a new message first carries out what was already approved,
                 as a worker would. Otherwise it cancels that too.
+            bare_answers: Whether a resume may answer without an id, as chat front ends do. Such
+                an answer satisfies no policy, and counts only for the pause that was stored
+                before its run began to wait for the thread.
         """
         return attach(
             self._workers,
@@ -163,6 +167,7 @@ class Inbox:
             server=server,
             busy_timeout=busy_timeout,
             finish_approved=finish_approved,
+            bare_answers=bare_answers,
         )
 
     def pending(
