@@ -158,7 +158,8 @@ class Batch:
                 else:
                     if not found:
                         decided.answered[task_id, at] = result
-                is_known = found or name in self._node.tools_by_name
+                is_answered = (task_id, at) in decided.answered
+                is_known = found or is_answered or name in self._node.tools_by_name
                 if not is_known and (call.call["id"], name) in asked:
                     errors.append(_gone(name))
                 for each in found[:1]:
