@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from functools import partial
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
@@ -248,7 +249,7 @@ def test_assigned_requests_have_a_tab_and_rows_say_who_is_on_them(office, visito
     ask = office.agent(description="{order_id}", policy=Policy(["finance"]))
     mine, theirs, _ = ask("A"), ask("B"), ask("C")
     page = visitor("ana", "finance")
-    assign = office.inbox._service("cy", ["finance"]).teamwork.assign
+    assign = partial(office.inbox.assign, by="cy")
     assign(mine, "Ana"), assign(theirs, "ben")
     expect(page.locator(".assignee")).to_have_text(["Assigned to you", "Assigned to ben", ""])
     follow(page, "Assigned to me")
