@@ -1,5 +1,6 @@
 """What a worker does not read or write a second time must not be out of date."""
 
+from contextlib import suppress
 from contextvars import Context
 from datetime import timedelta
 from typing import Annotated, TypedDict
@@ -9,7 +10,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from support.harness import call
 
-from langgraph_approvals import _clock
+from langgraph_approvals import NotApproved, _clock
 from langgraph_approvals._model import voting
 from langgraph_approvals.inbox import ThreadBusy
 from langgraph_approvals.inbox._store import jobs
@@ -103,7 +104,8 @@ def test_news_between_the_workers_look_and_the_call_counts(inbox, shop, news):
     def pay(state):
         while todo:
             todo.pop()()
-        return {"notes": [str(refund.invoke({"order_id": "A"}))]}
+        with suppress(NotApproved):
+            refund.invoke({"order_id": "A"})
 
     inbox.attach(graph_of(pay=pay), name="g").invoke({"notes": []}, ONE)
     [request] = inbox.pending()

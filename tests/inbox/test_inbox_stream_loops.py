@@ -1,6 +1,7 @@
 """What the body of a loop over an attached graph's stream may do to the same thread."""
 
 import asyncio
+import multiprocessing
 from contextvars import copy_context
 
 import pytest
@@ -102,3 +103,22 @@ def test_a_stream_that_has_lost_the_thread_is_no_hindrance_to_its_reader(inbox, 
     graph.update_state(ONE, say("note"), "reply")
     stream.close()
     assert said(graph)[-3:] == ["two", "TWO", "note"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_neither_shares_nor_frees_its_parents_lease(graph):
+    stream = graph.stream(say("one"), ONE, stream_mode="values", durability="exit")
+    next(stream)
+
+    def child():
+        with pytest.raises(ThreadBusy):
+            graph.update_state(ONE, say("note"), "reply")
+        stream.close()  # as the end of the process would
+
+    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+    process.start()
+    process.join(90)
+    assert process.exitcode == 0
+    with pytest.raises(ThreadBusy):
+        graph.invoke(say("two"), ONE)
+    stream.close()

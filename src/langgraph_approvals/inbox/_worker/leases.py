@@ -101,6 +101,7 @@ class ThreadLease:
         self.deadline = time.monotonic() + timeout
         self.renewed_at = 0.0
         self.is_lost = False
+        self._pid = os.getpid()  # a forked child has a copy, and no right to it
         self._timeout = timeout
         self._is_taken = False
         self._users = 1
@@ -118,7 +119,7 @@ class ThreadLease:
         return self._users
 
     def is_on(self, keeper: LeaseKeeper, graph: str, thread_id: str) -> bool:
-        return keeper is self.keeper and (graph, thread_id) == self.key
+        return (keeper, (graph, thread_id), os.getpid()) == (self.keeper, self.key, self._pid)
 
     def try_take(self, *, take_over: bool = True, durable: bool = True) -> bool:
         """A caller whose next write to the inbox waits for the disk does not need `durable`."""
@@ -246,7 +247,7 @@ class ThreadLease:
         """Stop using it. Unless `patient`, wait only a moment for the database."""
         with self.keeper.lock:
             self._users -= 1
-            if self._users:
+            if self._users or self._pid != os.getpid():
                 return
             self.keeper.held.discard(self)
 
