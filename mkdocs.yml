@@ -19,6 +19,7 @@ nav:
   - Quickstart: quickstart.md
   - How to gate:
       - Gate a tool: how-to/gate-a-tool.md
+      - Show the reviewer: how-to/show-the-reviewer.md
       - Edit and respond: how-to/decide.md
       - Decide in a terminal: how-to/terminal.md
       - Test an agent: how-to/test-an-agent.md

@@ -97,7 +97,7 @@ def test_the_agent_is_promised_word_only_if_it_waits_for_it(office, visitor, url
     office.shop.during, ask, page = end, office.agent(), visitor("ana")
     office.inbox.decide(failed := ask("fails"), "approve", by="ben")
     office.inbox.resume_ready()
-    office.inbox.decide(ask("cut off"), "approve", by="ben")
+    office.inbox.decide(ask("cut off", requested_by="ana"), "approve", by="ben")
     with pytest.raises(SystemExit):
         ask.thread.invoke(None)
     ask.thread.invoke(None)
@@ -105,6 +105,7 @@ def test_the_agent_is_promised_word_only_if_it_waits_for_it(office, visitor, url
     for request_id, count in ((failed, 0), (question.id, 1)):
         page.goto(f"{url}/requests/{request_id}")
         expect(page.get_by_text("The agent waits, and is told")).to_have_count(count)
+        expect(page.get_by_text("It happened…")).to_have_count(1 - count)  # she asked for that one
 
 
 def test_the_requester_is_offered_no_way_to_answer_their_own_request(office, visitor, url):

@@ -8,7 +8,7 @@ from ..._model import voting
 from ..._model.decisions import Reject, Respond, parse_decision
 from ..._model.edits import BadEdit
 from ..._model.errors import AlreadyDecided, ApprovalError, NotAllowed
-from ..._model.event_types import Event, Settled, StoredDecision
+from ..._model.event_types import Event, Settled
 from ..._model.permissions import permissions, person
 from ..._model.policy import role_names
 from ..._model.request import ApprovalRequest
@@ -44,13 +44,6 @@ class Decisions(Calls):
             if person(by) not in map(person, [decided.get("by"), *voters]):
                 raise voting.already_decided(call.state, request)
         return call.public(request_id)
-
-    def preview(self, request_id: str, answer: object) -> StoredDecision:
-        """A decision as it would be recorded. Raises ValidationError or BadEdit."""
-        request = self._call_of(request_id).request(request_id)
-        kept = voting.recorded(request, parse_decision(answer))
-        require_fit(request, kept)
-        return kept
 
     def settle(
         self, request_id: str, happened: bool, note: str | None, *, correct: bool = False

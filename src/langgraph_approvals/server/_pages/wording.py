@@ -301,19 +301,13 @@ class ShownRequest:
         return [] if original is None else changes(original, self.final_args)
 
     @property
-    def is_checked_as_shown(self) -> bool:
-        """Whether its edit has details and a preview of its own."""
-        return "shown" in self.state.decision and self.state.final is not self.state.asked
-
-    @property
     def details(self) -> Mapping[str, object]:
-        own = self.state.final if self.is_checked_as_shown else self.state.asked
-        return own.get("details") or {}
+        """Those of the values that run, if there are any. Likewise `preview`."""
+        return (self.state.described or self.state.asked).get("details") or {}
 
     @property
     def preview(self) -> Preview | None:
-        own = self.state.final if self.is_checked_as_shown else self.state.asked
-        return loaded_preview(own.get("preview"))
+        return loaded_preview((self.state.described or self.state.asked).get("preview"))
 
     @property
     def returned(self) -> StoredDecision:
