@@ -1,5 +1,6 @@
 """A preview's parts, laid out for a page."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -9,6 +10,7 @@ from ..._model.diffs import Line, common_start, hunks
 from ..._model.preview import Diff, Preview, fair_share, parts_of
 
 _MAX_ROWS = 20_000
+_WORDS = re.compile(r"\w+|\W")
 
 
 class Row(NamedTuple):
@@ -78,9 +80,10 @@ def _rows(lines: list[Line]) -> Iterator[Row]:
 
 
 def _against(line: Line, other: Line) -> Row:
-    text = line.text
-    head = common_start(text, other.text)
-    tail = common_start(text[head:][::-1], other.text[head:][::-1])
-    if 3 * (head + tail) < len(text):  # another line altogether
-        return Row(line, text)
-    return Row(line, text[:head], text[head : len(text) - tail], text[len(text) - tail :])
+    """By whole words, so that a changed number is marked whole."""
+    words, others = _WORDS.findall(line.text), _WORDS.findall(other.text)
+    head = common_start(words, others)
+    end = len(words) - common_start(words[head:][::-1], others[head:][::-1])
+    row = Row(line, "".join(words[:head]), "".join(words[head:end]), "".join(words[end:]))
+    is_another_line = 3 * len(row.start + row.end) < len(line.text)
+    return Row(line, line.text) if is_another_line else row
