@@ -61,7 +61,6 @@ class LocalThread:
         tasks, metadata = snapshot.tasks, dict(snapshot.metadata or {})
         stops = self._graph.interrupt_before_nodes
         shown = {each.id: task.id for task in tasks for each in task.interrupts}
-        shown |= {each.id: task.id for task in tasks for each in pending(task.interrupts)}
         return ThreadState(
             checkpoint_id=snapshot.config["configurable"]["checkpoint_id"],
             source=str(metadata.get("source")),
