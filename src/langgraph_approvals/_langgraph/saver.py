@@ -15,6 +15,9 @@ from .._flow import Flow, blocking, either, running_loop
 
 T = TypeVar("T")
 
+MARK = "approvals_resume"
+"""The metadata by which a worker knows the checkpoints of a resume that it began."""
+
 
 @dataclass(frozen=True, slots=True)
 class Saver:
@@ -29,17 +32,30 @@ class Saver:
 
     def call(self, method: str, *args: object) -> Flow[Any]:
         plain = getattr(self.checkpointer, method)
-        return self._bridge(
+        return self.bridge(
             partial(plain, *args), lambda: getattr(self.checkpointer, f"a{method}")(*args)
         )
 
-    def list(self, config: RunnableConfig, before: RunnableConfig) -> Flow[list[CheckpointTuple]]:
+    def newest_with(self, thread_id: str, key: str, value: str) -> Flow[RunnableConfig | None]:
+        """The outermost graph's latest checkpoint with this in its metadata."""
+        try:
+            found = yield from self.list(address(thread_id), filter={key: value}, limit=1)
+        except ValueError:  # Redis's saver filters by a few keys only, and mixes namespaces
+            found = yield from self.list(address(thread_id))
+        for saved in found:
+            is_outermost = not saved.config["configurable"].get("checkpoint_ns")
+            if is_outermost and saved.metadata.get(key) == value:
+                return saved.config
+        return None
+
+    def list(self, config: RunnableConfig, **options: Any) -> Flow[list[CheckpointTuple]]:
         async def collect() -> list[CheckpointTuple]:
-            return [saved async for saved in self.checkpointer.alist(config, before=before)]
+            return [saved async for saved in self.checkpointer.alist(config, **options)]
 
-        return self._bridge(lambda: [*self.checkpointer.list(config, before=before)], collect)
+        return self.bridge(lambda: [*self.checkpointer.list(config, **options)], collect)
 
-    def _bridge(self, plain: Callable[[], T], start: Callable[[], Awaitable[T]]) -> Flow[T]:
+    def bridge(self, plain: Callable[[], T], start: Callable[[], Awaitable[T]]) -> Flow[T]:
+        """Do whichever of the two suits the run."""
         loop = self.event_loop
         if loop is None or loop.is_closed():  # an outcome may be recorded after its run
             return blocking(plain)

@@ -78,6 +78,12 @@ class RequestFields(FixedArguments, total=False):
     expires_at: Permanent[str | None]
     policy: Permanent[StoredPolicy | None]
     requested_by: Permanent[str | None]
+    runs_as: Permanent[str | None]
+    """The user whom the Agent Server authenticated. No other's run may take the call on."""
+    on_behalf_of: Permanent[str | None]
+    """Whom that user's client named as asking. Neither of the two can approve."""
+    confirms_own: Permanent[bool | None]
+    """Whether the requester may approve after all."""
     replaces: Permanent[str | None]
     problem: Text[str | None]
     edit_of: Permanent[str | None]

@@ -1,6 +1,7 @@
 """A thread on LangGraph's Agent Server, which runs it. The worker only says when."""
 
-from collections.abc import Awaitable, Collection, Mapping
+import inspect
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from typing import cast
 
@@ -11,10 +12,12 @@ from langgraph_sdk.client import SyncLangGraphClient
 from langgraph_sdk.errors import ConflictError, NotFoundError
 from langgraph_sdk.schema import Config, Context
 
+from ..._gate.requester import AS_WORKER, NEEDS_A_CLIENT, WrongUser
 from ..._model.errors import ApprovalError
 from ..._model.json_types import JsonObject
 from ..._model.values import jsonable
 from ..._threads import pending
+from .._store.reading import StoredCall
 from .errors import NotMyTurn
 from .event_loops import GetLoop, T, wait_on
 from .position import MARK, ThreadState
@@ -29,12 +32,46 @@ def client_for(server: object) -> SyncLangGraphClient:
     if isinstance(server, str) and server.startswith(("http://", "https://")):
         return get_sync_client(url=server)
     raise TypeError(
-        "server must be the Agent Server's URL, or a client from langgraph_sdk.get_sync_client()."
+        "server must be the Agent Server's URL, a client from langgraph_sdk.get_sync_client(), "
+        "or a callable that gives such a client for a request."
     )
 
 
+def opener(server: object) -> Callable[[StoredCall, GetLoop], "ServerThread"]:
+    """What opens a call's thread. That raises WrongUser if it has no client for the call's user."""
+    own = None if callable(server) else client_for(server)
+
+    def open(call: StoredCall, get_loop: GetLoop) -> ServerThread:
+        request, asked = call.state.current, call.state.requests[0].asked
+        client = own
+        if callable(server):
+            client = server(call.public(request.id))
+            if inspect.isawaitable(client):
+                client = wait_on(get_loop(), client)
+        elif asked.get("runs_as"):
+            raise WrongUser(NEEDS_A_CLIENT)  # before a look: a hidden thread passes for deleted
+        if not isinstance(client, SyncLangGraphClient):
+            raise ApprovalError(
+                f"`server` of attach() gave a {type(client).__name__}. Give a client from "
+                "langgraph_sdk.get_sync_client()."
+            )
+        metadata: JsonObject = {AS_WORKER: client is own}
+        if named := asked.get("on_behalf_of"):
+            metadata["requested_by"] = named
+        return ServerThread(client, asked["thread_id"], get_loop, metadata)
+
+    return open
+
+
 class ServerThread:
-    def __init__(self, client: SyncLangGraphClient, thread_id: str, get_loop: GetLoop) -> None:
+    def __init__(
+        self,
+        client: SyncLangGraphClient,
+        thread_id: str,
+        get_loop: GetLoop,
+        metadata: JsonObject | None = None,
+    ) -> None:
+        self._metadata = metadata or {}
         self._client = client
         self._id = thread_id
         self._get_loop = get_loop
@@ -96,7 +133,7 @@ class ServerThread:
             self._client.runs.wait(
                 self._id,
                 self._assistant,
-                metadata=cast(JsonObject, jsonable(metadata)),
+                metadata=cast(JsonObject, jsonable({**metadata, **self._metadata})),
                 config=cast(Config, jsonable(rest)),
                 context=cast(Context, jsonable(context)),
                 multitask_strategy="reject",
@@ -105,6 +142,11 @@ class ServerThread:
             )
         except ConflictError:
             raise NotMyTurn from None
+        except Exception as error:
+            kind, _, message = str(error).partition(": ")  # how the SDK reports a run's error
+            if kind == WrongUser.__name__:
+                raise WrongUser(message) from None
+            raise
 
     def wait_for(self, awaitable: Awaitable[T]) -> T:
         return wait_on(self._get_loop(), awaitable)
