@@ -1,6 +1,6 @@
 import pytest
 from support.harness import HOSTS, Backend, Shop, Thread, build
-from support.savers import open_backend
+from support.savers import REDIS_URL, open_backend
 
 IN_MEMORY = ["memory", "memory-async"]
 STORES = [
@@ -9,6 +9,7 @@ STORES = [
     for interface in ("", "-async")
 ]
 RARE = ["mongodb", "mongodb-async", "pool", "pool-async", "encrypted"]
+RARE += ["redis", "redis-async"] if REDIS_URL else []
 
 
 def pytest_generate_tests(metafunc):
@@ -59,6 +60,8 @@ def url_of(request, tmp_path):
     def url_of(store):
         if store in ("memory", "sqlite"):
             return f"{tmp_path}/db"
+        if store == "redis":
+            return REDIS_URL  # not empty, but each test has threads of its own
         return request.getfixturevalue("mongodb_url" if store == "mongodb" else "postgres_url")
 
     return url_of

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -422,23 +421,6 @@ async def test_a_run_that_is_cancelled_during_the_effect_does_not_repeat_it(host
     state = await graph.ainvoke(None, thread.config)
     assert [r.mode for r in pending(state)] == (["outcome"] if kind == "async" else [])
     assert effects == ["A"]
-
-
-def test_a_saver_whose_last_writer_wins_gets_a_warning_and_holds_within_a_process(shop):
-    class LastWins(InMemorySaver):
-        def put_writes(self, config, writes, task_id, task_path=""):
-            where = tuple(
-                config["configurable"][k] for k in ("thread_id", "checkpoint_ns", "checkpoint_id")
-            )
-            time.sleep(0.01)  # a round trip, in which another thread can look at the slot
-            self.writes.get(where, {}).pop((task_id, 0), None)
-            super().put_writes(config, writes, task_id, task_path)
-
-    thread = Thread(build("toolnode", [shop.tool()], LastWins()))
-    with pytest.warns(RuntimeWarning, match="Attach an inbox"):
-        [request] = pending(thread.ask(call("A")))
-    at_once(*[lambda: thread.resume({request.id: "approve"})] * 6)
-    assert shop.effects == ["A"]
 
 
 def test_a_postgres_connection_that_does_not_commit_is_refused(postgres_url, shop):

@@ -1,21 +1,9 @@
 """A graph on a real `langgraph dev`, resumed through the SDK."""
 
-import importlib.util
-import json
-import os
-import signal
-import subprocess
-import sys
-import time
-from contextlib import suppress
-from pathlib import Path
-
-import httpx
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph_sdk import get_sync_client
+from support.agent_server import langgraph_dev
 from support.harness import Shop, build, call
-from support.postgres import free_port
 
 from langgraph_approvals.inbox import Inbox, NotAllowed
 
@@ -57,58 +45,10 @@ graph = inbox.attach(agent, name="returns", server="SERVER_URL")
 '''
 
 
-class Server:
-    def __init__(self, folder, url):
-        self.folder, self.url = folder, url
-        self.client = get_sync_client(url=url, api_key=None)
-
-    def ask(self, *steps, wait=True, **options):
-        thread_id = self.client.threads.create()["thread_id"]
-        message = {"type": "human", "content": "please", "additional_kwargs": {"steps": steps}}
-        start = self.client.runs.wait if wait else self.client.runs.create
-        start(thread_id, "agent", input={"messages": [message]}, **options)
-        return thread_id
-
-    def effects(self, order_id):
-        path = self.folder / "effects"
-        lines = path.read_text().splitlines() if path.exists() else []
-        return [line for line in lines if line.split()[0] == order_id]
-
-
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    if not importlib.util.find_spec("langgraph_api"):
-        pytest.skip("needs langgraph-cli[inmem]")
-    folder, port = tmp_path_factory.mktemp("agent-server"), free_port()
-    (folder / "app.py").write_text(APP.replace("SERVER_URL", f"http://127.0.0.1:{port}"))
-    settings = {"dependencies": ["."], "graphs": {"agent": "./app.py:graph"}}
-    (folder / "langgraph.json").write_text(json.dumps(settings))
-    paths = [str(Path(__file__).parents[1]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
-    offline = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "1"}
-    options = ["--no-browser", "--no-reload", "--host", "127.0.0.1", "--port", str(port)]
-    with (folder / "log").open("wb") as log:
-        process = subprocess.Popen(
-            [sys.executable, "-m", "langgraph_cli", "dev", *options, "--n-jobs-per-worker", "4"],
-            cwd=folder,
-            env={**os.environ, **offline, "PYTHONPATH": os.pathsep.join(filter(None, paths))},
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-    url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + 180
-    try:
-        while True:
-            assert process.poll() is None, (folder / "log").read_text()
-            assert time.monotonic() < deadline, (folder / "log").read_text()
-            with suppress(httpx.TransportError):
-                if httpx.get(f"{url}/ok", trust_env=False).is_success:
-                    break
-            time.sleep(0.2)
-        yield Server(folder, url)
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+    with langgraph_dev(tmp_path_factory.mktemp("agent-server"), APP) as running:
+        yield running
 
 
 @pytest.fixture
@@ -126,7 +66,9 @@ def test_the_server_runs_what_the_inbox_decides(server, inbox):
     heard = []
     attach(inbox, server.url, context={"tenant": "acme"}, on_resumed=heard.append)
     thread_id = server.ask(
-        [call("A"), call("B")], [call("C")], config={"configurable": {"requested_by": "eve"}}
+        [call("A"), call("B")],
+        [call("C")],
+        config={"configurable": {"requested_by": "eve", "user_id": "7"}},
     )
     first = {request.args["order_id"]: request.id for request in inbox.pending(thread_id=thread_id)}
     inbox.decide(first["A"], "approve", by="ana")

@@ -1,5 +1,6 @@
 """The rarer checkpointers. Each imports its package only when it is opened."""
 
+import os
 import warnings
 from functools import partial
 
@@ -45,12 +46,24 @@ def encrypted(url, backend):
     return saver
 
 
+def redis(url, backend, shallow=False, **options):
+    from langgraph.checkpoint import redis
+
+    name = f"{'Async' * backend.is_async}{'Shallow' * shallow}RedisSaver"
+    return _set_up(backend.enter(getattr(redis, name).from_conn_string(url, **options)), backend)
+
+
 def _set_up(saver, backend):
     backend.wait(saver.setup()) if backend.is_async else saver.setup()
     return saver
 
 
 OPENERS = {opener.__name__: opener for opener in (mongodb, pool, shallow, encrypted)}
+
+REDIS_URL = os.environ.get("TEST_REDIS_URL")
+"""A Redis with the JSON and search modules. Without one, its tests are not collected."""
+if REDIS_URL:
+    OPENERS["redis"] = redis
 
 
 def open_backend(store, url, *, is_async=False):

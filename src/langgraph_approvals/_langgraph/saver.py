@@ -18,6 +18,8 @@ T = TypeVar("T")
 MARK = "approvals_resume"
 """The metadata by which a worker knows the checkpoints of a resume that it began."""
 
+_REREADS = 50
+
 
 @dataclass(frozen=True, slots=True)
 class Saver:
@@ -32,9 +34,12 @@ class Saver:
 
     def call(self, method: str, *args: object) -> Flow[Any]:
         plain = getattr(self.checkpointer, method)
-        return self.bridge(
-            partial(plain, *args), lambda: getattr(self.checkpointer, f"a{method}")(*args)
+        call = partial(
+            self.bridge,
+            partial(plain, *args),
+            lambda: getattr(self.checkpointer, f"a{method}")(*args),
         )
+        return _reread(call) if method == "get_tuple" else call()
 
     def newest_with(self, thread_id: str, key: str, value: str) -> Flow[RunnableConfig | None]:
         """The outermost graph's latest checkpoint with this in its metadata."""
@@ -52,7 +57,9 @@ class Saver:
         async def collect() -> list[CheckpointTuple]:
             return [saved async for saved in self.checkpointer.alist(config, **options)]
 
-        return self.bridge(lambda: [*self.checkpointer.list(config, **options)], collect)
+        return _reread(
+            partial(self.bridge, lambda: [*self.checkpointer.list(config, **options)], collect)
+        )
 
     def bridge(self, plain: Callable[[], T], start: Callable[[], Awaitable[T]]) -> Flow[T]:
         """Do whichever of the two suits the run."""
@@ -81,6 +88,17 @@ class Saver:
     def unpack(self, text: str) -> Any:
         kind, _, data = text.rpartition(":")
         return self.checkpointer.serde.loads_typed((kind, base64.b64decode(data)))
+
+
+def _reread(read: Callable[[], Flow[T]]) -> Flow[T]:
+    """InMemorySaver reads its dictionaries without a lock, while other threads add to them."""
+    for _ in range(_REREADS):
+        try:
+            return (yield from read())
+        except RuntimeError as error:
+            if "during iteration" not in str(error):
+                raise
+    return (yield from read())
 
 
 def address(thread_id: str, ns: str = "", checkpoint_id: str | None = None) -> RunnableConfig:

@@ -14,6 +14,5 @@ def authenticated_user(configurable: Mapping[str, object]) -> str | None:
 
     if field("kind") == "StudioUser" or type(user).__name__ == "StudioUser":
         return None
-    # Without auth, the server makes a user up, and only this key tells.
-    identity = configurable.get("langgraph_auth_user_id", field("identity"))
+    identity = field("identity")  # without auth it is empty, or on Aegra "anonymous"
     return str(identity) if identity and identity != "anonymous" else None
