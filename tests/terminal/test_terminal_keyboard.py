@@ -75,7 +75,7 @@ def test_objects_have_fields_and_long_text_has_the_editor():
             ("to.floor [1]", "2\n"),
             ("field by field?", "y\n"),
             ('copies.0.city ["Cusco"]', "Tacna\n"),
-            ("copies.0.floor (integer, optional)", "\n"),
+            ("copies.0.floor [0]", "\n"),
             ("editor?", "y\n"),
             ("Replace", "idiot Bo\n"),  # the refused text is still there
             ("+ Dear Bo,", ""),

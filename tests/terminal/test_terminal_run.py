@@ -112,6 +112,16 @@ def test_a_batch_runs_once_all_of_it_is_decided(run, shop, inbox, is_attached):
     assert (shop.effects, shop.amounts) == (["A", "C"], [10, 7])
 
 
+def test_an_edit_in_a_batch_can_come_back(run, shop):
+    def eligible(order_id, config: RunnableConfig):
+        shop.eligible(order_id)
+
+    gate = ApprovalMiddleware({}, interrupt_mode="batched")
+    graph = build("agent", [shop.tool(validate=eligible)], InMemorySaver(), middleware=[gate])
+    state = run(graph, asking([call("A"), call("B")]), ["e", "X", "", "y", "a", "a"])
+    assert (statuses(state), shop.effects) == (["succeeded"] * 2, ["A", "B"])
+
+
 def test_a_snapshots_config_is_taken_to_the_end(run, shop):
     graph = build("toolnode", [shop.tool()], InMemorySaver())
     graph.invoke(asking(call("A"), call("B")), CONFIG)
@@ -315,6 +325,14 @@ def test_ask_returns_a_decision_that_a_resume_takes(shop, monkeypatch):
     assert (again.replaces, again.details) == (requests[4].id, {"is_large": True})
     with pytest.raises(EOFError):
         terminal.ask(again)
+
+
+def test_an_edit_from_ask_can_travel_as_json(shop):
+    graph = build("toolnode", [shop.tool(details=lambda amount: {"n": amount})], InMemorySaver())
+    [request] = pending(graph.invoke(asking(call("A")), CONFIG))
+    sent = terminal.ask(request, answers=["e", "", "7", "y"]).model_dump(mode="json")
+    [again] = pending(graph.invoke(Command(resume={request.id: sent}), CONFIG))
+    assert (again.details, shop.effects) == ({"n": 7}, [])
 
 
 def test_a_models_text_stays_text(shop, capsys, monkeypatch):

@@ -72,7 +72,11 @@ class Runner:
         where.pop("checkpoint_id", None)
         self.config = {**self.config, "configurable": where}
         last = None
-        while waiting := [each for each in pending(result) if each.id not in self._passed]:
+        while waiting := [
+            each
+            for each in pending(result)
+            if each.status == "pending" and each.id not in self._passed
+        ]:
             request = next((r for r in waiting if last and last in (r.id, r.replaces)), waiting[0])
             try:
                 answered = yield from self._take_turn(request)
@@ -81,6 +85,8 @@ class Runner:
             last = request.id
             result = result if answered is _NOT_TAKEN else answered
         left = pending(result)
+        for held in (each for each in left if each.status != "pending" and each.problem):
+            self.prompts.say(f"{held.description}: {held.problem}", "yellow")
         if count := sum(each.status == "pending" for each in left):
             waits = "1 request still waits" if count == 1 else f"{count} requests still wait"
             self.prompts.say(f"Not decided: {waits}, and the run is paused.", "yellow")
@@ -90,11 +96,6 @@ class Runner:
 
     def _take_turn(self, shown: ApprovalRequest) -> Flow[object]:
         """Ask until the thread has taken an answer. Returns the result of that run."""
-        if shown.status != "pending":  # it is decided, and held back
-            if shown.problem:
-                self.prompts.say(f"{shown.description}: {shown.problem}", "yellow")
-            self._passed.add(shown.id)
-            return _NOT_TAKEN
         is_drawn = False
         while (request := (yield from self._current(shown))).status == "pending":
             may = permissions(state_of(request), _clock.now(), self.by, self.roles)
@@ -111,9 +112,9 @@ class Runner:
             if result is not _NOT_TAKEN:
                 return result
         self.prompts.say(f"{request.description}: {_overtaken(request)}", "yellow")
-        self._passed.add(request.id)
         result = yield from self._invoke(self.graph, None)
-        self._passed.difference_update(r.id for r in pending(result) if r.status == "pending")
+        if (yield from self._current(request)).status != "pending":  # an edit may reopen it
+            self._passed.add(request.id)
         return result
 
     def _ask(self, request: ApprovalRequest, is_drawn: bool) -> Answer | None:
