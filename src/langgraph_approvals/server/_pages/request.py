@@ -1,13 +1,11 @@
 """One request: its page, and the forms that decide, edit, settle or retry it."""
 
-from functools import partial
-
 from anyio import from_thread
 from fastapi import APIRouter
 from pydantic import ValidationError
 from starlette.responses import PlainTextResponse, Response
 
-from ..._flow import adrive
+from ..._flow import Flow, adrive
 from ..._model.as_shown import EditPreview, marked
 from ..._model.errors import AlreadyDecided, ApprovalError
 from ..._model.input import json_text
@@ -96,12 +94,16 @@ def edit(page: CurrentPage, request_id: str, posted: Posted) -> Response:
         if not (changed := changes(request.args, typed)):
             nothing = "you have changed nothing. To approve as it is, go back"
             return current.invalid("edit", [((), nothing)])
-        # On the server's loop, to which the application's async clients belong.
-        shown = page.service.edits.preview(request_id, decision, partial(from_thread.run, adrive))
+        shown = page.service.edits.preview(request_id, decision, _on_the_servers_loop)
     except (ApprovalError, ValidationError) as error:
         return current.failed(error, "edit")
     read = changes({name: typed[name] for name in typed if name in shown.values}, shown.values)
     return current.show("preview", changes=changed, shown=shown, read=read, added=decision["data"])
+
+
+def _on_the_servers_loop(trial: Flow[EditPreview | None]) -> EditPreview | None:
+    """The application's async clients belong to that loop."""
+    return from_thread.run(lambda: adrive(trial))
 
 
 @router.get("/sent")
