@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from itertools import count
 
-from langchain_core.messages import AIMessage, HumanMessage, ToolCall
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCall
 from langchain_core.runnables import RunnableConfig
 
 from .. import _clock
@@ -142,7 +142,7 @@ class _Story:
         self.ask(6.5, order, steered)
 
     def ask(self, hours_ago: float, order: Order, call: ToolCall) -> None:
-        messages = [
+        messages: list[AnyMessage] = [
             HumanMessage(f"Hello, this is about the {order.item.lower()} that I ordered."),
             AIMessage(
                 f"Hello {order.customer.split()[0]}. I have order {order.id} here. How can I help?"
@@ -150,7 +150,7 @@ class _Story:
             HumanMessage(_wish(call), additional_kwargs={"call": call}),
         ]
         config: RunnableConfig = {"configurable": {"thread_id": _thread(order)}}
-        self.at(hours_ago, lambda: self.graph.invoke({"messages": [*messages]}, config))
+        self.at(hours_ago, lambda: self.graph.invoke({"messages": messages}, config))
 
     def decide(
         self, hours_ago: float, order: Order, decision: dict[str, object], by: str | None = None

@@ -327,6 +327,7 @@ def detail(request: ApprovalRequest) -> RequestDetail:
     state = state_of(request)
     described = state.described
     return RequestDetail.model_construct(
+        None,
         **vars(summary(request)) | cut(view_of(state), "conversation", "preview", "comments"),
         decision_schema=request.response_schema,
         events=events,
