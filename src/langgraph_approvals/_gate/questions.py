@@ -29,6 +29,7 @@ from .._tools.call import Call
 from .conversation import kept_conversation, messages_before
 from .identity import Identity
 from .options import Gate
+from .requester import who_asks
 from .tool_rules import ARGS_PIN, PREVIEW_PIN, ToolRules
 
 
@@ -157,7 +158,7 @@ class Questions(ToolRules):
             **self.whereabouts(),
             "allowed_decisions": [],
             "editable": [],
-            "requested_by": _requester(call),
+            **who_asks(call.config, task, in_inbox=self._identity.record.in_inbox),
             "agent": task.context.agent,
         }
         return events.requested(_clock.new_id(), self._identity.record.now(), **(common | fields))
@@ -180,14 +181,6 @@ def _label(pin: str) -> str:
 
 def _since_asked(changed: list[str]) -> str | None:
     return f"This changed after the request was made: {', '.join(changed)}." if changed else None
-
-
-def _requester(call: Call) -> str | None:
-    config = call.config
-    who = config.get("configurable", {}).get("requested_by")
-    if who is None:
-        who = config.get("metadata", {}).get("requested_by")
-    return None if who is None else str(who)
 
 
 def require_inbox(gate: Gate, name: str, *, asked_before: bool = False) -> None:
