@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from ... import _clock
 from ..._model.permissions import deciders, person
+from ..._model.requesters import requesters
 from ..._model.state import CallState, RequestState
 from ..._model.values import dumps
 from .columns import fingerprint
@@ -89,7 +90,7 @@ def assignee(request: RequestState) -> str | None:
 def changing_columns(request: RequestState) -> dict[str, object]:
     decided, settled = request.decided, request.settled
     names = [e.get("by") for e in request.events if e["type"] in ("voted", "decided", "settled")]
-    cannot_approve = [request.asked.get("requested_by"), *request.approvers]
+    cannot_approve = [*requesters(request.asked), *request.approvers]
     return {
         "status": request.status,
         "decided_at": datetime.fromisoformat(decided["at"]) if decided else None,
