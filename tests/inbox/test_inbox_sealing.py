@@ -184,3 +184,9 @@ def test_sqlite_seals_as_it_writes(tmp_path):
         ask(inbox)
         with inbox._store.database.connect() as connection:
             assert unsealed(connection.exec_driver_sql) == 0
+
+
+def test_an_event_of_the_inbox_itself_is_never_there_to_be_copied_unsealed(inbox, sql):
+    inbox.pause(by="ana")
+    sql(COPIED.replace("= 7", "= 8").replace("= 4", "= 7"))
+    assert found(inbox.verify_audit()) == [("changed", 8)]

@@ -281,10 +281,11 @@ class Writer:
         if not self.has_events:
             self.lock()
             self._script.add(_COUNT)
-        if not self.store.database.is_postgres:
-            if self.has_events:
-                self.seal()
-        elif self.wakes_workers:
+        is_postgres = self.store.database.is_postgres
+        # The mark of a `note` has no position to tie it down, so a copy of it would be sealed too.
+        if self.has_events and (self._is_exclusive or not is_postgres):
+            self.seal()
+        if is_postgres and self.wakes_workers:
             self._script.add(f"NOTIFY {CHANNEL}")
 
     def _take(self, name: str, *, shared: bool) -> None:
