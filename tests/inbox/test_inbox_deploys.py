@@ -174,3 +174,40 @@ def test_a_person_can_let_a_node_skip_its_call(inbox):
     inbox.retry(request.id)
     inbox.resume_ready()
     assert (inbox.get(request.id).status, effects, thread.state().next) == ("cancelled", [], ())
+
+
+@pytest.mark.parametrize("shape", ["tool", "agent's tool", "node"])
+def test_a_deploy_between_an_effect_and_its_step_waits_for_the_rollback(inbox, later, shape):
+    effects, heard, failing = [], [], []
+
+    class Saver(InMemorySaver):
+        def put_writes(self, config, writes, *args, **kwargs):
+            if effects and failing:
+                raise ConnectionError
+            return super().put_writes(config, writes, *args, **kwargs)
+
+        def put(self, *args):
+            if effects and failing:
+                raise ConnectionError
+            return super().put(*args)
+
+    def deploy(name):
+        graph = {**NODES, **HIDDEN}[shape](saver, effects, name)
+        return inbox.attach(graph, name="g", on_resumed=heard.append)
+
+    saver = Saver()
+    Thread(deploy("refund")).ask(call("A"))
+    [request] = inbox.pending()
+    inbox.decide(request.id, "approve")
+    failing.append(True)
+    assert (inbox.resume_ready(), effects) == (0, ["A"])
+    failing.clear()
+    before = stored(saver)
+    deploy("pay_back")
+    later(minutes=1)
+    assert [inbox.resume_ready() for _ in range(2)] == [0, 0]
+    assert "renamed" in inbox.get(request.id).problem
+    assert (stored(saver), heard) == (before, [])
+    deploy("refund")
+    assert (inbox.resume_ready(), effects, len(heard)) == (1, ["A"], 1)
+    assert inbox.get(request.id).problem is None

@@ -74,6 +74,9 @@ class LocalThread:
             at_breakpoint=any(stops == "*" or name in stops for name in snapshot.next),
             updates_of=tuple(self._updated(snapshot)),
             tasks=shown,
+            in_subgraphs={
+                each.id for task in tasks if task.state for each in pending(task.interrupts)
+            },
             has_unknown_node=bool({*expected} - {*shown}) and self._has_unknown_node(snapshot),
         )
 

@@ -1,6 +1,6 @@
 """Where a call is in its thread, judged from the thread's latest checkpoint."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -30,6 +30,7 @@ class ThreadState:
         at_breakpoint: Whether the graph is compiled to stop before a node that is next.
         updates_of: Earlier checkpoints that it is an update or a fork of, with the same nodes next.
         tasks: For each interrupt, the task that shows it.
+        in_subgraphs: The interrupts that a subgraph shows, which may have gone past them since.
         has_unknown_node: Whether it waits for a node that this process's graph lacks.
         busy: Whether a run is in flight. Only a server can tell.
     """
@@ -46,6 +47,7 @@ class ThreadState:
     at_breakpoint: bool = False
     updates_of: tuple[str, ...] = ()
     tasks: Mapping[str, str] = field(default_factory=dict)
+    in_subgraphs: Collection[str] = ()
     has_unknown_node: bool = False
     busy: bool = False
 
@@ -94,6 +96,13 @@ def is_in_next_step(call: CallState, state: ThreadState) -> bool:
     asked = call.requests[-1].asked
     is_same = state.checkpoint_id == asked.get("checkpoint_id")
     return state.unfinished and (is_same or _is_next(asked, state))
+
+
+def is_replayed(call: CallState, state: ThreadState) -> bool:
+    """Whether a call that has ended is sure to be met again, since its task stored no result."""
+    request = call.current
+    is_shown = any(each.id == request.id for each in state.pending)
+    return is_shown and request.id not in state.in_subgraphs and _has_message(request.asked, state)
 
 
 def _has_message(asked: Requested, state: ThreadState) -> bool:

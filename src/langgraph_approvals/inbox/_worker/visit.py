@@ -29,7 +29,7 @@ from .errors import LeaseLost, NotMyTurn, NotRecognised
 from .event_loops import GetLoop
 from .graphs import Attached, Resumed, Thread, call_user
 from .leases import LeaseKeeper, ThreadLease
-from .position import Position, ThreadState, is_node_missing, position
+from .position import Position, ThreadState, is_node_missing, is_replayed, position
 from .recognition import Recognition
 
 logger = logging.getLogger("langgraph_approvals")
@@ -63,6 +63,7 @@ class Visit:
         self._get_loop = get_loop
         self._attempts = attempts
         self._calls: dict[str, StoredCall] = {}
+        self._ended: dict[str, StoredCall] = {}
         self._served: dict[str, int] = {}
         self._holding = ExitStack()
         self._lease: ThreadLease | None = None
@@ -106,8 +107,10 @@ class Visit:
         state = thread.look([call.state.current.id for call in self._calls.values()])
         if state.busy:
             return self._wait_for_other_run()
-        if any(is_node_missing(call.state, state) for call in self._calls.values()):
-            return self._flag(list(self._calls.values()), is_node=True)
+        self._ended = self._ended_in_unstored_step(state)
+        waiting = [*self._calls.values(), *self._ended.values()]
+        if any(is_node_missing(call.state, state) for call in waiting):
+            return self._flag(waiting, is_node=True)
         if missed := self._missed_before(state):
             return self._flag(missed)
         if job.resume and not _is_from(job.resume, state):
@@ -185,11 +188,20 @@ class Visit:
 
     # A graph that has changed
 
+    def _ended_in_unstored_step(self, state: ThreadState) -> dict[str, StoredCall]:
+        """The calls that an earlier try saw through, though the thread has yet to hear of it."""
+        resume = self.job.resume
+        if resume is None or resume.checkpoint_id != state.checkpoint_id:
+            return {}
+        calls = jobs.calls_of(self.job.store, resume.requests).values()
+        return {call.id: call for call in calls if call.id not in self._calls}
+
     def _missed_before(self, state: ThreadState) -> list[StoredCall]:
         if self.job.forced:
             return []
         known = self._attached.unrecognised.calls(self.job.thread_id, self._news(state))
-        return [self._calls[call] for call in known if call in self._calls]
+        calls = {**self._ended, **self._calls}
+        return [calls[call] for call in known if call in calls]
 
     def _news(self, state: ThreadState) -> object:
         return state.checkpoint_id, [call.owed for call in self._owed()]
@@ -218,6 +230,7 @@ class Visit:
             raise NotMyTurn
         first = here[0].public(here[0].state.current.id) if here else self._requests(ids)[0]
         watched = [c for c in self._calls.values() if not (job.forced and problems.may_skip(c))]
+        watched += [call for call in self._ended.values() if is_replayed(call.state, state)]
         watch = Recognition(state, watched, {call.id for call in here})
         try:
             thread.run(*self._attached.settings(thread, first, token), watch)
