@@ -9,6 +9,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from .._flow import Flow, Step, adrive, drive
+from .saver import MARK
 
 _WRITES = ("put", "put_writes")
 
@@ -86,6 +87,8 @@ class _GuardedSaver(SaverProxy):
 
     def _guarding(self, name: str, method: Callable[..., Any]) -> object:
         def store(config: RunnableConfig, *args: Any, **kwargs: object) -> Flow[object]:
+            if name.endswith("put") and (mark := config.get("metadata", {}).get(MARK)):
+                args = (args[0], {**args[1], MARK: mark}, *args[2:])  # Redis's saver leaves it out
             call = partial(method, config, *args, **kwargs)
             where = config["configurable"]
             ns = where.get("checkpoint_ns", "")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from datetime import timedelta
-from functools import partial
 from typing import TypeVar
 
 from langgraph.pregel import Pregel
@@ -56,9 +55,9 @@ def attach(
         )
     on_server = None
     if server is not None:
-        from .server import ServerThread, client_for
+        from .server import opener
 
-        on_server = partial(ServerThread, client_for(server))
+        on_server = opener(server)
     attachment = InboxAttachment(resources.store, name)
     entries = {INBOX_KEY: attachment, BARE_ANSWERS: bare_answers}
     plain = unleased(graph).with_config(configurable=entries)

@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableConfig
 
 from ..._langgraph.leased_graph import Graph
 from ..._model.request import ApprovalRequest
+from .._store.reading import StoredCall
 from .event_loops import GetLoop, T
 from .leases import ThreadLease
 from .local_thread import LocalThread
@@ -72,12 +73,12 @@ class Attached:
 
     Attributes:
         graph: A copy that takes no lease.
-        on_server: Opens a thread, where an Agent Server runs the graph.
+        on_server: Opens a call's thread, where an Agent Server runs the graph.
         unrecognised: The threads that this graph has just been run on in vain.
     """
 
     graph: Graph
-    on_server: Callable[[str, GetLoop], Thread] | None
+    on_server: Callable[[StoredCall, GetLoop], Thread] | None
     context: object
     config: object
     on_resumed: Callable[[Resumed], object] | None
@@ -86,8 +87,7 @@ class Attached:
     def open(
         self, thread_id: str, asked_async: bool, get_loop: GetLoop, lease: ThreadLease | None = None
     ) -> Thread:
-        if self.on_server:
-            return self.on_server(thread_id, get_loop)
+        """The thread of a graph that runs in this process."""
         # The application's callables come after the look, and may update the thread.
         reuses = lease is not None and not callable(self.config) and not callable(self.context)
         return LocalThread(self.graph, thread_id, asked_async, get_loop, lease, reuses=reuses)

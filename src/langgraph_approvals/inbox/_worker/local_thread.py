@@ -94,22 +94,12 @@ class LocalThread:
             yield snapshot.config["configurable"]["checkpoint_id"]
 
     def end_of(self, token: str) -> ThreadState | None:
-        where, only = address(self._id), {MARK: token}
-
-        async def newest() -> list[StateSnapshot]:
-            return [
-                each async for each in self._graph.aget_state_history(where, filter=only, limit=1)
-            ]
-
         try:
-            found = (
-                self.wait_for(newest())
-                if self._is_async
-                else list(self._graph.get_state_history(where, filter=only, limit=1))
-            )
+            found = drive(self._saver().newest_with(self._id, MARK, token))
         except NotImplementedError:  # a checkpointer that keeps no history
             return None
-        return ThreadState(values=found[0].values) if found and not found[0].tasks else None
+        end = self._snapshot(found) if found else None
+        return ThreadState(values=end.values) if end and not end.tasks else None
 
     def remembers(self, call: str) -> bool:
         # The gate leaves a sign in the checkpointer, whatever the run's durability.

@@ -6,14 +6,12 @@ from enum import Enum, auto
 
 from langchain_core.messages import AIMessage, HumanMessage
 
+from ..._langgraph.saver import MARK as MARK
 from ..._langgraph.task import message_key
 from ..._langgraph.turn import latest_turn
 from ..._model.event_types import Requested
 from ..._model.request import ApprovalRequest
 from ..._model.state import CallState
-
-MARK = "approvals_resume"
-"""The metadata by which a worker knows the checkpoints of a resume that it began."""
 
 
 @dataclass(frozen=True, kw_only=True)

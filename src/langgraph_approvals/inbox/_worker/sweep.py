@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 
 from ... import _clock
+from ..._gate.requester import WrongUser
 from .._errors import InboxUnavailable
 from .._store import jobs, leases
 from .._store.reading import StoredCall
@@ -85,7 +86,14 @@ class Sweep:
 
     def _needs_a_visit(self, call: StoredCall, flag: str | None, get_loop: GetLoop) -> bool:
         request, known = call.state.current, self._store.known_graphs
-        thread = self._graphs[call.graph].open(request.asked["thread_id"], call.is_async, get_loop)
+        attached = self._graphs[call.graph]
+        try:
+            if attached.on_server:
+                thread = attached.on_server(call, get_loop)
+            else:
+                thread = attached.open(request.asked["thread_id"], call.is_async, get_loop)
+        except WrongUser:  # it is flagged once it is decided
+            return False
         state = thread.look([request.id])
         if state.busy:
             return False

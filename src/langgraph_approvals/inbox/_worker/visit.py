@@ -12,6 +12,7 @@ from ... import _clock
 from ..._flow import drive
 from ..._gate.closing import REASON
 from ..._gate.concurrent_runs import InOtherHands
+from ..._gate.requester import WrongUser
 from ..._model import events, voting
 from ..._model.event_types import Event
 from ..._model.permissions import is_overdue
@@ -81,6 +82,9 @@ class Visit:
         except InOtherHands as error:
             self.setback = error
             self._wait(_clock.HEARTBEAT)
+        except WrongUser as error:  # another try would do no better
+            self.job.failures = max(self.job.failures, self._attempts - 1)
+            self._fail(str(error))
         except BaseException as error:  # also an effect's SystemExit, or its being cancelled
             if not self._fail(problems.failed(error), error):
                 self.setback = error
@@ -103,7 +107,12 @@ class Visit:
             return self._wait_for_other_run()
         is_async = any(call.is_async for call in self._calls.values())
         is_async |= bool(job.resume and job.resume.is_async)
-        thread = self._attached.open(job.thread_id, is_async, self._get_loop, lease)
+        if on_server := self._attached.on_server:
+            if (latest := self._latest_call()) is None:
+                return job.done(self._served)
+            thread = on_server(latest, self._get_loop)
+        else:
+            thread = self._attached.open(job.thread_id, is_async, self._get_loop, lease)
         state = thread.look([call.state.current.id for call in self._calls.values()])
         if state.busy:
             return self._wait_for_other_run()
@@ -126,6 +135,13 @@ class Visit:
         return self._done()
 
     # Before the run
+
+    def _latest_call(self) -> StoredCall | None:
+        """The call whose user a server is asked as."""
+        job, calls = self.job, self._calls
+        if not calls and job.resume:
+            calls = jobs.calls_of(job.store, job.resume.requests)
+        return max(calls.values(), key=lambda c: c.state.requests[0].asked["at"], default=None)
 
     def _take(self, lease: ThreadLease, take_over: bool) -> bool:
         self._holding.callback(lambda: drive(lease.release()))
@@ -288,7 +304,9 @@ class Visit:
             if not job.renew():
                 raise NotMyTurn  # the worker that has taken over tells it
             # Once another run has written to the thread, the latest reply is not this resume's.
-            if end := state if _is_from(job.resume, state) else thread.end_of(job.resume.token):
+            is_own = self.resumed and not self._attached.on_server  # it was read under the lease
+            is_own = is_own or _is_from(job.resume, state)
+            if end := state if is_own else thread.end_of(job.resume.token):
                 resumed = Resumed(
                     graph=job.graph,
                     thread_id=job.thread_id,
