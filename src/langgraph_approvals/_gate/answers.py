@@ -15,6 +15,7 @@ from .._model.errors import ApprovalError
 from .._model.state import RequestState
 from .._model.validation import invalid
 from .options import Gate
+from .requester import answered_by
 
 DISMISSED = "The reviewer closed it without a decision."
 
@@ -57,10 +58,11 @@ class Answers:
         decision = parse_decision(answer)
         if request.status == "pending":
             self._check_data(request, decision)
+        by = answered_by(record, self._task, decision.by)
         try:
-            new = voting.vote(record.state, request, decision, by=decision.by, now=now)
+            new = voting.vote(record.state, request, decision, by=by, now=now)
         except BadEdit as problem:
-            new = [events.reopened(request.id, now, problem=str(problem), by=decision.by)]
+            new = [events.reopened(request.id, now, problem=str(problem), by=by)]
         record.state.extend(new)
 
     def _answer(self, request: RequestState) -> Flow[object]:

@@ -25,6 +25,7 @@ from .._model.errors import NotApproved, Refused
 from .._model.event_types import EditedArguments
 from .._model.permissions import is_overdue
 from .._model.request import outcome_request, public_request
+from .._model.requesters import same_requesters
 from .._model.state import RequestState
 from .._model.text import clipped, visible
 from .._tools.arguments import Arguments, Binder, Changed
@@ -37,6 +38,7 @@ from .identity import Identity
 from .options import Gate
 from .questions import Questions, require_inbox
 from .reconcile import Reconciler
+from .requester import require_same_user
 from .stored_result import stored_result
 
 logger = logging.getLogger("langgraph_approvals")
@@ -79,6 +81,7 @@ class CallFlow:
         is_attached = task.context.configurable.get(INBOX_KEY) is not None
         if is_attached and not record.in_inbox and record.state.current.is_open:
             require_inbox(self.gate, self.call.name, asked_before=True)
+        yield from require_same_user(record, task, self.call.config)
         yield from concurrent_runs.stop_if_duplicate(record, task.run)
         yield from failures.record_caught(record)
         yield from outcomes.record_kept(record)
@@ -281,7 +284,7 @@ class CallFlow:
             edit_of=edit_of,
             batched=request.asked.get("batched"),
             original_args=request.original_args,
-            requested_by=request.asked.get("requested_by"),  # this run may not name anybody
+            **same_requesters(request.asked),
         )
         self.record.stage(events.cancelled, request, reason=problem, replaced_by=new["request_id"])
         self.record.state.extend([new])
