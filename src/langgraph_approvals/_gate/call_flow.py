@@ -22,7 +22,7 @@ from .._ledger.record import LostRace, thread_records
 from .._model import events, voting
 from .._model.batch import request_value
 from .._model.errors import NotApproved, Refused
-from .._model.event_types import EditedArguments
+from .._model.event_types import EditedArguments, RequestFields
 from .._model.permissions import is_overdue
 from .._model.request import outcome_request, public_request
 from .._model.requesters import same_requesters
@@ -276,16 +276,14 @@ class CallFlow:
             return arguments
         mode = "review" if request.mode in ("automatic", "once") else request.mode
         edit_of = request.id if is_edit else request.asked.get("edit_of")
-        new = yield from questions.request(
-            mode,
-            arguments,
-            replaces=request.id,
-            problem=problem,
-            edit_of=edit_of,
-            batched=request.asked.get("batched"),
-            original_args=request.original_args,
-            **same_requesters(request.asked),
-        )
+        more: RequestFields = {
+            "replaces": request.id,
+            "problem": problem,
+            "edit_of": edit_of,
+            "batched": request.asked.get("batched"),
+            "original_args": request.original_args,
+        }
+        new = yield from questions.request(mode, arguments, **more | same_requesters(request.asked))
         self.record.stage(events.cancelled, request, reason=problem, replaced_by=new["request_id"])
         self.record.state.extend([new])
         return None
