@@ -330,7 +330,7 @@ class Visit:
             self.job.resume = None
 
     def _done(self, flags: Mapping[str, str] = {}) -> None:
-        self.job.done(self._served, flags, self._lease and self._lease.hand_back())
+        self.job.done(self._served, flags, self._lease.hand_back() if self._lease else None)
 
     # Not now
 
