@@ -15,7 +15,7 @@ from .._model.event_types import (
 from .._model.json_types import Json, JsonObject
 from .._model.policy import Policy
 from .._model.preview import Diff, Preview, loaded_preview, stored_preview, within_limits
-from .._model.text import MASK, call_text, clipped, scrubbed, visible
+from .._model.text import MASK, J, call_text, clipped, scrubbed, visible
 from .._model.values import digest, jsonable, over_limit
 from .._tools.arguments import Arguments, Binder
 from .hooks import RUN, Hook, Run, Template, nearest
@@ -46,8 +46,8 @@ class ToolRules:
                 self._secrets.append(jsonable(binder.injected[name]))
         self._hides_details = bool(gate.details and set(gate.redact) - gate.signature.names)
 
-    def scrub(self, text: str) -> str:
-        return scrubbed(text, self._secrets) if self._secrets else text
+    def scrub(self, value: J) -> J:
+        return scrubbed(value, self._secrets) if self._secrets else value
 
     def _values(self, arguments: Arguments) -> dict[str, object]:
         self._secrets += [each for each in arguments.secrets.values() if each not in self._secrets]

@@ -4,9 +4,11 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from typing import overload
+from typing import TypeVar, cast
 
 from .json_types import Json, JsonObject
+
+J = TypeVar("J", bound=Json)
 
 MASK = "[redacted]"
 
@@ -61,14 +63,11 @@ def call_text(name: str, args: JsonObject) -> str:
     return clipped(f"{name}({listed})", 200)
 
 
-@overload
-def scrubbed(value: str, secrets: Iterable[Json]) -> str: ...
-@overload
-def scrubbed(value: JsonObject, secrets: Iterable[Json]) -> JsonObject: ...
-def scrubbed(value: Json, secrets: Iterable[Json]) -> Json:
+def scrubbed(value: J, secrets: Iterable[Json]) -> J:
     """Mask redacted values where the application's own text repeats them."""
     words = sorted({word for secret in secrets for word in _words(secret)}, key=len, reverse=True)
-    return _replace(value, re.compile("|".join(map(re.escape, words)))) if words else value
+    pattern = re.compile("|".join(map(re.escape, words)))
+    return cast(J, _replace(value, pattern)) if words else value
 
 
 def _words(secret: Json) -> Iterator[str]:
