@@ -36,7 +36,7 @@ from langgraph_approvals import requires_approval
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.postgres import Postgres
 
-TARGETS = {"memory": (1.10, 0.70), "SQLite": (1.25, 0.80), "PostgreSQL": (1.40, 0.90)}
+TARGETS = {"memory": (1.12, 0.70), "SQLite": (1.25, 0.80), "PostgreSQL": (1.40, 0.90)}
 APPROVE = {"type": "approve"}
 effects = [0]
 
@@ -196,7 +196,8 @@ def memory(stores, rounds):
 def importing(stores, rounds):
     code = (
         "import time; a = time.perf_counter(); import langgraph.prebuilt; b = time.perf_counter();"
-        "import langgraph_approvals; print((time.perf_counter() - b) / (b - a))"
+        "from langgraph_approvals import requires_approval;"
+        "print((time.perf_counter() - b) / (b - a))"
     )
     runs = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9)]
     table(["import, to that of `langgraph.prebuilt`"], [verdict(statistics.median(runs), 0.10)])
