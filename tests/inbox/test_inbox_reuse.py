@@ -1,5 +1,6 @@
 """What a worker does not read or write a second time must not be out of date."""
 
+import operator
 from contextlib import suppress
 from contextvars import Context
 from datetime import timedelta
@@ -19,13 +20,8 @@ on_sqlite = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
 ONE = {"configurable": {"thread_id": "1"}}
 
 
-def extend_in_place(old, new):
-    old.extend(new)
-    return old
-
-
 class Notes(TypedDict):
-    notes: Annotated[list, extend_in_place]
+    notes: Annotated[list, operator.add]
 
 
 def graph_of(**nodes):
