@@ -72,8 +72,14 @@ def tests(full):
     command = [sys.executable, "scripts/test.py", "-q", "--no-skips", "--durations=10"]
     if not full:
         return run(*command)
-    path = [str(from_conda_forge("mongodb", "mongod").parent), os.environ["PATH"]]
-    return run(*command, "--full", env={**os.environ, "PATH": os.pathsep.join(path)})
+    servers = [from_conda_forge("mongodb", "mongod"), from_conda_forge(*["redis-server"] * 2)]
+    path = os.pathsep.join([*(str(server.parent) for server in servers), os.environ["PATH"]])
+    # Aegra needs a newer Python than we do, and has pins of its own.
+    needs = [*project("postgres"), "aegra-api>=0.11", "langchain", "pytest"]
+    needs.append("opentelemetry-instrumentation>=0.50b0")  # or uv takes an old one that fails
+    aegra = environment("aegra", needs, find_python("3.12"))
+    settings = {"PATH": path, "TEST_AEGRA_PYTHON": str(aegra)}
+    return run(*command, "--full", env={**os.environ, **settings})
 
 
 def matrix(full):

@@ -99,6 +99,21 @@ def test_a_busy_thread_is_left_to_its_run(server, inbox, until):
     assert len(server.client.runs.list(thread_id)) == 2
 
 
+def test_a_run_that_starts_just_before_the_workers_is_no_failure(server, inbox, until, caplog):
+    def start_another(request):
+        if not server.effects("I"):
+            server.client.runs.create(thread_id, "agent")
+            until(lambda: server.effects("I"))
+
+    attach(inbox, server.client, context=start_another)
+    thread_id = server.ask([call("I")], [call("on", name="slow")])
+    inbox.decide(inbox.pending(thread_id=thread_id)[0].id, "approve")
+    assert inbox.resume_ready() == 0
+    (server.folder / "on").touch()
+    server.client.runs.join(thread_id, server.client.runs.list(thread_id)[0]["run_id"])
+    assert (len(server.effects("I")), caplog.messages) == (1, [])
+
+
 def test_a_thread_that_moved_on_or_was_deleted_has_its_request_cancelled(server, inbox):
     attach(inbox, server.url)
     moved, deleted = server.ask([call("E")]), server.ask([call("F")])

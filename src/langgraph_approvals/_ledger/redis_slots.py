@@ -17,14 +17,27 @@ from langgraph.checkpoint.base import WRITES_IDX_MAP
 from .._flow import Flow
 from .._langgraph.saver import Saver
 from .._model.errors import ApprovalError
-from .slots import CHANNEL, CHECKPOINT, HEARTBEAT, NS, OVERWRITING_CHANNEL, Writes, slot_id
+from .slots import (
+    CHANNEL,
+    CHECKPOINT,
+    HEARTBEAT,
+    NS,
+    OVERWRITING_CHANNEL,
+    SaverSlots,
+    Writes,
+    slot_id,
+)
 
 _AT_ONCE = 8
 _MOST_PLACES = 10_000  # the most that Redis finds in one search
 
 
 def is_redis(saver: Saver) -> bool:
-    return any(kind.__name__ == "BaseRedisSaver" for kind in saver.checkpointer.__class__.__mro__)
+    return _is_a(saver, "BaseRedisSaver")
+
+
+def _is_a(saver: Saver, name: str) -> bool:
+    return any(kind.__name__ == name for kind in saver.checkpointer.__class__.__mro__)
 
 
 class RedisSlots:
@@ -44,6 +57,8 @@ class RedisSlots:
             ) from error
         self._seconds = max(int((ttl.get("default_ttl") or 0) * 60), 0)
         self._refreshes = bool(self._seconds and ttl.get("refresh_on_read"))
+        # This saver's `delete_thread` finds only what it has written itself.
+        self._own_way = SaverSlots(saver, thread_id) if _is_a(saver, "ShallowRedisSaver") else None
 
     def read(self, place: str) -> Flow[Writes]:
         return (yield from self._read([place]))[place]
@@ -60,10 +75,16 @@ class RedisSlots:
         return (yield from self._read([key[len(start) : -len(end)] for key in keys]))
 
     def claim(self, place: str, version: int, text: str) -> Flow[str]:
-        return self._set(place, slot_id(version), CHANNEL, text)
+        winner = yield from self._set(place, slot_id(version), CHANNEL, text)
+        if self._own_way:
+            yield from self._own_way.register(place, version, winner)
+        return winner
 
     def beat(self, place: str, at: str) -> Flow[None]:
-        yield from self._set(place, HEARTBEAT, OVERWRITING_CHANNEL, at)
+        if self._own_way:
+            yield from self._own_way.beat(place, at)
+        else:
+            yield from self._set(place, HEARTBEAT, OVERWRITING_CHANNEL, at)
 
     def _set(self, place: str, task_id: str, channel: str, text: str) -> Flow[str]:
         kind, data = self._raw.serde.dumps_typed(text)

@@ -4,14 +4,14 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from .._flow import Flow, either
-from .checkpointer import _AFTER_CHECKPOINT
+from .slots import AFTER_CHECKPOINT
 
 SHORT = 16
 
 
 def is_short(checkpointer: BaseCheckpointSaver[str], thread_id: str) -> Flow[bool]:
     where: RunnableConfig = {"configurable": {"thread_id": thread_id}}
-    before: RunnableConfig | None = {"configurable": {"checkpoint_id": _AFTER_CHECKPOINT}}
+    before: RunnableConfig | None = {"configurable": {"checkpoint_id": AFTER_CHECKPOINT}}
     if any("Shallow" in kind.__name__ for kind in type(checkpointer).__mro__):
         before = None
 

@@ -131,6 +131,12 @@ class SaverSlots:
         finally:
             _writing.discard((place, version))
 
+    def register(self, place: str, version: int, text: str) -> Flow[None]:
+        """Store a slot whose text has been settled by other means."""
+        if version == 0:
+            yield from self._anchor(place)
+        yield from self._write(place, slot_id(version), text)
+
     def _probe(self, place: str) -> Flow[_Guarantees]:
         """Find out, once for each kind of saver, which guarantees it gives."""
         once, beat = (_PROBE + _clock.new_id()[-12:] for _ in range(2))

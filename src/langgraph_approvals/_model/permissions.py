@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
+from .requesters import requesters
 from .state import RequestState
 from .statuses import DecisionType, Status
 from .text import clipped, visible
@@ -32,8 +33,12 @@ class Permissions:
 
     @property
     def is_requester(self) -> bool:
-        requester = self.request.asked.get("requested_by")
-        return bool(requester) and person(requester) == person(self.by)
+        return self._as_requester is not None
+
+    @property
+    def _as_requester(self) -> str | None:
+        names = requesters(self.request.asked)
+        return next((name for name in names if person(name) == person(self.by)), None)
 
     @property
     def has_voted(self) -> bool:
@@ -74,8 +79,9 @@ class Permissions:
     def refusal(self, decision: DecisionType) -> str | None:
         """Why this is not the person to make such a decision, if so."""
         request = self.request
-        requester, approves = request.asked.get("requested_by"), decision in ("approve", "edit")
-        if not person(self.by) and ("policy" in request.asked or (requester and approves)):
+        requester, approves = self._as_requester, decision in ("approve", "edit")
+        is_barred = approves and requesters(request.asked)
+        if not person(self.by) and ("policy" in request.asked or is_barred):
             return f"Request {request.id} needs to know who decides. Pass by=<name>."
         if approves and self.is_requester:
             return (

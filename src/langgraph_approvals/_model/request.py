@@ -361,6 +361,8 @@ def outcome_request(
         message_key=asked.get("message_key"),
         details=final.get("details"),
         requested_by=asked.get("requested_by"),
+        on_behalf_of=asked.get("on_behalf_of"),
+        confirms_own=asked.get("confirms_own"),
         agent=asked.get("agent"),
         conversation=asked.get("conversation"),
         preview=final.get("preview"),

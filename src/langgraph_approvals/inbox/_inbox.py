@@ -126,7 +126,7 @@ class Inbox:
         context: object = None,
         config: Mapping[str, object] | Callable[[ApprovalRequest], object] | None = None,
         on_resumed: Callable[[Resumed], object] | None = None,
-        server: "str | SyncLangGraphClient | None" = None,
+        server: "str | SyncLangGraphClient | Callable[[ApprovalRequest], object] | None" = None,
         busy_timeout: timedelta = timedelta(seconds=60),
         finish_approved: bool = False,
         bare_answers: bool = False,
@@ -148,7 +148,8 @@ class Inbox:
                 If it raises, or the worker dies in it, it is called again.
             server: For a graph that LangGraph's Agent Server runs: that server's URL, or a
                 client from `langgraph_sdk.get_sync_client`. Workers then resume it there, and
-                the server keeps its runs apart.
+                the server keeps its runs apart. With custom auth, give a callable that makes a
+                client from the `ApprovalRequest`, which acts as its `requested_by`.
             busy_timeout: How long a run or a state update waits for another run of its thread.
                 Then it raises `ThreadBusy`, with nothing changed.
             finish_approved: Whether a new message first carries out what was already approved,

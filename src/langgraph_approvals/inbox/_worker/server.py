@@ -3,14 +3,16 @@
 import inspect
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
+from http import HTTPStatus
 from typing import cast
 
+from httpx import HTTPStatusError
 from langchain_core.messages import convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph_sdk import get_sync_client
 from langgraph_sdk.client import SyncLangGraphClient
-from langgraph_sdk.errors import ConflictError, NotFoundError
-from langgraph_sdk.schema import Config, Context
+from langgraph_sdk.errors import InternalServerError, NotFoundError
+from langgraph_sdk.schema import Checkpoint, Config, Context
 
 from ..._gate.requester import AS_WORKER, NEEDS_A_CLIENT, WrongUser
 from ..._model.errors import ApprovalError
@@ -24,6 +26,7 @@ from .position import MARK, ThreadState
 from .recognition import Recognition
 
 _SENT_APART = ("metadata", "configurable")
+_RECENT = 100
 
 
 def client_for(server: object) -> SyncLangGraphClient:
@@ -111,7 +114,10 @@ class ServerThread:
             found = self._client.threads.get_history(self._id, limit=1, metadata={MARK: token})
         except NotFoundError:
             return None
-        if not found or found[0]["tasks"] or (found[0]["metadata"] or {}).get(MARK) != token:
+        except InternalServerError:  # Aegra cannot filter
+            found = self._client.threads.get_history(self._id, limit=_RECENT)
+        found = [each for each in found if (each["metadata"] or {}).get(MARK) == token]
+        if not found or found[0]["tasks"]:
             return None
         return ThreadState(values=_with_messages(found[0]["values"]))
 
@@ -127,21 +133,26 @@ class ServerThread:
         # The server takes `configurable` or `context`, not both. The gate reads either place.
         if "requested_by" in configurable:
             metadata = {**metadata, "requested_by": configurable.pop("requested_by")}
+        # The Agent Server gives the graph a run's own metadata, and Aegra that of its config.
+        metadata = rest["metadata"] = {**metadata, **self._metadata}
         if configurable:
             rest["configurable"] = configurable
         try:
             self._client.runs.wait(
                 self._id,
                 self._assistant,
-                metadata=cast(JsonObject, jsonable({**metadata, **self._metadata})),
+                metadata=cast(JsonObject, jsonable(metadata)),
                 config=cast(Config, jsonable(rest)),
                 context=cast(Context, jsonable(context)),
+                checkpoint=cast(Checkpoint, {}),  # the latest: Aegra wants this or an input
                 multitask_strategy="reject",
                 on_disconnect="continue",
                 durability="sync",
             )
-        except ConflictError:
-            raise NotMyTurn from None
+        except HTTPStatusError as error:  # `wait` does not raise the SDK's own ConflictError
+            if error.response.status_code == HTTPStatus.CONFLICT:
+                raise NotMyTurn from None
+            raise
         except Exception as error:
             kind, _, message = str(error).partition(": ")  # how the SDK reports a run's error
             if kind == WrongUser.__name__:
