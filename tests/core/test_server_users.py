@@ -6,8 +6,9 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from support.harness import Thread, build, call, statuses
 
-from langgraph_approvals import ApprovalError, ApprovalMiddleware, pending
+from langgraph_approvals import ApprovalError, pending
 from langgraph_approvals._gate.requester import AS_WORKER
+from langgraph_approvals.middleware import ApprovalMiddleware
 
 
 def run_by(thread, identity, **more):
@@ -21,7 +22,7 @@ def run_by(thread, identity, **more):
 def thread(request, shop):
     if request.param != "batched":
         return Thread(build(request.param, [shop.tool()], InMemorySaver()))
-    gate = ApprovalMiddleware({"refund": True}, interrupt_mode="batched")
+    gate = ApprovalMiddleware({}, interrupt_mode="batched")
     return Thread(build("agent", [shop.tool()], InMemorySaver(), middleware=[gate]))
 
 

@@ -16,9 +16,7 @@ from .._model.event_types import Event
 from .._model.values import dumps
 from .protocol import Stream
 from .redis_slots import RedisSlots, is_redis
-from .slots import AFTER_CHECKPOINT, HEARTBEAT, NS, SaverSlots, Slots, slot_id
-
-_NS, _AFTER_CHECKPOINT = NS, AFTER_CHECKPOINT
+from .slots import HEARTBEAT, SaverSlots, Slots, slot_id
 
 
 class PlaceTaken(Exception):

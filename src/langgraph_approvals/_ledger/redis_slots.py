@@ -10,7 +10,7 @@ import base64
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from langgraph.checkpoint.base import WRITES_IDX_MAP
 
@@ -44,7 +44,7 @@ class RedisSlots:
     def __init__(self, saver: Saver, thread_id: str) -> None:
         self._saver = saver
         self._thread_id = thread_id
-        self._raw: Any = saver.checkpointer
+        self._raw = cast(Any, saver.checkpointer)
         try:
             self._client = self._raw._redis
             self._make_key = self._raw._make_redis_checkpoint_writes_key

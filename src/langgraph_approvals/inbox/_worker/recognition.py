@@ -14,8 +14,8 @@ from typing import cast
 from ... import _clock
 from ..._flow import Flow, sleep
 from ..._langgraph.guarded_saver import Guard, Write, running_task
-from ..._ledger.checkpointer import _NS as NAMESPACE
 from ..._ledger.protocol import Attachment, Ledger, Stream
+from ..._ledger.slots import NS as NAMESPACE
 from ..._model.event_types import Event
 from .._store.ledger import InboxAttachment
 from .._store.reading import StoredCall
