@@ -43,6 +43,7 @@ nav:
       - Threat model: explanation/threat-model.md
   - Reference:
       - Options: reference/options.md
+      - Middleware: reference/middleware.md
       - Core: reference/core.md
       - Inbox and server: reference/inbox.md
       - Command line: reference/command-line.md
