@@ -1,16 +1,22 @@
 """The messages before a call, as they are kept with its request."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
+from .._langgraph.agent import tools_of
 from .._langgraph.task import Task
 from .._langgraph.turn import messages_of
+from .._model.errors import ApprovalError
 from .._model.event_types import Role, StoredMessage
+from .._model.json_types import Json
 from .._model.limits import MAX_TEXT_BYTES
 from .._model.preview import fair_share
 from .._model.text import clipped, shortened
 from .._model.values import byte_length
+from .._tools.by_name import named_gates
+from .._tools.wrapper import Gated
 
 _ATTACHMENTS = ("image", "audio", "video", "file", "text-plain")
 
@@ -31,6 +37,21 @@ def messages_before(task: Task) -> list[tuple[Role, BaseMessage]]:
             elif isinstance(message, AIMessage | ToolMessage):
                 found.append(("assistant" if isinstance(message, AIMessage) else "tool", message))
     return found
+
+
+def redacted_by_others(task: Task, messages: Sequence[tuple[Role, BaseMessage]]) -> Iterator[Json]:
+    """The redacted arguments of these messages' calls to any tool of the agents on the way."""
+    calls = [c for _, each in messages if isinstance(each, AIMessage) for c in each.tool_calls]
+    for context in task.context.upwards():
+        tools, by_name = tools_of(context.loop.nodes), [*named_gates(context.loop.nodes)]
+        for name, args in ((c["name"], c["args"]) for c in calls if c["name"] in tools):
+            forms = [tools[name]]
+            for named in by_name:
+                with suppress(ApprovalError):  # that is for its own call to report
+                    forms.append(named.gated(name, tools[name]))
+            for form in forms:
+                if isinstance(form, Gated):
+                    yield from (args[key] for key in form.__gate__.hidden(args) & args.keys())
 
 
 def kept_conversation(

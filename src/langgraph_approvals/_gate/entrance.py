@@ -30,7 +30,7 @@ from .questions import require_inbox
 
 def entrance(tool: BaseTool, options: ApprovalOptions, mode: Mode = "review") -> Entrance:
     gate = Gate(tool.name, signature_of(tool), options, mode)
-    return Entrance(gate.signature, partial(through_gate, gate))
+    return Entrance(gate.signature, partial(through_gate, gate), gate.hidden)
 
 
 def _plainly_gated(tool: BaseTool) -> BaseTool:

@@ -26,7 +26,7 @@ from .._model.text import call_text, scrubbed
 from .._model.values import same
 from .._tools.arguments import Arguments, Binder
 from .._tools.call import Call
-from .conversation import kept_conversation, messages_before
+from .conversation import kept_conversation, messages_before, redacted_by_others
 from .identity import Identity
 from .options import Gate
 from .requester import who_asks
@@ -50,6 +50,7 @@ class Questions(ToolRules):
         if not gate.conversation:
             return None
         messages, secrets = messages_before(self._task), [*self._secrets]
+        secrets += redacted_by_others(self._task, messages)
         for _, message in messages if gate.redact else ():
             for call in message.tool_calls if isinstance(message, AIMessage) else ():
                 if call["name"] == self._call.name:  # an earlier try, perhaps with another card

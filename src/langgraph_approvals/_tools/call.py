@@ -1,6 +1,6 @@
 """What an adapter hands to the gate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -38,3 +38,5 @@ class Entrance:
 
     signature: Signature
     enter: Callable[[Call], Flow[object]]
+    hidden: Callable[[Iterable[str]], set[str]]
+    """Which of a call's keys are redacted."""
