@@ -13,7 +13,7 @@ from langgraph.runtime import Runtime
 
 from ._flow import adrive, drive
 from ._gate.batch import Batch
-from ._gate.call_review import REVIEWS, Reviewed
+from ._gate.call_review import REVIEWS, UNGATED, Reviewed
 from ._langgraph.agent import Nodes, RunningAgent, middleware_of
 from ._langgraph.context import unknown_langgraph
 from ._langgraph.on_load import OnLoad
@@ -83,6 +83,8 @@ def _unless_rehearsed(
 ) -> object:
     """A wrapper may have put an ungated tool in the place of one that has a gate."""
     if REVIEWS in config.get("configurable", {}) and not isinstance(request.tool, Gated):
+        if request.tool is not None:
+            config["configurable"][REVIEWS][0].append(UNGATED)
         raise Reviewed
     return execute(request, kind, config)
 

@@ -16,7 +16,7 @@ from ._gate.choices import Choice, selection_of
 from ._gate.exchanges import History
 from ._gate.hooks import nearest
 from ._gate.langchain_forms import check_arguments
-from ._gate.offered_tools import OfferedTool, check_offered, check_still_exempt
+from ._gate.offered_tools import OfferedTool, check_never_asked, check_offered, check_still_exempt
 from ._gate.tool_results import Result, fitted, stopped_inside, with_caught
 from ._langgraph.agent import RunningAgent
 from ._langgraph.foreign_pause import ForeignPauseCheck
@@ -195,10 +195,16 @@ class ApprovalMiddleware(AgentMiddleware[Any, Any]):
         if not selection.names and not selection.is_open:
             return request
         # Later middleware may put another tool in the place of the gated one.
-        override_tools(self, self._with_gate)
+        override_tools(self, self._at_last)
         others = getattr(request.runtime, "tools", [])  # ToolNode makes this list for each call
         others[:] = [self._named.gated(tool.name, tool) for tool in others]
         return self._with_gate(request)
+
+    def _at_last(self, request: ToolCallRequest) -> ToolCallRequest:
+        request = self._with_gate(request)
+        if request.tool and self._named.selection.is_open:
+            check_never_asked(request.tool, request.tool_call["id"])
+        return request
 
     def _with_gate(self, request: ToolCallRequest) -> ToolCallRequest:
         if (tool := request.tool) is None:

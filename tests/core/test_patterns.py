@@ -314,6 +314,74 @@ def test_a_rejected_call_does_not_run_because_its_tool_is_now_exempt(start, name
     assert effects == []
 
 
+@pytest.mark.parametrize("mode", ["per_call", "batched"])
+@pytest.mark.parametrize("exempt", [False, lambda tool: False], ids=["key", "callable"])
+def test_a_rejection_holds_when_only_a_later_call_is_now_exempt(
+    start, named, effects, mode, exempt
+):
+    def deploy(more, on=None):
+        gate = ApprovalMiddleware({"*": True, **more}, interrupt_mode=mode)
+        return start(named("mail"), named("refund"), middleware=[gate], on=on)
+
+    thread = deploy({})
+    ids = [request.id for request in pending(thread.ask(calls("mail", "refund")))]
+    with pytest.raises(ApprovalError, match="now exempts"):
+        deploy({"refund": exempt}, on=thread).resume(dict.fromkeys(ids, "reject"))
+    assert effects == []
+
+
+def test_an_earlier_rejection_in_a_batch_holds_when_its_tool_is_now_exempt(start, named, effects):
+    def deploy(more, on=None):
+        gate = ApprovalMiddleware({"*": True, **more}, interrupt_mode="batched")
+        return start(named("mail"), named("refund"), middleware=[gate], on=on)
+
+    thread = deploy({})
+    first, second = pending(thread.ask(calls("mail", "refund")))
+    thread.resume({second.id: "reject"})
+    with pytest.raises(ApprovalError, match="now exempts"):
+        deploy({"refund": False}, on=thread).resume({first.id: "approve"})
+    assert effects == []
+    deploy({}, on=thread).resume({first.id: "approve"})
+    assert len(effects) == 1
+
+
+@pytest.mark.parametrize("mode", ["per_call", "batched"])
+def test_an_exempt_wrapper_may_hand_its_call_to_a_gated_tool(start, shop, mode):
+    inner = shop.tool()
+
+    @tool
+    def refund(order_id: str, runtime: ToolRuntime) -> str:
+        """Refund an order."""
+        return inner.invoke(call(order_id, id=runtime.tool_call_id) | {"type": "tool_call"}).text
+
+    gate = ApprovalMiddleware({"*": True, "refund": False}, interrupt_mode=mode)
+    thread = start(refund, middleware=[gate])
+    [request] = pending(thread.ask(call("A")))
+    thread.resume({request.id: "approve"})
+    assert shop.effects == ["A"]
+
+
+@pytest.mark.parametrize("mode", ["per_call", "batched"])
+@pytest.mark.parametrize("by", ["name", "swap"])
+def test_later_middleware_may_gate_what_a_pattern_leaves_alone(start, named, effects, mode, by):
+    class Second(ApprovalMiddleware):
+        pass
+
+    class Swap(AgentMiddleware):
+        def wrap_tool_call(self, request, handler):
+            return handler(request.override(tool=requires_approval(request.tool)))
+
+        async def awrap_tool_call(self, request, handler):
+            return await self.wrap_tool_call(request, handler)
+
+    first = ApprovalMiddleware({"delete_*": True}, interrupt_mode=mode)
+    later = Second({"refund": True}) if by == "name" else Swap()
+    thread = start(named("refund"), middleware=[first, later])
+    [request] = pending(thread.ask(calls("refund")))
+    thread.resume({request.id: "approve"})
+    assert len(effects) == 1
+
+
 # LangChain's forms
 
 

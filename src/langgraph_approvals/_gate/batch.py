@@ -28,13 +28,17 @@ from .._langgraph.node_calls import (
 )
 from .._langgraph.task import Task
 from .._langgraph.task_queue import TaskQueue, leave_shown, shown_by
+from .._langgraph.turn import turn_of
 from .._ledger.finished_calls import Finished, FinishedCalls
+from .._ledger.protocol import INBOX_KEY
+from .._ledger.record import thread_records
 from .._model.batch import requests_in
 from .._model.errors import ApprovalError
 from .batch_question import BatchQuestion
-from .call_review import REVIEWS, CallReview
-from .closing import held_back
+from .call_review import REVIEWS, UNGATED, CallReview
+from .closing import held_back, records_of
 from .entrance import as_stop
+from .offered_tools import now_exempt
 
 logger = logging.getLogger("langgraph_approvals")
 
@@ -114,7 +118,10 @@ class Batch:
         decided = _Decided()
         if shown and not asked:
             return decided  # all was decided, and a call has since paused in its own work
-        reviews, errors = yield from self._rehearse(tasks, asked, decided)
+        listed: set[object] = set()
+        if shown and any(c.call["name"] not in self._gated for t in tasks.values() for c in t):
+            listed = yield from self._ever_listed(context)
+        reviews, errors = yield from self._rehearse(tasks, {*asked, *listed}, listed, decided)
         question = BatchQuestion(reviews)
         if errors:
             raise errors[0]
@@ -133,8 +140,22 @@ class Batch:
         decided.is_cancelled = question.is_cancelled
         return decided
 
+    def _ever_listed(self, context: RunContext) -> Flow[set[object]]:
+        """The ids and names of this message's calls that a batch asked about, decided or not."""
+        turn = turn_of(context.loop, self._node._messages_key)
+        if turn is None or not turn.message.id:
+            return set()
+        task, attachment = Task("batch", self._config), context.configurable.get(INBOX_KEY)
+        records = yield from thread_records(task.saver, task.thread_id, attachment)
+        firsts = (record.state.requests[0].asked for record in records_of(turn.message, records))
+        return {(each.get("tool_call_id"), each["name"]) for each in firsts if each.get("batched")}
+
     def _rehearse(
-        self, tasks: dict[str, list[NodeCall]], asked: Container[object], decided: _Decided
+        self,
+        tasks: dict[str, list[NodeCall]],
+        asked: Container[object],
+        listed: Container[object],
+        decided: _Decided,
     ) -> Flow[tuple[list[CallReview], list[Exception]]]:
         assert self._context
         reviews: list[CallReview] = []
@@ -145,7 +166,7 @@ class Batch:
                 name = call.call["name"]
                 if name not in self._gated and (call.call["id"], name) not in asked:
                     continue
-                found: list[CallReview | Exception] = []
+                found: list[object] = []
                 try:
                     result = yield from call.rehearse(
                         scratchpad, **{REVIEWS: (found, self._context.scratchpad)}
@@ -165,6 +186,8 @@ class Batch:
                 for each in found[:1]:
                     if isinstance(each, Exception):
                         errors.append(each)
+                    elif each is UNGATED and (call.call["id"], name) in listed:
+                        errors.append(now_exempt(name))
                     elif isinstance(each, CallReview) and each.record.exists:
                         reviews.append(each)
                         decided.on_record.add((task_id, at))

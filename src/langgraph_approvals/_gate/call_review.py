@@ -16,6 +16,8 @@ from .effect import FromEffect
 
 REVIEWS = "__approvals_reviews"
 """In `configurable`: a list that takes the `CallReview` or the error, and the scratchpad."""
+UNGATED = object()
+"""In that list, if the rehearsal came to a tool with no gate."""
 
 
 class Reviewed(GraphInterrupt):
