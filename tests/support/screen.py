@@ -18,9 +18,14 @@ class Screen:
         self._ours, theirs = os.openpty()
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 50, 160, 0, 0))
         env = {**os.environ, "TERM": "xterm", "COLUMNS": "160", "VISUAL": "", **env}
-        self.process = subprocess.Popen(
-            command, stdin=theirs, stdout=theirs, stderr=theirs, env=env
-        )
+        # A shell starts a background job with SIGINT ignored, which a child would inherit.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            self.process = subprocess.Popen(
+                command, stdin=theirs, stdout=theirs, stderr=theirs, env=env
+            )
+        finally:
+            signal.signal(signal.SIGINT, before)
         os.close(theirs)
         self.raw = b""
         self._seen = 0

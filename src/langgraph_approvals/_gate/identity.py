@@ -257,9 +257,12 @@ class Finder:
     def _by_name(self) -> Flow[Sighting | None]:
         """The same call where 0.1.0 kept it, or in the turn in which the model made it."""
         own = self._own
+        may_be_old = self._task.message_may_be_old
+        if own.input is not None and not may_be_old:
+            return None  # this run began the turn, and made the message or the checkpoint itself
         if (yield from self._ledger.read_place(own.call))[1].version:
             return own._replace(home=own.call)
-        if self._task.message_may_be_old:
+        if may_be_old:
             for other in (yield from self._all_sightings()):
                 if other.name == own.name:
                     return other

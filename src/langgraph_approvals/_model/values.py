@@ -108,8 +108,9 @@ def same(a: object, b: object) -> bool:
 def digest(*parts: object) -> str:
     """Hash JSON values to 32 hex digits."""
     # LangGraph's serializer replaces lone surrogates, and a call must keep its hash through that.
-    text = _canonical(parts).encode(errors="replace")
-    return hashlib.sha256(text).hexdigest()[:32]
+    is_one_text = len(parts) == 1 and type(parts[0]) is str  # the encoder is quick at a lone one
+    text = f"[{_canonical(parts[0])}]" if is_one_text else _canonical(parts)
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
 
 
 @overload
