@@ -220,7 +220,7 @@ def test_stats_and_metrics(ask, ana, inbox, later, problem):
 
 
 @pytest.mark.parametrize("inbox_url", ["postgres"], indirect=True)
-def test_with_the_database_down_nothing_is_lost(ask, ana, inbox, shop, postgres, problem):
+def test_with_the_database_down_nothing_is_lost(ask, ana, inbox, shop, postgres, problem, until):
     request_id = ask()
     postgres.stop(crash=True)
     for response in (decide(ana, request_id), *map(ana.get, (LIST, "/metrics", "/healthz"))):
@@ -230,7 +230,7 @@ def test_with_the_database_down_nothing_is_lost(ask, ana, inbox, shop, postgres,
     postgres.start()
     assert ana.get("/healthz").json() == {"status": "ok"}
     assert decide(ana, request_id).status_code == 200
-    inbox.resume_ready()
+    until(inbox.resume_ready)  # the crash can bring back the asking run's lease, for its seconds
     assert shop.effects == ["A"]
 
 

@@ -29,7 +29,8 @@ def reviewer(client):
 
 def send_form(client, path, **fields):
     [csrf, *_] = re.findall('name="csrf" value="([^"]+)"', client.get("/history").text)
-    return client.post(path, data={"csrf": csrf, **fields}, follow_redirects=False)
+    leads_to_result = path == "/bulk/send"
+    return client.post(path, data={"csrf": csrf, **fields}, follow_redirects=leads_to_result)
 
 
 def by_api(client, request_id, kind):
