@@ -132,4 +132,5 @@ def _not_recorded(item: ShownRequest, kind: str) -> str | None:
         return why_not(item, RequestExpired(""))
     if not item.is_open:
         return why_not(item, AlreadyDecided(""))
-    return _left_out(item, kind) or "Decide this on its own page."
+    refusal = item.may.refusal("approve" if kind == "approve" else "reject")
+    return refusal or _left_out(item, kind) or "Decide this on its own page."
