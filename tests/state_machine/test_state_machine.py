@@ -28,6 +28,10 @@ TRACES = [
     "toolnode sync exit checkpointer; outage write 3 before crash; message once own; resend",
     "toolnode sync exit checkpointer; message plain own; outage write 3 before crash; "
     "message once own; update_state title; resend",
+    "toolnode sync sync inbox; message failing own; decide approve 0 by_id; work; "
+    "rename_and_roll_back tool",
+    "send async sync inbox; message A+failing shared; decide approve+approve 0 by_id; work; "
+    "rename_and_roll_back tool",
 ]
 
 

@@ -46,7 +46,7 @@ class Exchange:
         left = results_in(self.answers)
         self.answers = [None] * len(self.calls)
         for at, (call, recorded) in enumerate(zip(self.calls, on_record, strict=True)):
-            fitting = [each for each in left if _request_of(each) == _request_of(recorded)]
+            fitting = [each for each in left if request_of(each) == request_of(recorded)]
             self.answers[at] = answer = take(fitting, call)
             left = [each for each in left if each is not answer]
         for at, call in enumerate(self.calls):
@@ -120,7 +120,7 @@ def status_of(result: ToolMessage) -> str | None:
     return mark.get("status") if isinstance(mark, dict) else None
 
 
-def _request_of(result: ToolMessage | None) -> str | None:
+def request_of(result: ToolMessage | None) -> str | None:
     mark = result.response_metadata.get("approval") if result else None
     return mark.get("request_id") if isinstance(mark, dict) else None
 

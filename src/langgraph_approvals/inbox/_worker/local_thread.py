@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Collection, Iterator
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.prebuilt import ToolNode
 from langgraph.types import StateSnapshot
 
 from ..._flow import drive
@@ -71,6 +72,7 @@ class LocalThread:
             accounted_for=all(task.interrupts or task.result is not None for task in tasks),
             interrupted=bool(snapshot.interrupts),
             failed=any(task.error and task.result is None for task in tasks),
+            tools_are_next=any(task.result is None and self._is_tools(task.name) for task in tasks),
             at_breakpoint=any(stops == "*" or name in stops for name in snapshot.next),
             updates_of=tuple(self._updated(snapshot)),
             tasks=shown,
@@ -79,6 +81,9 @@ class LocalThread:
             },
             has_unknown_node=bool({*expected} - {*shown}) and self._has_unknown_node(snapshot),
         )
+
+    def _is_tools(self, node: str) -> bool:
+        return isinstance(getattr(self._graph.nodes.get(node), "bound", None), ToolNode)
 
     def _has_unknown_node(self, snapshot: StateSnapshot) -> bool:
         where = address(self._id, "", snapshot.config["configurable"]["checkpoint_id"])

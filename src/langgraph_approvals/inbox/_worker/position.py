@@ -1,11 +1,12 @@
 """Where a call is in its thread, judged from the thread's latest checkpoint."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from langchain_core.messages import AIMessage, HumanMessage
 
+from ..._gate.exchanges import last_exchange, request_of, results_in
 from ..._langgraph.saver import MARK as MARK
 from ..._langgraph.task import message_key
 from ..._langgraph.turn import latest_turn
@@ -25,6 +26,7 @@ class ThreadState:
         accounted_for: Whether each task has stored a result or an interrupt.
         interrupted: Whether a task waits on an interrupt, ours or any other.
         failed: Whether a task has stored an error, which ends a run.
+        tools_are_next: Whether a `ToolNode` has a task that has stored no result.
         at_breakpoint: Whether the graph is compiled to stop before a node that is next.
         updates_of: Earlier checkpoints that it is an update or a fork of, with the same nodes next.
         tasks: For each interrupt, the task that shows it.
@@ -42,6 +44,7 @@ class ThreadState:
     accounted_for: bool = False
     interrupted: bool = False
     failed: bool = False
+    tools_are_next: bool = False
     at_breakpoint: bool = False
     updates_of: tuple[str, ...] = ()
     tasks: Mapping[str, str] = field(default_factory=dict)
@@ -99,8 +102,26 @@ def is_in_next_step(call: CallState, state: ThreadState) -> bool:
 def is_replayed(call: CallState, state: ThreadState) -> bool:
     """Whether a call that has ended is sure to be met again, since its task stored no result."""
     request = call.current
-    is_shown = any(each.id == request.id for each in state.pending)
-    return is_shown and request.id not in state.in_subgraphs and _has_message(request.asked, state)
+    if any(each.id == request.id for each in state.pending):
+        return request.id not in state.in_subgraphs and _has_message(request.asked, state)
+    # A task that has raised no longer shows what it had asked.
+    return state.tools_are_next and _lacks_result(call, state)
+
+
+def _lacks_result(call: CallState, state: ThreadState) -> bool:
+    """Whether the model's latest message made the call, and nothing after it may be its result."""
+    asked = call.current.asked
+    for messages in state.message_lists():
+        last = last_exchange(messages)
+        if last and message_key(last.message.id) == asked.get("message_key"):
+            alike = [
+                request_of(result)
+                for result in results_in(last.following)
+                if result.tool_call_id == asked.get("tool_call_id")
+            ]
+            is_answered = any(each is None or call.find(each) for each in alike)
+            return _is_next(asked, replace(state, pending=[])) and not is_answered
+    return False
 
 
 def _has_message(asked: Requested, state: ThreadState) -> bool:

@@ -33,12 +33,19 @@ class Recognition:
     Args:
         calls: The thread's open calls.
         due: The ids of those that the run is for.
+        replayed: Calls that have ended, and that the run is sure to meet again.
 
     Attributes:
         ended: The calls whose effect the run has seen through.
     """
 
-    def __init__(self, state: ThreadState, calls: Collection[StoredCall], due: Collection[str]):
+    def __init__(
+        self,
+        state: ThreadState,
+        calls: Collection[StoredCall],
+        due: Collection[str],
+        replayed: Collection[StoredCall] = (),
+    ) -> None:
         # An effect that waits on its sub-agent is only entered once there is an answer for it.
         all_are_entered = not any(call.state.current.waiting_inside for call in calls)
         shown = {request.id for request in state.pending}
@@ -49,6 +56,8 @@ class Recognition:
                 self._expected[call.id] = call, state.tasks.get(request.id, _ANY_TASK)
             elif call.id in due and not state.interrupted and is_in_next_step(call.state, state):
                 self._expected[call.id] = call, _ANY_TASK
+        for call in replayed if all_are_entered else ():
+            self._expected[call.id] = call, state.tasks.get(call.state.current.id, _ANY_TASK)
         self.ended: set[str] = set()
         # All that the gate can do with these begins with an append, which finds any later event.
         self._approved = {call.id: call for call in calls if call.id in due and _is_to_start(call)}

@@ -246,8 +246,8 @@ class Visit:
             raise NotMyTurn
         first = here[0].public(here[0].state.current.id) if here else self._requests(ids)[0]
         watched = [c for c in self._calls.values() if not (job.forced and problems.may_skip(c))]
-        watched += [call for call in self._ended.values() if is_replayed(call.state, state)]
-        watch = Recognition(state, watched, {call.id for call in here})
+        replayed = [call for call in self._ended.values() if is_replayed(call.state, state)]
+        watch = Recognition(state, watched, {call.id for call in here}, replayed)
         try:
             thread.run(*self._attached.settings(thread, first, token), watch)
         except NotRecognised:
