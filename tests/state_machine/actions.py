@@ -203,6 +203,11 @@ def update_state(world, kind):
     values = {"messages": changes} if changes else {"title": f"step {world.step}"}
     world.note("update")
     world.update(values)
+    # LangGraph takes an update for the last node's, and a hand-off leaves no edge to follow.
+    outage, world.stores.outage = world.stores.outage, None
+    if world.shape.hands_off and not world.graph.get_state(world.config).next:
+        world.note("update that ends the turn")
+    world.stores.outage = outage
 
 
 @action(3, _number(8), ["replay", "answer", "update"], when=lambda world: world.checkpoints())

@@ -149,7 +149,16 @@ def endings_have_true_reasons(world):
 def _was_cut_off(world, request):
     # An error in one task makes LangGraph cancel the other tasks of its step.
     since = world.first_seen[request.id]
-    return request.args["order"] == "dying" or world.did("outage", "error", since=since)
+    if request.args["order"] == "dying" or world.did("outage", "error", since=since):
+        return True
+    # A worker keeps such an error to itself.
+    message = (world.marker(request) or "").partition(":")[0]
+    return any(
+        effect.request_id != request.id
+        and effect.order in ("failing", "dying")
+        and message in ("", effect.marker.partition(":")[0])
+        for effect in world.shop.effects
+    )
 
 
 def _had_cause_to_cancel(world, request):
@@ -160,6 +169,8 @@ def _had_cause_to_cancel(world, request):
         return True  # the outcome arrived after all
     # A fork that only pauses may store no checkpoint, and leave the thread's head where it was.
     if world.did("cancel", since=asked + 1) or world.did("fork", since=asked):
+        return True
+    if world.did("update that ends the turn", since=asked + 1):
         return True
     if world.did("outage", since=asked, until=asked):
         return True  # the run that asked could not store its pause, so there is nothing to resume
@@ -178,6 +189,9 @@ def _was_approved_in_time(world, request):
         or "reopened" in [e.type for e in world.records[each.id].events]
         or world.records[each.id].events[-1].data.get("replaced_by")
         for each in world.previous.values()
+    )
+    is_held |= world.shape.is_batched and any(
+        each.mode == "outcome" and each.id not in world.previous for each in world.records.values()
     )
     return before and before.status == "approved" and not was_reopened and not is_held
 

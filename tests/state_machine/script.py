@@ -59,7 +59,7 @@ class Script:
         self.turns = {}
         self.prompts = []
         self.times_said = Counter()
-        self.just_said = {}  # by order, the last marker in this step
+        self.just_said = {}  # by order, the markers in this step
 
     def add_turn(self, plan, ids, began):
         """`A+small/A` is two calls in one message, and then the first again."""
@@ -124,7 +124,7 @@ class Script:
         tag, plan, calls = f"{turn}.s{step}", self.turns[turn], []
         self.times_said[tag] += 1
         for position, order in enumerate(plan.steps[step]):
-            self.just_said[order] = f"{tag}:{order}"
+            self.just_said.setdefault(order, []).append(f"{tag}:{order}")
             tool, amount = CALLS[order]
             args = {"order": order, "amount": amount} if amount else {}
             call_id = IDS[plan.ids](tag, position)

@@ -75,6 +75,7 @@ class Shape:
     has_nodes: bool = True  # that its author names, and can rename
     has_state: bool = True  # that `update_state` can change
     is_nested: bool = False  # its calls are made in a subgraph
+    hands_off: bool = False  # from node to node by `Command`
     is_batched: bool = False  # it asks one question for a whole message
     passes_call_ids: bool = True  # to the tools, so the gate knows which call of the model it is
 
@@ -243,14 +244,14 @@ def functional(parts):
     return entrypoint(checkpointer=parts.saver)(amain if parts.is_async else main)
 
 
-@shape(is_nested=True)
+@shape(is_nested=True, hands_off=True)
 def swarm(parts):
     # LangGraph drops the results of the calls beside a hand-off, gated or not. Only middleware
     # can keep them, so here the model hands off in a message of its own or not at all.
     return _swarm(parts, parts.script.model(parts.names, looks_alone=True), [])
 
 
-@shape(has_middleware=True, is_nested=True)
+@shape(has_middleware=True, is_nested=True, hands_off=True)
 def swarm_with_middleware(parts):
     return _swarm(parts, parts.model, [ApprovalMiddleware({})])
 

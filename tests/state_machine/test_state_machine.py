@@ -32,6 +32,8 @@ TRACES = [
     "rename_and_roll_back tool",
     "send async sync inbox; message A+failing shared; decide approve+approve 0 by_id; work; "
     "rename_and_roll_back tool",
+    "send_to_code sync sync inbox; message B+A same; update_state summarise; "
+    "outage write 0 before once; carry_on",
 ]
 
 

@@ -217,10 +217,22 @@ class World:
             if request.id not in before:
                 self.first_seen[request.id] = self.step
                 if request.mode == "review" and not self.did("race", since=self.step):
-                    self._just_said[request.id] = self.script.just_said.get(request.args["order"])
+                    self._just_said[request.id] = self._said_for(request)
             if request.id not in before or before[request.id].status != request.status:
                 self.status_since[request.id] = self.step
                 self.seen[request.status] += 1
+
+    def _said_for(self, request):
+        """The call that the model made in this step for a new request. Of several, the one whose
+        turn it is, since a step's requests for one order come in the order of its calls."""
+        order = request.args["order"]
+        said = self.script.just_said.get(order, [None])
+        new = [
+            each.id
+            for each in self.records.values()
+            if each.id not in self.previous and (each.mode, each.args["order"]) == ("review", order)
+        ]
+        return said[min(new.index(request.id), len(said) - 1)]
 
     def messages(self, state=None, *, with_input=False):
         state = state or self.state

@@ -80,7 +80,8 @@ def position(call: CallState, state: ThreadState) -> Position:
     if is_in_next_step(call, state):
         return Position.HERE
     # No message here speaks for a call that code or a sub-agent made. Only a run can tell.
-    if made_at in state.updates_of and not state.interrupted and not _has_message(asked, state):
+    has_run = state.interrupted and state.accounted_for
+    if made_at in state.updates_of and not has_run and not _has_message(asked, state):
         return Position.HERE
     return Position.GONE
 
