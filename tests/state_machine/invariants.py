@@ -68,9 +68,29 @@ def bound(world):
 
 @invariant
 def at_most_once(world):
+    _note_retries_taken_over(world)
     for field in ("marker", "request_id"):
-        counts = Counter(getattr(effect, field) for effect in world.shop.effects)
+        counts = Counter(_counted_as(world, effect, field) for effect in world.shop.effects)
         yield from (f"{key} ran {count} times" for key, count in counts.items() if count > 1)
+
+
+def _counted_as(world, effect, field):
+    own = getattr(effect, field)
+    return world.taken_over.get(effect.request_id, own) if field == "marker" else own
+
+
+def _note_retries_taken_over(world):
+    """A call did not run, and an equal one later in its turn did. To the gate that is a retry, so
+    a rerun of the first gets its result. From then on the effect is the first call's, and a model
+    that has that result and calls once more is asking for a second effect."""
+    effects = {effect.request_id: effect for effect in world.shop.effects}
+    for said, result in _results(world):
+        effect = effects.get(result.response_metadata.get("approval", {}).get("request_id"))
+        if effect and any(call["args"].get("order") == effect.order for call in said.tool_calls):
+            first = marker(said, effect.order)
+            is_earlier = turn_of(first) == turn_of(effect.marker) and first < effect.marker
+            if is_earlier and not world.shop.ran(first):
+                world.taken_over.setdefault(effect.request_id, first)
 
 
 @invariant
@@ -172,6 +192,9 @@ def _had_cause_to_cancel(world, request):
         return True
     if world.did("update that ends the turn", since=asked + 1):
         return True
+    is_by_renamed_task = not world.shape.has_state and world.did("rename", since=asked, until=asked)
+    if is_by_renamed_task and world.did("fork", until=asked):
+        return True  # after a fork it can look like a new one, and the rollback withdraws that
     if world.did("outage", since=asked, until=asked):
         return True  # the run that asked could not store its pause, so there is nothing to resume
     if world.ledger == "finish_approved" and _was_approved_in_time(world, request):
@@ -218,13 +241,18 @@ def _outline(messages):
 
 @invariant
 def the_model_is_told_the_truth(world):
+    for said, result in _results(world):
+        yield from _untruths(world, said, result)
+
+
+def _results(world):
     for messages in [*world.script.prompts, world.messages()]:
         said = None
         for each in messages:
             if each.type == "ai":
                 said = each
             elif each.type == "tool" and said:
-                yield from _untruths(world, said, each)
+                yield said, each
 
 
 def _untruths(world, said, result):
@@ -235,6 +263,11 @@ def _untruths(world, said, result):
     calls = [call for call in said.tool_calls if call["id"] == result.tool_call_id]
     if calls and all("order" in call["args"] for call in calls):
         markers = [marker(said, call["args"]["order"]) for call in calls]
+        markers += [
+            effect.marker
+            for effect in world.shop.effects
+            if world.taken_over.get(effect.request_id) in markers
+        ]
         if not any(_is_true(world, each, result.text) for each in markers):
             yield f"about {' or '.join(markers)}: {result.text!r}"
 

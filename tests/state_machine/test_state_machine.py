@@ -34,6 +34,8 @@ TRACES = [
     "rename_and_roll_back tool",
     "send_to_code sync sync inbox; message B+A same; update_state summarise; "
     "outage write 0 before once; carry_on",
+    "toolnode sync sync checkpointer; rules block; message small+B/small own; rules allow; "
+    "decide approve 0 by_id; fork 4 replay",
 ]
 
 

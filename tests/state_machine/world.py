@@ -56,6 +56,7 @@ class World:
         unsent: A message whose run failed, which its client may send again.
         happened: For `message`, `cancel`, `fork`, `outage` and so on, the steps at which it did.
         records: The thread's requests by id, as `history` gave them after the last step.
+        taken_over: By request id, the earlier call that a rerun gave that request's effect to.
     """
 
     def __init__(self, shape, mode, durability, ledger):
@@ -70,6 +71,7 @@ class World:
         self._own_updates, self._just_said = set(), {}
         self.errors, self.watch = [], None
         self.records, self.first_seen, self.status_since = {}, {}, {}
+        self.taken_over = {}
         self.judged, self.seen = set(), Counter()
 
     def __enter__(self):
