@@ -260,7 +260,10 @@ def _can_be_recognised(world):
     # An update or a fork restarts a subgraph, whose model is asked again. If that calls the tool's
     # new name, a worker cannot tell a rename from a model that has changed its mind.
     is_restarted = world.shape.is_nested and not world.state.interrupts
-    return _has_inbox(world) and world.state.next and not is_restarted
+    # Nor can it tell whether a subgraph has yet to pass a call whose effect is over.
+    shown = [world.records[each.id].status for each in pending(world.state)]
+    may_be_past = world.shape.is_nested and shown and {*shown} <= {"succeeded", "failed"}
+    return _has_inbox(world) and world.state.next and not (is_restarted or may_be_past)
 
 
 @action(1.5, ["node", "tool"], when=_can_be_recognised)

@@ -62,6 +62,8 @@ def bound(world):
             if each.request.id == effect.request_id and each.decision["type"] in ("approve", "edit")
         ]
         details = {"marker": effect.marker, "price": effect.price} if effect.tool == "pay" else {}
+        if details and request and _took_over(world, effect.marker, request):
+            details["marker"] = request.details["marker"]
         if (details, {"order": effect.order, "amount": effect.amount}) not in granted:
             yield f"{effect} ran, and its reviewers approved {granted}"
 
@@ -79,18 +81,26 @@ def _counted_as(world, effect, field):
     return world.taken_over.get(effect.request_id, own) if field == "marker" else own
 
 
+def _took_over(world, first, request):
+    """Whether a call that never started may be given the request of an equal one later in its turn.
+
+    To the gate the later one was a retry, so a rerun of the first gets its request or its result.
+    A model that has that result, and calls once more, is asking for a second effect.
+    """
+    retry = world.marker(request)
+    if not retry or (turn_of(first), order_of(first)) != (turn_of(retry), order_of(retry)):
+        return False
+    has_run = any(e.marker == first and e.request_id != request.id for e in world.shop.effects)
+    return first < retry and not has_run and world.did("fork", "update", "outage", "error")
+
+
 def _note_retries_taken_over(world):
-    """A call did not run, and an equal one later in its turn did. To the gate that is a retry, so
-    a rerun of the first gets its result. From then on the effect is the first call's, and a model
-    that has that result and calls once more is asking for a second effect."""
-    effects = {effect.request_id: effect for effect in world.shop.effects}
     for said, result in _results(world):
-        effect = effects.get(result.response_metadata.get("approval", {}).get("request_id"))
-        if effect and any(call["args"].get("order") == effect.order for call in said.tool_calls):
-            first = marker(said, effect.order)
-            is_earlier = turn_of(first) == turn_of(effect.marker) and first < effect.marker
-            if is_earlier and not world.shop.ran(first):
-                world.taken_over.setdefault(effect.request_id, first)
+        request = world.records.get(result.response_metadata.get("approval", {}).get("request_id"))
+        order = request and request.args["order"]
+        is_called = order and any(call["args"].get("order") == order for call in said.tool_calls)
+        if is_called and _took_over(world, marker(said, order), request):
+            world.taken_over.setdefault(request.id, marker(said, order))
 
 
 @invariant
@@ -264,12 +274,22 @@ def _untruths(world, said, result):
     if calls and all("order" in call["args"] for call in calls):
         markers = [marker(said, call["args"]["order"]) for call in calls]
         markers += [
-            effect.marker
-            for effect in world.shop.effects
-            if world.taken_over.get(effect.request_id) in markers
+            world.marker(world.records[retry])
+            for retry, first in world.taken_over.items()
+            if first in markers
         ]
         if not any(_is_true(world, each, result.text) for each in markers):
             yield f"about {' or '.join(markers)}: {result.text!r}"
+
+
+def _ran_under_other_input(world, call):
+    """Code is handed the model's message, so after a fork that asks the model again, the gate
+    cannot tell that a call is the same. Each branch hears what became of its own request."""
+    has_ended_unrun = call in world.shop.refused or any(
+        each.status == "cancelled" and world.marker(each) == call for each in world.records.values()
+    )
+    was_said_again = world.script.times_said[call.partition(":")[0]] > 1
+    return world.shape.calls_by_code and has_ended_unrun and was_said_again and world.did("fork")
 
 
 def _is_true(world, call, text):
@@ -291,6 +311,8 @@ def _is_true(world, call, text):
             for each in requests
             if each.status == "rejected" and (about := world.marker(each))
         )
+    if re.search("against the rules|the request was cancelled", text):
+        ran = ran and not _ran_under_other_input(world, call)
     if "against the rules" in text:
         return not ran and call in world.shop.refused
     if "did not run" in text and "cancelled" in text:

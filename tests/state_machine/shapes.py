@@ -77,6 +77,7 @@ class Shape:
     is_nested: bool = False  # its calls are made in a subgraph
     hands_off: bool = False  # from node to node by `Command`
     is_batched: bool = False  # it asks one question for a whole message
+    calls_by_code: bool = False  # not by a `ToolNode`
     passes_call_ids: bool = True  # to the tools, so the gate knows which call of the model it is
 
 
@@ -139,7 +140,7 @@ def send(parts):
     return _loop(parts, ToolNode(parts.tools()), route)
 
 
-@shape(passes_call_ids=False)
+@shape(calls_by_code=True, passes_call_ids=False)
 def send_to_code(parts):
     def route(name, state):
         message = state["messages"][-1]
@@ -213,7 +214,7 @@ def subagent(parts):
     return create_agent(manager, [tool], state_schema=TitledAgent, checkpointer=parts.saver)
 
 
-@shape(has_state=False)
+@shape(has_state=False, calls_by_code=True)
 def functional(parts):
     run = task(name=parts.node("call"))(_by_code(parts, whole_call=True))
 
