@@ -19,7 +19,7 @@ from ._gate import closing
 from ._gate.exchanges import History, results_in, split_input, starts_with
 from ._langgraph.agent import is_agent, nodes_of
 from ._langgraph.leased_graph import exclusively
-from ._langgraph.saver import Saver, address
+from ._langgraph.saver import CLOSING, MARK, Saver, address
 from ._ledger import size
 from ._ledger.protocol import INBOX_KEY, Attachment
 from ._ledger.record import Record, thread_records
@@ -148,6 +148,7 @@ class _Thread:
 
     def update(self, ns: str, steps: list[list[StateUpdate]]) -> Flow[RunnableConfig]:
         graph, where = self.graph, address(self.id, ns)
+        where["metadata"] = {MARK: CLOSING}
         return either(
             partial(graph.bulk_update_state, where, steps),
             partial(graph.abulk_update_state, where, steps),

@@ -36,6 +36,9 @@ TRACES = [
     "outage write 0 before once; carry_on",
     "toolnode sync sync checkpointer; rules block; message small+B/small own; rules allow; "
     "decide approve 0 by_id; fork 4 replay",
+    "batched_toolnode sync sync inbox; message A own; rules crash; decide approve 0 resume; work",
+    "agent sync sync finish_approved; rules block; message B+A own; decide respond 1 by_id; "
+    "outage read 4 before crash; message small own",
 ]
 
 

@@ -15,6 +15,8 @@ from .._flow import Flow, blocking, either, running_loop
 
 T = TypeVar("T")
 
+CLOSING = "closing"
+"""As a `MARK`, it stands on the first of the updates that close a turn."""
 MARK = "approvals_resume"
 """The metadata by which a worker knows the checkpoints of a resume that it began."""
 

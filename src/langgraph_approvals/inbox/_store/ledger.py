@@ -122,7 +122,7 @@ class InboxLedger:
     def _write(self, stored: StoredCall, events: Sequence[Event]) -> StoredCall:
         try:
             with self._store.writing() as writer:
-                return writer.append(stored, events)
+                return writer.append(stored, events, wake=_approves_for_later(stored, events))
         except KeyHeld:
             asked = events[0]
             if stored.state.events or asked["type"] != "requested":
@@ -156,3 +156,13 @@ class InboxLedger:
             )
         self._seen.update(found)
         return {call.id: call.stream for call in found.values()}
+
+
+def _approves_for_later(stored: StoredCall, events: Sequence[Event]) -> bool:
+    """A batch stores an approval before it starts anything. If its run ends there, a worker has to
+    go on, since no list shows the request any more."""
+    last = events[-1]
+    if last["type"] != "decided" or not stored.state.events:
+        return False
+    is_batched = bool(stored.state.current.asked.get("batched"))
+    return is_batched and last["decision"]["type"] in ("approve", "edit")

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from langchain_core.messages import AIMessage, HumanMessage
 
 from ..._gate.exchanges import last_exchange, request_of, results_in
+from ..._langgraph.saver import CLOSING
 from ..._langgraph.saver import MARK as MARK
 from ..._langgraph.task import message_key
 from ..._langgraph.turn import latest_turn
@@ -76,6 +77,8 @@ def position(call: CallState, state: ThreadState) -> Position:
         return Position.NOT_STORED
     if any(call.find(shown.id) for shown in state.pending):
         return Position.HERE
+    if state.mark == CLOSING and state.checkpoint_id != made_at:
+        return Position.GONE  # a close was cut short, and a run would hand the model open calls
     # Not being shown proves nothing: a sibling's interrupt can hide it, and update_state drops it.
     if is_in_next_step(call, state):
         return Position.HERE
@@ -121,7 +124,7 @@ def _lacks_result(call: CallState, state: ThreadState) -> bool:
                 if result.tool_call_id == asked.get("tool_call_id")
             ]
             is_answered = any(each is None or call.find(each) for each in alike)
-            return _is_next(asked, replace(state, pending=[])) and not is_answered
+            return is_in_next_step(call, replace(state, pending=[])) and not is_answered
     return False
 
 
