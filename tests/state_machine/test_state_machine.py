@@ -17,6 +17,8 @@ STEPS = 100_000
 
 # Each of these once broke a promise.
 TRACES = [
+    "agent_with_middleware sync sync checkpointer; message once+A same; rules crash; "
+    "message huge same; message A+once same; fork 7 replay",
     "agent_with_middleware sync sync checkpointer; message A own; decide nonsense 0 resume",
     "agent sync sync checkpointer; message A+small shared; cancel",
     "send sync sync checkpointer; message failing+plain+small shared; cancel",

@@ -38,7 +38,9 @@ def close_last_turn(messages: Sequence[object], *, is_async: bool) -> Flow[Comma
         closed_here = own if agent.loop.is_nested else records
         cancelled = yield from closing.cancel_all(closed_here, agent.nodes)
         steps.update(request.asked["checkpoint_id"] for request in cancelled)
-        newest = None if agent.loop.is_nested else max(filter(None, steps), default=None)
+        # After a fork, a later turn has steps too, whose calls may have the same ids.
+        earlier = (step for step in steps if step and step <= agent.loop.loaded_id)
+        newest = None if agent.loop.is_nested else max(earlier, default=None)
         saved = newest and (yield from saver.call("get_tuple", address(thread_id, "", newest)))
         finished, writes = _dropped((saved and saved.pending_writes) or (), last)
         # Once an effect has run, a result without our mark may be one that middleware rewrote.
