@@ -276,5 +276,7 @@ def _is_langgraphs_refusal(error):
         or (isinstance(error, InvalidUpdateError) and "Ambiguous update" in str(error))
         # `create_agent` has no edge for an update whose last message has all its calls answered.
         or (isinstance(error, KeyError) and error.args == ("model",))
+        # An update drops a message that only a task's write held, and may leave no other.
+        or (isinstance(error, ValueError) and "No messages found in input state" in str(error))
         or (isinstance(error, RuntimeError) and "multiple pending interrupts" in str(error))
     )

@@ -9,6 +9,7 @@ from langgraph.types import Command
 from .._flow import Flow, running_loop
 from .._langgraph.agent import RunningAgent
 from .._langgraph.saver import Saver, address
+from .._langgraph.turn import latest_turn
 from .._ledger.protocol import INBOX_KEY
 from .._ledger.record import thread_records
 from .._tools.by_name import gated_names
@@ -39,10 +40,11 @@ def close_last_turn(messages: Sequence[object], *, is_async: bool) -> Flow[Comma
         cancelled = yield from closing.cancel_all(closed_here, agent.nodes)
         steps.update(request.asked["checkpoint_id"] for request in cancelled)
         # After a fork, a later turn has steps too, whose calls may have the same ids.
-        earlier = (step for step in steps if step and step <= agent.loop.loaded_id)
-        newest = None if agent.loop.is_nested else max(earlier, default=None)
-        saved = newest and (yield from saver.call("get_tuple", address(thread_id, "", newest)))
-        finished, writes = _dropped((saved and saved.pending_writes) or (), last)
+        earlier = [step for step in steps if step and step <= agent.loop.loaded_id]
+        stored = yield from _writes_at(
+            [] if agent.loop.is_nested else earlier, last, saver, thread_id
+        )
+        finished, writes = _dropped(stored, last)
         # Once an effect has run, a result without our mark may be one that middleware rewrote.
         doubts = bool(cancelled) or not all(record.state.effect for record in own)
         evidence = closing.Evidence(records, saver, gated)
@@ -64,6 +66,19 @@ def _ended_the_run(last: Exchange, agent: RunningAgent, gated: Container[str]) -
         if name in gated or (name in tools and not tools[name].return_direct):
             return False
     return True
+
+
+def _writes_at(
+    steps: Iterable[str], last: Exchange, saver: Saver, thread_id: str
+) -> Flow[Sequence[tuple[str, str, object]]]:
+    """What tasks stored at the newest of these checkpoints that is about this exchange. Another
+    turn, or another branch of the thread, may have used the same call ids."""
+    for step in sorted(steps, reverse=True):
+        if saved := (yield from saver.call("get_tuple", address(thread_id, "", step))):
+            turn = latest_turn(saved.checkpoint["channel_values"].get("messages"))
+            if turn is None or turn.message.id == last.message.id:
+                return saved.pending_writes or ()
+    return ()
 
 
 def _dropped(
