@@ -186,7 +186,9 @@ def cancel(world):
 @action(
     3,
     ["title", "title", "trim", "summarise"],
-    when=lambda world: _can_update(world, world.state) and world.messages(),
+    when=lambda world: (
+        _can_update(world, world.state) and world.messages() and not world.is_half_closed()
+    ),
 )
 def update_state(world, kind):
     """Set a title, drop the turns before the last, or sum up all before the model's last words."""

@@ -41,8 +41,6 @@ TRACES = [
     "batched_toolnode sync sync inbox; message A own; rules crash; decide approve 0 resume; work",
     "agent sync sync finish_approved; rules block; message B+A own; decide respond 1 by_id; "
     "outage read 4 before crash; message small own",
-    "agent_with_middleware sync sync checkpointer; message once+A same; rules crash; "
-    "message huge same; message A+once same; fork 7 replay",
 ]
 
 

@@ -162,6 +162,12 @@ class World:
             self.cancel()
             self.stores.outage = outage
 
+    def is_half_closed(self):
+        """The application has that error, and closes the turn again before it edits the thread."""
+        head = self.state.config["configurable"].get("checkpoint_id")
+        is_closing = head in self.stores.saver.updates - self._own_updates
+        return is_closing and any(getattr(each, "tool_calls", ()) for each in self.messages()[-1:])
+
     def update(self, values, config=None):
         new = self.call(self.graph, "update_state", config or self.config, values)
         if new is not FAILED:

@@ -32,13 +32,13 @@ def close_last_turn(messages: Sequence[object], *, is_async: bool) -> Flow[Comma
         thread_id = str(configurable["thread_id"])
         records = yield from thread_records(saver, thread_id, configurable.get(INBOX_KEY))
         own = closing.records_of(last.message, records)
-        steps = {record.state.current.asked["checkpoint_id"] for record in own}
+        steps = {record.state.current.asked.get("checkpoint_id") for record in own}
         if agent.loop.is_nested and configurable["checkpoint_map"].get("") in steps:
             return None  # a tool has handed its caller's messages on, and that turn is not over
         # In a sub-agent, the thread's other requests may belong to a sibling that still waits.
         closed_here = own if agent.loop.is_nested else records
         cancelled = yield from closing.cancel_all(closed_here, agent.nodes)
-        steps.update(request.asked["checkpoint_id"] for request in cancelled)
+        steps.update(request.asked.get("checkpoint_id") for request in cancelled)
         # After a fork, a later turn has steps too, whose calls may have the same ids.
         earlier = [step for step in steps if step and step <= agent.loop.loaded_id]
         stored = yield from _writes_at(
