@@ -90,6 +90,8 @@ def matrix(full):
         for age in ("oldest", "newest"):
             if (version, age) == ("{}.{}".format(*sys.version_info), "newest"):
                 continue  # The `tests` step is this case.
+            if (version, age) == (PYTHONS[-1], "oldest") and not full:
+                continue
             needs = groups("test-core", "oldest") if age == "oldest" else groups("test-core")
             python = environment(
                 f"{age}-{version}", [*project("postgres"), *needs], find_python(version)

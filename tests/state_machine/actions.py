@@ -120,6 +120,8 @@ def send_answers(world, answers, *, how="by_id", config=None):
             result = world.call(world.inbox, "decide", each.request.id, each.decision, by="ana")
             each.acknowledged |= result is not FAILED
         return
+    if not world.shape.has_state and not _has_begun(world):
+        return  # with no checkpoint, LangGraph hands an entrypoint the Command as its input
     resume = answers[0].decision if how == "bare" else {a.request.id: a.decision for a in answers}
     if how == "list":
         listing = {"decisions": [each.decision for each in answers]}

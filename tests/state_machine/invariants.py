@@ -278,8 +278,26 @@ def _untruths(world, said, result):
             for retry, first in world.taken_over.items()
             if first in markers
         ]
+        markers += _same_call_on_another_branch(world, markers, result)
         if not any(_is_true(world, each, result.text) for each in markers):
             yield f"about {' or '.join(markers)}: {result.text!r}"
+
+
+def _same_call_on_another_branch(world, markers, result):
+    """A call that ended unrun here, and is tried again, gets what a fork has made of it since."""
+    request = world.records.get(result.response_metadata.get("approval", {}).get("request_id"))
+    first = request and world.marker(request)
+    if not first or not any(event.type == "replayed" for event in request.events):
+        return []
+    is_retry = any(
+        (turn_of(each), order_of(each)) == (turn_of(first), order_of(first)) and first < each
+        for each in markers
+    )
+    has_ended_unrun = first in world.shop.refused or any(
+        each.status == "cancelled" and world.marker(each) == first
+        for each in world.records.values()
+    )
+    return [first] if is_retry and has_ended_unrun and world.did("fork") else []
 
 
 def _ran_under_other_input(world, call):
@@ -298,6 +316,10 @@ def _is_true(world, call, text):
     if found := re.match(r"did (\S+)", text):
         world.seen["result"] += 1
         return found[1] == call and ran
+    # An effect that was taken over belongs to the earlier call, and this one is another.
+    if any(e.marker == call and e.request_id in world.taken_over for e in world.shop.effects):
+        own = [e for e in world.shop.effects if _counted_as(world, e, "marker") == call]
+        ran = bool(own) if "did not run" in text else ran
     if found := re.search(r"answer to (\w+)", text):
         request = world.records[found[1]]
         about = world.marker(
@@ -327,6 +349,8 @@ def _is_true(world, call, text):
             each.status == "unknown" and each.args["order"] == order_of(call)
             for each in world.records.values()
         )
+    if "_v2 is not a valid tool" in text:  # the model used the name of a deploy that was taken back
+        return not ran
     if "is not a valid tool" in text:  # LangGraph's, after a rename: fine if nobody was asked yet
         return not ran and all(world.marker(each) != call for each in requests)
     if "may or may not have run" in text:
