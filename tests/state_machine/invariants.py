@@ -97,6 +97,8 @@ def _took_over(world, first, request):
 def _note_retries_taken_over(world):
     for said, result in _results(world):
         request = world.records.get(result.response_metadata.get("approval", {}).get("request_id"))
+        if request and request.mode == "outcome":
+            request = world.records[request.replaces]
         order = request and request.args["order"]
         is_called = order and any(call["args"].get("order") == order for call in said.tool_calls)
         if is_called and _took_over(world, marker(said, order), request):
