@@ -17,6 +17,8 @@ STEPS = 100_000
 
 # Each of these once broke a promise.
 TRACES = [
+    "swarm sync exit finish_approved; message A+once/A+once same; fork 4 replay; "
+    "decide approve+approve+bad_edit 1 by_id; message once+B/once+B same",
     "agent_with_middleware sync sync checkpointer; message once+A same; rules crash; "
     "message huge same; message A+once same; fork 7 replay",
     "agent_with_middleware sync sync checkpointer; message A own; decide nonsense 0 resume",

@@ -323,8 +323,10 @@ class Finder:
         """Equal calls of a turn that was never stored, whose number an update has since used up."""
         if (before := (yield from self._lineage.edited_before_input())) is None:
             return []
-        (checkpoint, step), own, found = before, self._own, {}
-        for other in (yield from self._all_sightings()):
+        (checkpoint, step, copies), own, found = before, self._own, {}
+        sightings = yield from self._all_sightings()
+        stored = {each.turn for each in sightings if each.frames[0].checkpoint in copies}
+        for other in (each for each in sightings if each.turn not in stored):
             is_later = other.frames[0].checkpoint > checkpoint and other.frames[0].step > step + 1
             is_equal = other.tool == own.tool and other.args in (own.args, self._key(other.turn))
             if is_later and is_equal and self._key(other.turn) != self._series.key:

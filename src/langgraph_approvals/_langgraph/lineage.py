@@ -132,17 +132,22 @@ class Lineage:
         root = self._contexts[0].loop
         return theirs[0].checkpoint == root.loaded_id or theirs[0].checkpoint in _entered(root)
 
-    def edited_before_input(self) -> Flow[tuple[str, int] | None]:
-        """If this run's input came after `update_state`, the checkpoint and step before that."""
+    def edited_before_input(self) -> Flow[tuple[str, int, set[str]] | None]:
+        """If this run's input came after `update_state`, the checkpoint and step before that.
+
+        With them come the ids of the checkpoints that the updates and forks made.
+        """
         root = self._contexts[0].loop
         if root.input is None or isinstance(root.input, Command) or root.first_step < 0:
             return None
         link = yield from self._link(root, root.loaded_id)
         if link is None or link.source not in COPIES:
             return None
+        copies = set()
         while link and link.source in COPIES:
+            copies.add(link.id)
             link = (yield from self._link(root, link.parent)) if link.parent else None
-        return (link.id, link.step) if link else ("", -2)
+        return (link.id, link.step, copies) if link else ("", -2, copies)
 
     def is_swapped(self, theirs: Sequence[Frame]) -> Flow[bool]:
         """Whether LangGraph has handed a tool the checkpoint of a sibling's sub-agent."""
