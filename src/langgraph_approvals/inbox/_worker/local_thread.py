@@ -70,6 +70,7 @@ class LocalThread:
             pending=pending(snapshot),
             unfinished=bool(tasks),
             accounted_for=all(task.interrupts or task.result is not None for task in tasks),
+            has_result=any(task.result is not None for task in tasks),
             interrupted=bool(snapshot.interrupts),
             failed=any(task.error and task.result is None for task in tasks),
             tools_are_next=any(task.result is None and self._is_tools(task.name) for task in tasks),

@@ -25,6 +25,7 @@ class ThreadState:
         mark: The token of the worker's resume that wrote it.
         unfinished: Whether the graph has more to run.
         accounted_for: Whether each task has stored a result or an interrupt.
+        has_result: Whether any task has stored a result.
         interrupted: Whether a task waits on an interrupt, ours or any other.
         failed: Whether a task has stored an error, which ends a run.
         tools_are_next: Whether a `ToolNode` has a task that has stored no result.
@@ -43,6 +44,7 @@ class ThreadState:
     pending: list[ApprovalRequest] = field(default_factory=list)
     unfinished: bool = False
     accounted_for: bool = False
+    has_result: bool = False
     interrupted: bool = False
     failed: bool = False
     tools_are_next: bool = False

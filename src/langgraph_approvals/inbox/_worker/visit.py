@@ -246,7 +246,9 @@ class Visit:
             raise NotMyTurn
         first = here[0].public(here[0].state.current.id) if here else self._requests(ids)[0]
         watched = [c for c in self._calls.values() if not (job.forced and problems.may_skip(c))]
-        replayed = [call for call in self._ended.values() if is_replayed(call.state, state)]
+        ended = [*self._ended.values(), *(c for c in watched if _may_be_told(c, before, state))]
+        watched = [call for call in watched if call not in ended]
+        replayed = [call for call in ended if is_replayed(call.state, state)]
         watch = Recognition(state, watched, {call.id for call in here}, replayed)
         try:
             thread.run(*self._attached.settings(thread, first, token), watch)
@@ -369,6 +371,17 @@ def _waits_for_its_batch(call: StoredCall, state: ThreadState) -> bool:
     request = call.state.current
     is_shown = any(each.id == request.id for each in state.pending)
     return bool(request.asked.get("batched")) and state.interrupted and not is_shown
+
+
+def _may_be_told(call: StoredCall, earlier: Resume | None, state: ThreadState) -> bool:
+    """Whether a run that was cut short may have passed the call: a reply leaves no event."""
+    request = call.state.current
+    if request.is_open or request.status == "running" or has_died(call):
+        return False
+    if earlier and request.id in earlier.requests:
+        return True
+    is_shown = any(each.id == request.id for each in state.pending)
+    return not is_shown and (state.has_result or state.failed)
 
 
 def _is_from(resume: Resume, state: ThreadState) -> bool:
