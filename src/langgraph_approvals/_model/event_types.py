@@ -64,6 +64,8 @@ class RequestFields(FixedArguments, total=False):
     mode: Permanent[Mode]
     name: Permanent[str]
     thread_id: Permanent[str]
+    tenant: Permanent[str | None]
+    """The same in every request of a call."""
     tool_call_id: Permanent[str | None]
     position: Permanent[int]
     message_key: NotData[Permanent[str | None]]
@@ -299,16 +301,18 @@ class Retried(_OfRequest):
 
 
 class StopChanged(_Entry):
-    """Without a `tool`, the stop is that of every tool."""
+    """Without a `tool`, the stop is that of every tool. The same goes for `tenant`."""
 
     type: Literal["stop_set", "stop_lifted"]
     tool: NotRequired[Permanent[str]]
+    tenant: NotRequired[Permanent[str]]
 
 
 class ReviewerChanged(_Entry):
     type: Literal["reviewer_added", "reviewer_revoked"]
     name: Permanent[str]
     roles: NotRequired[Permanent[list[str]]]
+    tenants: NotRequired[Permanent[list[str]]]
 
 
 class Pruned(_Entry):

@@ -102,6 +102,7 @@ class ApprovalRequest:
         policy: Who may decide.
         requested_by: Who the run's config names as asking. That person cannot approve.
         graph: The name under which the graph is attached to an inbox.
+        tenant: Whose it is, where the graph is attached with `tenant=`.
         votes: Who has approved so far.
         agent: The name of the agent or sub-agent that asks, if it has one.
         conversation: The messages before the call, as many as the option `conversation` keeps.
@@ -135,6 +136,7 @@ class ApprovalRequest:
     policy: Policy | None = None
     requested_by: str | None = None
     graph: str | None = None
+    tenant: str | None = None
     votes: list[str] = field(default_factory=list)
     agent: str | None = None
     conversation: list[ConversationMessage] = field(default_factory=list, repr=False)
@@ -268,6 +270,8 @@ def interrupt_value(request: RequestState, problem: str | None = None) -> JsonOb
     }  # fmt: skip
     if view["agent"] or view["conversation"] or view["preview"] or "original_args" in request.asked:
         exact |= cut(view, *_ONLY_WHERE_USED)
+    if view["tenant"]:
+        exact |= cut(view, "tenant")
     value = portable(exact)
     if lossy := {key: item for key, item in exact.items() if item != value[key]}:
         value["exact"] = dumps(lossy)
@@ -299,7 +303,7 @@ def request_from_interrupt(value: Mapping[str, Json], schema: object) -> Approva
     # A copy, since the interrupt may not have been stored yet.
     rest = {"id": value["request_id"], "graph": None, "final_args": {}, "final_description": ""}
     rest |= {"assignee": None, "comments": []}
-    view = json.loads(dumps({**_ONLY_WHERE_USED, **value, **exact, **rest}))
+    view = json.loads(dumps({**_ONLY_WHERE_USED, "tenant": None, **value, **exact, **rest}))
     return _build(view, response_schema=schema)
 
 
@@ -325,6 +329,7 @@ def _build(view: RequestView, **lazy: Any) -> ApprovalRequest:
         policy=policy_from_json(policy) if policy else None,
         requested_by=view["requested_by"],
         graph=view["graph"],
+        tenant=view["tenant"],
         votes=view["votes"],
         agent=view["agent"],
         conversation=[ConversationMessage(**each) for each in view["conversation"]],
@@ -356,6 +361,7 @@ def outcome_request(
         now,
         name=asked["name"],
         thread_id=asked["thread_id"],
+        tenant=effect.tenant,
         tool_call_id=asked.get("tool_call_id"),
         position=asked.get("position", 0),
         message_key=asked.get("message_key"),

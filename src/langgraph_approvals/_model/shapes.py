@@ -8,7 +8,15 @@ from .state import RequestState
 from .view import cut, view_of
 
 # Neither the conversation nor the comments: a webhook takes these to another system.
-_ADDED = ("final_args", "final_description", "original_args", "changed", "agent", "assignee")
+_ADDED = (
+    "final_args",
+    "final_description",
+    "original_args",
+    "changed",
+    "agent",
+    "assignee",
+    "tenant",
+)
 
 
 def webhook_data(request: RequestState, graph: str) -> dict[str, object]:

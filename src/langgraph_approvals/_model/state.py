@@ -61,6 +61,10 @@ class RequestState:
         return self.asked["mode"]
 
     @property
+    def tenant(self) -> str | None:
+        return self.asked.get("tenant")
+
+    @property
     def moved_at(self) -> datetime:
         """The time of the last event that did more than annotate the request."""
         return datetime.fromisoformat(next(filter(moves, reversed(self.events)))["at"])
@@ -262,6 +266,10 @@ class CallState:
     def version(self) -> int:
         """How many events a run has to know of. Comments and assignments are not among them."""
         return sum(each["type"] not in ("commented", "assigned") for each in self.events)
+
+    @property
+    def tenant(self) -> str | None:
+        return self.requests[0].tenant if self.requests else None
 
     def find(self, request_id: str) -> RequestState | None:
         for request in self.requests:

@@ -26,6 +26,7 @@ class RequestView(TypedDict):
 
     id: str
     graph: str | None
+    tenant: str | None
     thread_id: str
     tool_call_id: str | None
     position: int
@@ -67,6 +68,7 @@ def view_of(request: RequestState, graph: str | None = None) -> RequestView:
     return {
         "id": request.id,
         "graph": graph,
+        "tenant": request.tenant,
         "thread_id": asked["thread_id"],
         "tool_call_id": asked.get("tool_call_id"),
         "position": asked.get("position", 0),

@@ -12,9 +12,12 @@ from ..._model.limits import MAX_NAME
 from ..._model.permissions import person
 from ..._model.policy import role_names
 from ..._model.state import CallState, RequestState
+from ..._model.tenants import tenant_names
 from ..._model.validation import invalid
+from .._errors import not_found
 from .._store import reading
 from .._store.reading import StoredCall
+from .._store.tenant_scope import ALL_TENANTS, TenantScope
 from .._store.writing import Outdated, Store
 
 _FOR_WORKERS = ("decided", "settled")
@@ -28,28 +31,43 @@ class Reviewer:
         name: What the ledger records. It is compared with `requested_by` and with earlier votes,
             so give each person one name, and no two people the same.
         roles: The roles that a `Policy` may ask for.
+        tenants: Whose requests they see. `["*"]` is all requests. With none, they see only the
+            requests that have no tenant.
         added_at: When `Inbox.add_reviewer` added them, if it did.
     """
 
     name: str
     roles: Collection[str] = ()
+    tenants: Collection[str] = ()
     added_at: datetime | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or len(self.name) > MAX_NAME or not person(self.name):
             raise ValueError(f"A reviewer's name is text of 1 to {MAX_NAME} characters.")
         object.__setattr__(self, "roles", role_names(self.roles))
+        object.__setattr__(self, "tenants", tenant_names(self.tenants))
 
 
 @dataclass(frozen=True)
 class Trusted:
-    """Python code or the command line. It can open the database, so its own word counts."""
+    """Python code or the command line. It can open the database, so its own word counts.
+
+    Attributes:
+        tenant: The one tenant that it has asked to be kept to, if any.
+    """
 
     name: str | None = None
     roles: Collection[str] = ()
+    tenant: str | None = None
 
 
 Caller: TypeAlias = Reviewer | Trusted
+
+
+def scope_of(caller: Caller) -> TenantScope:
+    if isinstance(caller, Trusted):
+        return ALL_TENANTS.narrowed(caller.tenant)
+    return TenantScope.of(caller.tenants)
 
 
 def checked_name(by: str | None) -> str | None:
@@ -65,9 +83,17 @@ class Calls:
     _store: Store
     _caller: Caller
 
+    @property
+    def _scope(self) -> TenantScope:
+        """The tenants that the caller may see. To them, nothing else exists."""
+        return scope_of(self._caller)
+
     def _call_of(self, request_id: str) -> StoredCall:
         with self._store.database.connect() as connection:
-            return reading.call_of(connection, request_id)
+            call = reading.call_of(connection, request_id)
+        if not self._scope.covers(call.state.tenant):
+            raise not_found(request_id)
+        return call
 
     def _append(
         self, request_id: str, events: Callable[[CallState, RequestState], list[Event]]

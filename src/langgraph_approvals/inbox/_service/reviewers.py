@@ -19,11 +19,11 @@ MAX_LINK_LIFE = timedelta(days=7)
 
 
 def reviewer_of(stored: StoredReviewer) -> Reviewer:
-    return Reviewer(stored.name, stored.roles, added_at=stored.added_at)
+    return Reviewer(stored.name, stored.roles, stored.tenants, added_at=stored.added_at)
 
 
 class Reviewers(Calls):
-    def add(self, name: str, roles: Collection[str]) -> str:
+    def add(self, name: str, roles: Collection[str], tenants: Collection[str] = ()) -> str:
         """Add a reviewer, and return the token, of which only the hash is kept."""
         self._require_trusted()
         for word in (name, *([roles] if isinstance(roles, str) else roles)):
@@ -36,7 +36,8 @@ class Reviewers(Calls):
                     f"{shown(clipped(word, 80))} cannot be a name or a role. Use 1 to {MAX_NAME} "
                     "visible characters, with no space at either end."
                 )
-        return credentials.add(self._store, name, Reviewer(name, roles).roles, self._by)
+        new = Reviewer(name, roles, tenants)
+        return credentials.add(self._store, name, new.roles, self._by, new.tenants)
 
     def revoke(self, name: str) -> Reviewer:
         """End a reviewer's token, links and sessions. Their decisions stand."""

@@ -24,22 +24,28 @@ class StoredReviewer(NamedTuple):
     roles: list[str]
     added_at: datetime
     token_hash: str
+    tenants: list[str]
 
 
-def add(store: Store, name: str, roles: Collection[str], by: str | None) -> str:
+def add(
+    store: Store, name: str, roles: Collection[str], by: str | None, tenants: Collection[str] = ()
+) -> str:
     """Returns the token."""
     token = _new_secret("apr")
     with store.writing() as writer:
         if taken := _one(writer.connection, _called(name)):
             raise ApprovalError(
-                f"There is already a reviewer named {shown(taken.name)}. For a new token or other "
-                "roles, revoke that reviewer and add them again."
+                f"There is already a reviewer named {shown(taken.name)}. For a new token, or other "
+                "roles or tenants, revoke that reviewer and add them again."
             )
         row = {"person": fingerprint(person(name)), "name": name, "roles": dumps(roles)}
+        row["tenants"] = dumps(tenants)
         writer.connection.execute(
             insert(reviewers).values(**row, token_hash=_hash(token), created_at=_clock.now())
         )
-        writer.note("reviewer_added", name=name, roles=list(roles), by=by)
+        writer.note(
+            "reviewer_added", name=name, roles=list(roles), tenants=list(tenants) or None, by=by
+        )
     return token
 
 
@@ -126,7 +132,9 @@ def _called(name: str) -> ColumnElement[bool]:
 
 def _all(connection: Connection, *conditions: ColumnElement[bool]) -> list[StoredReviewer]:
     return [
-        StoredReviewer(row.name, json.loads(row.roles), row.created_at, row.token_hash)
+        StoredReviewer(
+            row.name, json.loads(row.roles), row.created_at, row.token_hash, json.loads(row.tenants)
+        )
         for row in connection.execute(select(reviewers).where(*conditions)).all()
     ]
 

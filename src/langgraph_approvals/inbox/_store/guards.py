@@ -8,19 +8,36 @@ exclusive writer changes what it reads, a name in `locks`.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, exists, or_, select
+from sqlalchemy import ColumnElement, bindparam, exists, or_, select
 
 from ..._ledger.protocol import KeyHeld, Stopped
 from ..._model.event_types import Event
 from ..._model.state import CallState
-from .tables import EVERY_TOOL, calls, head, stops
+from .columns import AnyText
+from .tables import EVERY_TOOL, NO_TENANT, calls, head, stops
 
 c = calls.c
+_TENANT = bindparam("tenant", type_=AnyText)
+HOLDS_KEY = (c.held_key == bindparam("key")) & or_(
+    c.tenant == _TENANT, c.tenant == NO_TENANT, _TENANT == NO_TENANT
+)
+"""Of a call: it keeps one of `tenant` from having `key`. Without a tenant on either side, the two
+may be for the same thing. So neither turning tenants on nor turning them off frees a key."""
+
+
+def stopped(tool: ColumnElement[str], tenant: ColumnElement[str]) -> ColumnElement[bool]:
+    """Whether an emergency stop holds back this tool's effects for this tenant."""
+    s = stops.c
+    return exists().where(
+        or_(s.tool == tool, s.tool == EVERY_TOOL), or_(s.tenant == tenant, s.tenant == NO_TENANT)
+    )
+
+
 FACTS = select(
     head.c.key_id,
     select(c.version).where(c.id == bindparam("call")).scalar_subquery(),
-    exists().where(c.held_key == bindparam("key"), c.id != bindparam("call")),
-    exists().where(or_(stops.c.tool == bindparam("tool"), stops.c.tool == EVERY_TOOL)),
+    exists().where(HOLDS_KEY, c.id != bindparam("call")),
+    stopped(bindparam("tool"), _TENANT),
 )
 
 

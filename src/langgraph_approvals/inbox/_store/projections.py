@@ -10,7 +10,7 @@ from ..._model.state import CallState, RequestState
 from ..._model.values import dumps
 from .columns import fingerprint
 from .search import folded, listed
-from .tables import ANYBODY
+from .tables import ANYBODY, NO_TENANT
 
 _USUAL_WAIT = timedelta(days=1)
 _MAX_SEARCH = 4_000
@@ -72,6 +72,7 @@ def fixed_columns(request: RequestState) -> dict[str, object]:
     return {
         "id": request.id,
         "tool": request.name,
+        "tenant": request.tenant or NO_TENANT,
         "thread_id": asked["thread_id"],
         "thread_key": fingerprint(asked["thread_id"]),
         "mode": request.mode,
@@ -115,6 +116,7 @@ def is_reworded(old: RequestState, new: RequestState) -> bool:
 def decider_rows(request: RequestState) -> list[dict[str, object]]:
     since = deciders(request) or {ANYBODY: None}
     common = {"request_id": request.id, "urgency": urgency(request)}
+    common["tenant"] = request.tenant or NO_TENANT
     return [{**common, "role": role, "since": at} for role, at in since.items()]
 
 

@@ -5,7 +5,7 @@ The exception is a filter that few rows pass and no index covers, such as a sear
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import product
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -22,6 +22,7 @@ from .._errors import not_found
 from . import projections, reading, search
 from .columns import fingerprint
 from .tables import ANYBODY, EVERY_TOOL, IS_OPEN, calls, deciders, head, requests, stops
+from .tenant_scope import ALL_TENANTS, TenantScope
 
 MAX_PAGE = 10_000
 _MAX_NAMES = 50
@@ -42,6 +43,8 @@ class Filter:
         outcome: How its effect was settled, or `unsettled` for not at all.
         is_held: Only approved requests that an emergency stop keeps from starting.
         has_questions: Whether the questions "Did this happen?" are listed beside their effects.
+        tenant: The one tenant that was asked for.
+        scope: The tenants that the caller may see. The service sets it, with `within`.
     """
 
     graph: str | None = None
@@ -54,6 +57,8 @@ class Filter:
     outcome: Literal["happened", "not_happened", "unsettled"] | None = None
     is_held: bool = False
     has_questions: bool = True
+    tenant: str | None = None
+    scope: TenantScope = ALL_TENANTS
 
     def __post_init__(self) -> None:
         if not (self.search is None or isinstance(self.search, str)):
@@ -61,7 +66,15 @@ class Filter:
         if not all(isinstance(name, str | None) for name in (self.reviewer, self.assignee)):
             raise TypeError("Give a reviewer's name as a string.")
 
+    def within(self, scope: TenantScope) -> "Filter":
+        return replace(self, scope=scope)
+
+    @property
+    def tenants(self) -> TenantScope:
+        return self.scope.narrowed(self.tenant)
+
     def conditions(self) -> Iterator[ColumnElement[bool]]:
+        yield self.tenants.where(r.tenant)
         thread = None if self.thread_id is None else fingerprint(str(self.thread_id))
         assignee = None if self.assignee is None else person(self.assignee)
         exact = (r.graph, r.tool, r.thread_key, r.assignee)

@@ -13,6 +13,7 @@ reviewers = Table(
     Column("roles", Text, nullable=False),  # a JSON list
     Column("token_hash", Text, nullable=False),
     Column("created_at", Moment, nullable=False),
+    Column("tenants", Text, nullable=False, server_default="[]"),  # a JSON list
     Index("approvals_reviewers_token", "token_hash", unique=True),
 )
 

@@ -28,6 +28,16 @@ def partial_index(name: str, *columns: str, where: str, unique: bool = False) ->
     return Index(name, *columns, unique=unique, sqlite_where=only, postgresql_where=only)
 
 
+NO_TENANT = ""
+
+
+def tenant_column(*, primary_key: bool = False) -> Column[str]:
+    """It is never NULL, so that it can be part of a key. `TenantScope.where` narrows by it."""
+    return Column(
+        "tenant", AnyText, primary_key=primary_key, nullable=False, server_default=NO_TENANT
+    )
+
+
 # One row. A writer updates it in the round trip that commits, so events are numbered without gaps
 # in the order of commits.
 head = Table(
@@ -40,6 +50,14 @@ head = Table(
 )
 LAST_SEQ = select(head.c.seq).scalar_subquery()
 """In a statement that is deferred during an append: the number of that append's last event."""
+
+# `head.changes` for each tenant apart. The row of `*` counts what concerns them all.
+activity = Table(
+    "approvals_activity",
+    metadata,
+    Column("tenant", AnyText, primary_key=True),
+    Column("changes", BigInteger, nullable=False),
+)
 
 # One row: the last event that is linked into the chain.
 seal = Table(
@@ -96,9 +114,12 @@ calls = Table(
     Column("timer", Moment),  # when it expires, escalates, or may have a dead claim
     Column("updated_at", Moment, nullable=False),
     Column("pruned", Boolean, nullable=False),
+    tenant_column(),
     Index("approvals_calls_thread", "thread_key", "graph"),
     partial_index("approvals_calls_open", "thread_key", "graph", "id", where=_OPEN),
-    partial_index("approvals_calls_key", "held_key", where="held_key IS NOT NULL", unique=True),
+    partial_index(
+        "approvals_calls_key", "held_key", "tenant", where="held_key IS NOT NULL", unique=True
+    ),
     partial_index("approvals_calls_held", "tool", where="held"),
 )
 
@@ -127,6 +148,7 @@ requests = Table(
     Column("not_for", Text),  # while pending, who asked or has voted: fingerprints, one to a line
     Column("happened", Boolean),  # as its effect was settled
     Column("assignee", AnyText),
+    tenant_column(),
     Index("approvals_requests_seq", "seq", unique=True),
     Index("approvals_requests_status", "status", "seq"),
     Index("approvals_requests_graph", "graph", "status", "seq"),
@@ -141,6 +163,15 @@ requests = Table(
     partial_index(
         "approvals_requests_assignee", "assignee", "status", where="assignee IS NOT NULL"
     ),
+    Index("approvals_requests_tenant", "tenant", "status", "seq"),
+    Index("approvals_requests_tenant_tool", "tenant", "tool", "status", "seq"),
+    Index("approvals_requests_tenant_graph", "tenant", "graph", "status", "seq"),
+    Index("approvals_requests_tenant_urgency", "tenant", "status", "urgency", "seq"),
+    partial_index(
+        "approvals_requests_tenant_decided", "tenant", "decided_at", where="decided_at IS NOT NULL"
+    ),
+    partial_index("approvals_requests_tenant_unsettled", "tenant", "seq", where="unsettled"),
+    partial_index("approvals_requests_tenant_stuck", "tenant", "seq", where="stuck IS NOT NULL"),
 )
 
 ANYBODY = ""
@@ -153,6 +184,9 @@ deciders = Table(
     Column("since", Moment),
     Column("seq", BigInteger, nullable=False),
     Column("urgency", Moment, nullable=False),
+    tenant_column(),
+    Index("approvals_deciders_tenant_seq", "tenant", "role", "seq"),
+    Index("approvals_deciders_tenant_urgency", "tenant", "role", "urgency", "seq"),
     Index("approvals_deciders_seq", "role", "seq"),
     Index("approvals_deciders_urgency", "role", "urgency", "seq"),
 )
@@ -162,6 +196,7 @@ stops = Table(
     "approvals_stops",
     metadata,
     Column("tool", AnyText, primary_key=True),
+    tenant_column(primary_key=True),  # a stop without one holds for every tenant
     Column("at", Moment, nullable=False),
     Column("by", AnyText),
 )

@@ -39,7 +39,7 @@ from .outbox_tables import receivers
 from .reading import StoredCall
 from .script import Script
 from .sealing import Sealer
-from .tables import LAST_SEQ, calls, deciders, events, head, requests, seal
+from .tables import LAST_SEQ, NO_TENANT, calls, deciders, events, head, requests, seal
 
 CHANNEL = "approvals"
 """PostgreSQL's channel for "a worker has something to do now"."""
@@ -232,9 +232,9 @@ class Writer:
         """
         state, version = fold([*call.state.events, *new]), len(call.state.events)
         tool, thread_id = state.requests[0].name, state.requests[0].asked["thread_id"]
-        key = projections.held_key(state, pruned=call.pruned)
+        key, tenant = projections.held_key(state, pruned=call.pruned), state.tenant or NO_TENANT
         self.lock(_of_thread(thread_id), *guards.locks(key))
-        self._script.add(_FACTS, {"call": call.id, "key": key, "tool": tool})
+        self._script.add(_FACTS, {"call": call.id, "key": key, "tool": tool, "tenant": tenant})
         rows = self._script.send()
         facts = guards.Facts(*rows[0][:-2])
         self.store.require_key(facts.audit_key_id)
@@ -252,7 +252,7 @@ class Writer:
         if version:
             self.defer(_SET_CALL if moved else _NOTE_CALL, {**row, "call": call.id})
         else:
-            row.update(id=call.id, graph=call.graph, tool=tool, pruned=False)
+            row.update(id=call.id, graph=call.graph, tool=tool, tenant=tenant, pruned=False)
             row.update(thread_key=fingerprint(thread_id), is_async=call.is_async)
             self.defer(_ADD_CALL, row)
         if moved and (due := self.store.now() if wake else projections.timer(state)):

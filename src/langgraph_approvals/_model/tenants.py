@@ -1,0 +1,34 @@
+"""What can be a tenant's name. Names are compared exactly."""
+
+from collections.abc import Collection
+
+from .limits import MAX_NAME
+from .text import clipped, shown
+
+EVERY_TENANT = "*"
+"""In a list of tenants: all of them, and the requests that have none."""
+
+
+def tenant_name(name: object) -> str:
+    """The name of one tenant. Raises TypeError or ValueError."""
+    if not isinstance(name, str):
+        raise TypeError(f"A tenant's name is a string, not {type(name).__name__}. Use str().")
+    name = str.__str__(name)  # the value, where it is a member of an enum
+    if name == EVERY_TENANT:
+        raise ValueError('"*" stands for all tenants, so it cannot be the name of one.')
+    if not (0 < len(name) <= MAX_NAME and name.isprintable() and name == name.strip()):
+        raise ValueError(
+            f"{shown(clipped(name, 80))} cannot be a tenant's name. Use 1 to {MAX_NAME} visible "
+            "characters, with no space at either end."
+        )
+    return name
+
+
+def tenant_names(tenants: Collection[str] | None) -> tuple[str, ...]:
+    """A list of tenants, sorted. It may have `*`. A lone string is one tenant."""
+    if tenants is None:
+        return ()
+    if isinstance(tenants, bytes) or not isinstance(tenants, Collection):
+        raise TypeError("tenants must be names of tenants, such as ['acme'], or ['*'] for all.")
+    given = (tenants,) if isinstance(tenants, str) else tenants
+    return tuple(sorted({each if each == EVERY_TENANT else tenant_name(each) for each in given}))
