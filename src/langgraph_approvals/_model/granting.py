@@ -1,0 +1,160 @@
+"""Which grant, if any, approves a request. The same for a thread's grants and an inbox's."""
+
+import hashlib
+import hmac
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from .budget import Spent, Usage, over_budget, spent_to_json
+from .call_values import values_of
+from .event_types import FORMAT, Decided, Requested
+from .grant import Grant, spends
+from .permissions import permissions
+from .state import RequestState
+from .text import visible
+
+
+@dataclass(frozen=True, slots=True)
+class Given:
+    """A grant, with who gave it and when."""
+
+    id: str
+    tool: str
+    grant: Grant
+    by: str | None
+    roles: tuple[str, ...]
+    at: datetime
+    salt: str = field(repr=False)
+    """Random, and shown to nobody. It decides which calls are sampled."""
+    for_thread: bool = False
+
+    @property
+    def expires_at(self) -> datetime | None:
+        after = self.grant.expires_after
+        return self.at + after if after else None
+
+    def is_expired(self, now: datetime) -> bool:
+        return self.expires_at is not None and now >= self.expires_at
+
+    @property
+    def label(self) -> str:
+        return f"{self.id[:8]} of {visible(self.by)}" if self.by else self.id[:8]
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """The grant approves the call."""
+
+    given: Given
+    spent: Spent
+
+    def event(self, request_id: str, at: datetime) -> Decided:
+        given = self.given
+        made: Decided = {
+            "v": FORMAT,
+            "type": "decided",
+            "request_id": request_id,
+            "at": at.isoformat(),
+            "decision": {"type": "approve"},
+            "automatic": True,
+            "grant": given.id,
+        }
+        if given.by:
+            made["by"] = given.by
+        if given.roles:
+            made["roles"] = list(given.roles)
+        if self.spent:
+            made["spent"] = spent_to_json(self.spent)
+        if given.for_thread:
+            made["for_thread"] = True
+        return made
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """The call fits the grant, and a person is asked all the same."""
+
+    given: Given
+    why: str
+    is_sample: bool = False
+
+
+def is_grantable(asked: Requested) -> bool:
+    """Whether it is a first, plain question about a call. The tool's option is not looked at."""
+    is_in_doubt = "problem" in asked and not ("sampled_by" in asked or "over_budget" in asked)
+    return (
+        asked["mode"] == "review"
+        and "approve" in asked["allowed_decisions"]
+        and not (asked.get("data_schema") or {}).get("required")
+        and not (is_in_doubt or "replaces" in asked or "edit_of" in asked)
+    )
+
+
+def has_granting_role(asked: Requested, roles: Collection[str]) -> bool:
+    """Whether the tool's `grants` option takes a grant from somebody with these roles."""
+    takes = asked.get("grants")
+    return takes is True or (bool(takes) and any(role in roles for role in takes or ()))
+
+
+def could_approve_alone(
+    request: RequestState, by: str | None, roles: Collection[str], now: datetime
+) -> bool:
+    may = permissions(request, now, by, roles)
+    return may.quorum == 1 and may.refusal("approve") is None
+
+
+def covering(
+    grants: Iterable[Given], request: RequestState, now: datetime
+) -> Iterable[tuple[Given, Spent]]:
+    """Those that the request fits, and whose authors could approve it, with what it would spend.
+
+    It is lazy. Whether they are revoked or suspended is for the caller to know.
+    """
+    asked = request.asked
+    if not is_grantable(asked):
+        return
+    values = values_of(asked)
+    for given in grants:
+        if (
+            given.tool == request.name
+            and not given.is_expired(now)
+            and (spent := spends(given.grant, values)) is not None
+            and has_granting_role(asked, given.roles)
+            and could_approve_alone(request, given.by, given.roles, now)
+        ):
+            yield given, spent
+
+
+def is_sampled(given: Given, call: str) -> bool:
+    """The draw for a call's id. A replay has the same id, and the model never has the salt."""
+    draw = hmac.new(given.salt.encode(), call.encode(), hashlib.sha256).digest()
+    return int.from_bytes(draw[:6]) < given.grant.sample * 2**48
+
+
+def verdict(given: Given, spent: Spent, usage: Usage, call: str) -> Use | Ask:
+    """What one covering grant says. A sample is final; past the budget, try the next grant."""
+    if limit := over_budget(given.grant, usage, spent):
+        return Ask(given, f"The budget of grant {given.label} is used up: {limit}.")
+    if is_sampled(given, call):
+        why = (
+            f"Grant {given.label} covers this call, which was drawn as a sample. Unless it is "
+            "approved as it is, the grant is suspended."
+        )
+        return Ask(given, why, is_sample=True)
+    return Use(given, spent)
+
+
+def suspends(request: RequestState) -> str | None:
+    """The id of the grant that sampled this request, if a person did not simply approve it."""
+    grant = request.asked.get("sampled_by")
+    objected = grant and any(
+        each["type"] == "decided" and each["decision"]["type"] != "approve"
+        for each in request.events
+    )
+    return grant if objected else None
+
+
+def granted_by(request: RequestState) -> str | None:
+    """The id of the grant whose approval stands."""
+    return request.decided.get("grant") if request.decided else None

@@ -1,0 +1,3 @@
+from .._model.grant import Grant
+
+__all__ = ["Grant"]
