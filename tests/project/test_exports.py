@@ -24,7 +24,7 @@ EXPORTS = {
     ".testing": "ScriptedModel ScriptedReviewer tool_call",
 }
 INBOX_IO = """close decide events export_audit get pause pending prune resume_ready retry settle
-    comment assign escalate
+    withdraw comment assign escalate
     stats unpause verify_audit history attention stops reviewers add_reviewer revoke_reviewer
     sign_in_link receivers forget_receiver dead_letters retry_dead_letters drop_dead_letters"""
 

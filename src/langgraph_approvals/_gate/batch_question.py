@@ -35,9 +35,14 @@ class BatchQuestion:
 
     @property
     def is_cancelled(self) -> bool:
-        """Whether a request was closed without a decision. That ends the whole message."""
+        """Whether a request was closed without a decision. That ends the whole message.
+
+        A withdrawal, like a rejection, is about one call.
+        """
         requests = (each.record.state.current for each in self._reviews if each.record.exists)
-        return any(r.status == "cancelled" and r.mode != "outcome" for r in requests)
+        return any(
+            r.status == "cancelled" and r.mode != "outcome" and not r.withdrawn for r in requests
+        )
 
     def hear(self) -> Flow[None]:
         """Record the list that this run brings, whole or not at all."""

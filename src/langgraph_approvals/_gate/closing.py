@@ -75,7 +75,7 @@ def held_back(name: str) -> str:
 def _held_its_batch(record: Record) -> bool:
     """Whether a request was never decided, so that no call of its message can have run."""
     first = record.state.requests[0]
-    is_undecided = all(event["type"] != "decided" for event in first.events)
+    is_undecided = not first.withdrawn and all(each["type"] != "decided" for each in first.events)
     return bool(first.asked.get("batched")) and first.status == "cancelled" and is_undecided
 
 

@@ -57,6 +57,8 @@ def explanation(request: RequestState, *, for_customer: bool = False) -> str:
         return f"A person checked: {name} {verdict}. {_NO_RETRY}{f' Note: {note}' if note else ''}"
     if status == "rejected" and request.mode == "outcome":
         return f"{name} was interrupted. A person found it had no effect. {_NO_RETRY}{because}"
+    if request.withdrawn:
+        return f"{name} did not run: the request was withdrawn. {_NO_RETRY}{because}"
     if status == "cancelled" and request.mode == "outcome":
         status, because = "unknown", ""
     elif status == "cancelled" and request.started:

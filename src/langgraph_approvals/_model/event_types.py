@@ -189,6 +189,10 @@ class Cancelled(_OfRequest):
     type: Literal["cancelled"]
     reason: Text[str]
     replaced_by: NotRequired[Permanent[str]]
+    withdrawn: NotRequired[Permanent[bool]]
+    """Somebody, who is named in `by`, took the request back. `reason` may then be empty."""
+    by_agent: NotRequired[Permanent[bool]]
+    """The agent withdrew it with its own tool, whose result has told it so."""
 
 
 class Checked(_OfRequest, EditedArguments):

@@ -124,8 +124,14 @@ class RequestState:
         if ended and ended["type"] == "failed":
             return ended.get("error") or None
         if ended and ended["type"] == "cancelled":
-            return ended.get("reason")
+            return ended.get("reason") or None
         return None
+
+    @property
+    def withdrawn(self) -> types.Cancelled | None:
+        """The event with which somebody took the request back, if they did."""
+        ended = self.ended
+        return ended if ended and ended["type"] == "cancelled" and "withdrawn" in ended else None
 
     @property
     def replaced_by(self) -> str | None:

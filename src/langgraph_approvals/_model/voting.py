@@ -162,7 +162,10 @@ def _adds_a_remark(request: RequestState, kept: StoredDecision) -> bool:
 def already_decided(call: CallState, request: RequestState) -> AlreadyDecided:
     by = request.decided.get("by") if request.decided else None
     kind = request.decision.get("type")
-    if request.decided and kind:
+    if request.withdrawn:
+        by, kind = request.withdrawn["by"], "withdraw"
+        what = f"was withdrawn by {visible(by)} at {request.withdrawn['at']}"
+    elif request.decided and kind:
         who = "automatically" if request.decided.get("automatic") else f"by {by or 'a reviewer'}"
         what = f"was already {_PAST[kind]} {visible(who)} at {request.decided['at']}"
     else:

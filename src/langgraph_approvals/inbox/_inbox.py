@@ -280,6 +280,27 @@ class Inbox:
         """
         return self._service(by, roles).decisions.decide(id, decision)
 
+    def withdraw(self, id: str, *, by: str, reason: str | None = None) -> ApprovalRequest:
+        """Cancel a request whose effect has not started, even if it is approved or held back.
+
+        Once this has returned, the effect never starts. A worker tells the agent. Withdrawing
+        it again changes nothing.
+
+        Args:
+            id: The request. If another has replaced it, that one is withdrawn.
+            by: Who withdraws it, for the record. No policy applies.
+            reason: Why. The model is told.
+
+        Returns:
+            The request that was withdrawn. Its status is `cancelled`.
+
+        Raises:
+            RequestNotFound: There is no such request.
+            AlreadyDecided: The effect has started, or the request has ended in another way.
+            RequestExpired: The deadline has passed.
+        """
+        return self._service(by).withdrawals.withdraw(id, reason)
+
     def settle(
         self,
         id: str,
@@ -505,6 +526,7 @@ class Inbox:
     aget = async_twin(get)
     aevents = async_twin(events)
     adecide = async_twin(decide)
+    awithdraw = async_twin(withdraw)
     asettle = async_twin(settle)
     acomment = async_twin(comment)
     aassign = async_twin(assign)

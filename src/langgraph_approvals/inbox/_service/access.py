@@ -11,6 +11,7 @@ from .requests import Requests
 from .reviewers import SESSION_LIFE, Reviewers, reviewer_of
 from .scan_cache import ScanCache
 from .teamwork import Teamwork
+from .withdrawals import Withdrawals
 
 
 class Service:
@@ -21,6 +22,7 @@ class Service:
         self.decisions = Decisions(store, caller)
         self.edits = Edits(store, caller, graph)
         self.teamwork = Teamwork(store, caller)
+        self.withdrawals = Withdrawals(store, caller)
         self.operations = Operations(store, caller)
         self.reviewers = Reviewers(store, caller)
         self.reports = Reports(store, caller, cache)

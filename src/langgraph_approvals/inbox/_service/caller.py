@@ -76,6 +76,11 @@ def checked_name(by: str | None) -> str | None:
     return by
 
 
+def _is_news(event: Event) -> bool:
+    """Whether a worker has to take this to the thread."""
+    return event["type"] in _FOR_WORKERS or "withdrawn" in event
+
+
 @dataclass(frozen=True)
 class Calls:
     """A group of the service's calls, made for one caller."""
@@ -105,7 +110,7 @@ class Calls:
                 return call
             try:
                 with self._store.writing() as writer:
-                    return writer.append(call, new, wake=new[0]["type"] in _FOR_WORKERS)
+                    return writer.append(call, new, wake=_is_news(new[0]))
             except Outdated:
                 continue
             except KeyHeld:
