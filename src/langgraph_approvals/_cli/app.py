@@ -22,6 +22,7 @@ COMMANDS = {
     "reject": ("decisions:reject", "Keep a call from running."),
     "edit": ("decisions:edit", "Let a call run with some arguments changed."),
     "respond": ("decisions:respond", "Answer in the tool's place."),
+    "withdraw": ("withdraw:withdraw", "Cancel a request whose effect has not started."),
     "settle": ("decisions:settle", "Say whether an unknown or failed effect happened."),
     "comment": ("teamwork:comment", "Write to your colleagues about a request."),
     "assign": ("teamwork:assign", "Say who is on a request."),

@@ -66,6 +66,8 @@ def _gist(event: ApprovalEvent) -> str:
         words.append(f"to {data.get('to', 'nobody')}")
     if event.type == "commented":
         words.append(clipped(data["text"], 60))
+    if data.get("withdrawn"):
+        words.append("withdrawn")
     if data.get("corrects"):
         words.append("a correction")
     if "duplicate_of" in data:

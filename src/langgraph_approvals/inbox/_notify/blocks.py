@@ -149,6 +149,8 @@ def _ended(request: RequestState) -> list[str]:
         lines.append(f"{what} by {who} at {_time(datetime.fromisoformat(decided['at']))}.")
     if request.replaced_by:
         lines.append("Replaced by a new request, which has its own message.")
+    elif withdrawn := request.withdrawn:
+        lines.append(f"Withdrawn by {withdrawn['by']}. The effect did not run.")
     elif request.held:
         lines.append("An emergency stop holds the effect back.")
     elif outcome := _OUTCOMES.get(request.status):
@@ -161,7 +163,7 @@ def _ended(request: RequestState) -> list[str]:
     elif request.overruled:
         lines.append("It had been found not to have happened. Check whether it was done twice.")
     cancellation = request.reason if request.status == "cancelled" else None
-    reason = request.decision.get("message") or cancellation
+    reason = cancellation or request.decision.get("message")
     return [*lines, reason] if reason else lines
 
 

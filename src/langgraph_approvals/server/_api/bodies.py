@@ -20,7 +20,12 @@ async def _body(request: Request, _: ApiReviewer) -> object:
     return await run_in_threadpool(parse, await request.body())
 
 
+async def _optional_body(request: Request, reviewer: ApiReviewer) -> object:
+    return await _body(request, reviewer) if await request.body() else {}
+
+
 JsonBody = Annotated[object, Depends(_body)]
+OptionalJsonBody = Annotated[object, Depends(_optional_body)]
 
 
 def parse(raw: bytes) -> object:

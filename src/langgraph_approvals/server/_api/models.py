@@ -113,6 +113,12 @@ class Settlement(_Input):
     )
 
 
+class Withdrawal(_Input):
+    """Why a request is taken back. The body may be left out."""
+
+    reason: str | None = Field(None, description="At most 64 kB. The model is told.")
+
+
 class NewComment(_Input):
     """Words for colleagues."""
 
@@ -306,6 +312,7 @@ BODIES: dict[str, Any] = {
     "Decision": Decision,
     "Bulk": Bulk,
     "Settlement": Settlement,
+    "Withdrawal": Withdrawal,
     "NewComment": NewComment,
     "Assignment": Assignment,
 }

@@ -24,7 +24,9 @@ ERRORS = {
 }
 
 
-def described(model: Any, *errors: int, body: str | None = None) -> dict[str, Any]:
+def described(
+    model: Any, *errors: int, body: str | None = None, needs_body: bool = True
+) -> dict[str, Any]:
     """The arguments of a route's decorator that only describe it."""
     problem = {PROBLEM_JSON: {"schema": _ref("Problem")}}
     responses: dict[int, Any] = {200: {"description": "Done."}}
@@ -33,7 +35,7 @@ def described(model: Any, *errors: int, body: str | None = None) -> dict[str, An
     extra: dict[str, Any] = {"security": [{"token": []}] if 401 in errors else []}
     if body:
         content = {"application/json": {"schema": _ref(body)}}
-        extra["requestBody"] = {"required": True, "content": content}
+        extra["requestBody"] = {"required": needs_body, "content": content}
     return {"response_model": model, "responses": responses, "openapi_extra": extra}
 
 

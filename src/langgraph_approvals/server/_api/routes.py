@@ -16,7 +16,7 @@ from .._auth import ApiReviewer
 from .._problems import StrictJSON, invalid_fields
 from .._site import prefix, site_of
 from . import bulk, metrics, models, openapi
-from .bodies import JsonBody
+from .bodies import JsonBody, OptionalJsonBody
 from .openapi import described
 
 router = APIRouter(generate_unique_id_function=lambda route: route.name)
@@ -75,6 +75,19 @@ def decide_many(service: ApiService, body: JsonBody) -> Response:
     """Record several decisions. Each stands or fails alone, so read every result."""
     items = models.Bulk.model_validate(body).decisions
     return StrictJSON(models.BulkResults(results=[*bulk.decide_each(service, items)]))
+
+
+@router.post(
+    "/api/v1/requests/{id}/withdraw",
+    **described(models.RequestDetail, 401, 404, 409, 410, body="Withdrawal", needs_body=False),
+)
+def withdraw(service: ApiService, id: Id, body: OptionalJsonBody) -> Response:
+    """Cancel a request whose effect has not started, even if it is approved or held back.
+
+    It takes the right to reject it. If another request has replaced it, that one is withdrawn.
+    """
+    reason = models.Withdrawal.model_validate(body).reason
+    return StrictJSON(models.detail(service.withdrawals.withdraw(id, reason)))
 
 
 @router.get("/api/v1/attention", **described(models.AttentionPage, 401, 422))

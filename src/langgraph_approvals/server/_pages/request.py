@@ -136,6 +136,18 @@ def settle(page: CurrentPage, request_id: str, posted: Posted) -> Response:
     return page.redirect("/attention", done=request_id)
 
 
+@router.post("/withdraw")
+def withdraw(page: CurrentPage, request_id: str, posted: Posted) -> Response:
+    current = RequestPage(page, request_id, texts(posted))
+    try:
+        withdrawn = page.service.withdrawals.withdraw(request_id, current.message)
+    except AlreadyDecided as error:
+        return current.failed(ApprovalError(str(error)))  # it says why, which is not who decided
+    except (ApprovalError, ValidationError) as error:
+        return current.failed(error)
+    return page.redirect(f"/requests/{withdrawn.id}")
+
+
 @router.post("/retry")
 def retry(page: CurrentPage, request_id: str) -> Response:
     current = RequestPage(page, request_id)

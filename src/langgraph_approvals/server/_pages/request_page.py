@@ -128,6 +128,8 @@ def why_not(item: ShownRequest, error: ApprovalError) -> str:
         return "The deadline passed before your decision arrived. The effect did not run."
     if not isinstance(error, AlreadyDecided) or item.is_open:
         return problem_for(error).detail
+    if item.state.withdrawn:
+        return f"{item.summary}. Your decision changed nothing."
     first = (item.settled if error.decision == "settle" else None) or item.decided
     if first and first.type == "settled" and not first.by:
         return f"{item.title(first)}. Your decision changed nothing."

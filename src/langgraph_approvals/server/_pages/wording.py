@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from ... import _clock
+from ..._model import withdrawal
 from ..._model.event_types import StoredDecision
 from ..._model.permissions import Permissions, permissions, person
 from ..._model.preview import Preview, loaded_preview
@@ -132,6 +133,8 @@ class ShownRequest:
             return "Happened" if settled["happened"] else "Did not happen"
         if self.is_outcome and self.status in ("responded", "rejected"):
             return "Happened" if self.status == "responded" else "Did not happen"
+        if self.state.withdrawn:
+            return "Withdrawn"
         return "Replaced" if self.state.replaced_by else STATUS_WORDS.get(self.status, self.status)
 
     @property
@@ -177,6 +180,11 @@ class ShownRequest:
         return self.may.may(decision)
 
     @property
+    def can_withdraw(self) -> bool:
+        is_open = self.state.is_open and self.status != "expired" and not self.is_outcome
+        return is_open and not withdrawal.refusal(self.may)
+
+    @property
     def decided(self) -> ApprovalEvent | None:
         return self.last("decided") if self.state.decided else None
 
@@ -197,6 +205,8 @@ class ShownRequest:
             return next((words for applies, words in notes if applies), "")
         if self.is_overruled:
             return self.status_words
+        if withdrawn := self.state.withdrawn:
+            return f"Withdrawn by {withdrawn['by']}"
         if (event := self.settled or self.decided) is None:
             return self.status_words
         approved = event.data.get("decision", {}).get("type") == "approve"
@@ -223,7 +233,7 @@ class ShownRequest:
         if state.replaced_by:
             editor = self.decided.by if self.decided and self.is_own_edit else None
             return f"Edited by {editor}, and asked again" if editor else "Asked again"
-        if state.settled or self.is_overruled or not self.decided:
+        if state.settled or state.withdrawn or self.is_overruled or not self.decided:
             return summary
         but = self._hindrance or _AFTER_APPROVAL.get(self.status)
         return f"{summary}, but {but}" if but else summary
@@ -335,6 +345,8 @@ class ShownRequest:
             return _OUTCOME["respond" if event.data["happened"] else "reject"]
         if event.type == "assigned":
             return f"Assigned to {to}" if (to := event.data.get("to")) else "Unassigned"
+        if event.data.get("withdrawn"):
+            return "Withdrawn"
         if event.type != "decided":
             return _EVENTS.get(event.type, event.type)
         if event.data.get("automatic"):

@@ -1,0 +1,31 @@
+"""`withdraw`."""
+
+import click
+
+from .._model.request import state_of
+from . import options, request_text
+from .output import print_json, say
+from .session import Session
+
+
+@click.command()
+@click.argument("id")
+@options.by(required=True)
+@click.option("--reason", "--message", "-m", metavar="TEXT", help="Why. The model is told.")
+@click.pass_obj
+def withdraw(session: Session, id: str, by: str, reason: str | None) -> None:
+    """Cancel a request whose effect has not started.
+
+    It may be waiting, approved, or held back by an emergency stop. No role is needed.
+    """
+    before = session.find(id)
+    after = session.inbox.withdraw(before.id, by=by, reason=reason)
+    name = request_text.short(after.id)
+    if session.json:
+        print_json(after)
+    elif state_of(before).withdrawn:
+        say(f"{name} was already withdrawn. Nothing changed.")
+    else:
+        newer = "" if after.id == before.id else f", which replaced {request_text.short(before.id)}"
+        say(f"Withdrew {name}{newer}: {request_text.title(after)}")
+        say("Its effect will not run. A worker tells the agent.", stderr=True)
