@@ -62,6 +62,9 @@ class ApprovalOptions(TypedDict, total=False):
         key: A business key: a format string such as `"return:{order_id}"`, or a callable. While
             one call holds it, another is refused. Needs an inbox.
         policy: Who may decide: a `Policy`, or a callable that returns one. Needs an inbox.
+        background: Let the conversation go on while the request waits. The model is told that
+            the call was sent for review. A worker runs the effect, and then tells the thread the
+            outcome. Needs an inbox.
     """
 
     validate: Gives[bool | None] | Sequence[Gives[bool | None]] | None
@@ -81,6 +84,7 @@ class ApprovalOptions(TypedDict, total=False):
     reconcile: Gives[bool | None] | None
     key: str | Gives[str] | None
     policy: Policy | Gives[Policy | None] | None
+    background: bool
 
 
 def check_option_names(options: Iterable[str]) -> None:
@@ -132,6 +136,7 @@ class Gate:
         self.expires_after = options.get("expires_after")
         self.on_request = options.get("on_request")
         self.idempotent = options.get("idempotent", False)
+        self.background = options.get("background", False)
         self.data, self.data_schema = self._response(options.get("response_schema"))
         self._schemas: dict[tuple[str, ...], Schema] = {}
         self._check_values()
@@ -174,6 +179,8 @@ class Gate:
             raise ValueError(f"`expires_after` of {name} must be longer than zero.")
         if not isinstance(self.idempotent, bool):
             raise TypeError(f"`idempotent` of {name} must be True or False.")
+        if not isinstance(self.background, bool):
+            raise TypeError(f"`background` of {name} must be True or False.")
         if self.on_request is not None and not callable(self.on_request):
             raise TypeError(f"`on_request` of {name} must be a callable that takes the request.")
         if self.pinned_details and not self.details:

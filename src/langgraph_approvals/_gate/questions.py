@@ -190,6 +190,7 @@ def require_inbox(gate: Gate, name: str, *, asked_before: bool = False) -> None:
         if asked_before
         else 'Nobody was asked. Use graph = Inbox().attach(graph, name="...").'
     )
-    for option, value in (("policy", gate.policy), ("key", gate.key)):
+    needs = {"policy": gate.policy, "key": gate.key, "background": gate.background or None}
+    for option, value in needs.items():
         if value is not None:
             raise ApprovalError(f"{name} did not run: its `{option}` needs an inbox. {fix}")

@@ -93,6 +93,8 @@ class RequestFields(FixedArguments, total=False):
     """In a request about an edit, what the model had asked for."""
     batched: NotData[Permanent[bool | None]]
     """It was asked before any call of its message ran, and its call waits for the others."""
+    background: Permanent[bool | None]
+    """Its thread goes on. A worker runs the effect, and tells the thread the outcome."""
     agent: str | None
     conversation: list[StoredMessage] | None
     preview: StoredPreview | None
@@ -268,6 +270,12 @@ class Replayed(_OfRequest):
     checkpoint_id: NotData[Permanent[str]]
 
 
+class Told(_OfRequest):
+    """The thread has the notice of a background call's outcome. It only annotates."""
+
+    type: Literal["told"]
+
+
 class Unknown(_OfClaim):
     """The claim died, and nobody knows whether the effect happened."""
 
@@ -295,7 +303,7 @@ Move: TypeAlias = (
     | Held | Started | Released | Paused | Succeeded | Failed | Unknown | Settled
 )  # fmt: skip
 
-Event: TypeAlias = Move | Caught | Replayed | Commented | Assigned
+Event: TypeAlias = Move | Caught | Replayed | Told | Commented | Assigned
 """An event of a call. A stream may also hold types that a later release has added."""
 
 

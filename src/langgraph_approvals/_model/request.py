@@ -104,6 +104,7 @@ class ApprovalRequest:
         graph: The name under which the graph is attached to an inbox.
         tenant: Whose it is, where the graph is attached with `tenant=`.
         votes: Who has approved so far.
+        background: Whether its thread goes on while it waits.
         agent: The name of the agent or sub-agent that asks, if it has one.
         conversation: The messages before the call, as many as the option `conversation` keeps.
         preview: What the option `preview` returned for `args`.
@@ -138,6 +139,7 @@ class ApprovalRequest:
     graph: str | None = None
     tenant: str | None = None
     votes: list[str] = field(default_factory=list)
+    background: bool = False
     agent: str | None = None
     conversation: list[ConversationMessage] = field(default_factory=list, repr=False)
     preview: Preview | None = field(default=None, repr=False)
@@ -302,7 +304,7 @@ def request_from_interrupt(value: Mapping[str, Json], schema: object) -> Approva
     exact = json.loads(str(value["exact"])) if "exact" in value else {}
     # A copy, since the interrupt may not have been stored yet.
     rest = {"id": value["request_id"], "graph": None, "final_args": {}, "final_description": ""}
-    rest |= {"assignee": None, "comments": []}
+    rest |= {"background": False, "assignee": None, "comments": []}
     view = json.loads(dumps({**_ONLY_WHERE_USED, "tenant": None, **value, **exact, **rest}))
     return _build(view, response_schema=schema)
 
@@ -331,6 +333,7 @@ def _build(view: RequestView, **lazy: Any) -> ApprovalRequest:
         graph=view["graph"],
         tenant=view["tenant"],
         votes=view["votes"],
+        background=view["background"],
         agent=view["agent"],
         conversation=[ConversationMessage(**each) for each in view["conversation"]],
         preview=loaded_preview(view["preview"]),
@@ -369,6 +372,7 @@ def outcome_request(
         requested_by=asked.get("requested_by"),
         on_behalf_of=asked.get("on_behalf_of"),
         confirms_own=asked.get("confirms_own"),
+        background=asked.get("background"),
         agent=asked.get("agent"),
         conversation=asked.get("conversation"),
         preview=final.get("preview"),

@@ -65,6 +65,17 @@ class RequestState:
         return self.asked.get("tenant")
 
     @property
+    def is_background(self) -> bool:
+        return bool(self.asked.get("background"))
+
+    @property
+    def is_told(self) -> bool:
+        """Whether the agent has heard how this background request ended."""
+        if self.withdrawn and self.withdrawn.get("by_agent"):
+            return True
+        return any(each["type"] == "told" for each in self.events)
+
+    @property
     def moved_at(self) -> datetime:
         """The time of the last event that did more than annotate the request."""
         return datetime.fromisoformat(next(filter(moves, reversed(self.events)))["at"])

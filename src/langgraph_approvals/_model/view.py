@@ -56,6 +56,7 @@ class RequestView(TypedDict):
     final_description: str
     original_args: JsonObject | None
     changed: list[str]
+    background: bool
     agent: str | None
     conversation: list[StoredMessage]
     preview: StoredPreview | None
@@ -96,6 +97,7 @@ def view_of(request: RequestState, graph: str | None = None) -> RequestView:
         "final_description": request.final_description,
         "original_args": request.original_args,
         "changed": request.changed,
+        "background": request.is_background,
         "agent": asked.get("agent"),
         "conversation": asked.get("conversation") or [],
         "preview": asked.get("preview"),
