@@ -14,7 +14,8 @@ EXPORTS = {
         Edit EditedAction NotApproved Policy Refused Reject Respond acancel_pending ahistory
         arequest_approval cancel_pending current_approval history pending request_approval
         requires_approval run_once visible ApprovalToolNode""",
-    ".inbox": """Attention DeadLetter ReceiverBacklog Reviewer Stop
+    ".inbox": """request_tools
+        Attention DeadLetter ReceiverBacklog Reviewer Stop
         AlreadyDecided AuditFinding AuditReport Figures Inbox InboxUnavailable NotAllowed
         RequestExpired RequestNotFound Resumed Slack Stats ThreadBusy Webhook Worker""",
     ".middleware": "ApprovalMiddleware",

@@ -13,6 +13,7 @@ from langchain_core.tools import BaseTool
 from .._langgraph.agent import Nodes, RunningAgent, middleware_of, tools_of
 from .._model.errors import ApprovalError
 from .call import Entrance
+from .own_tools import OwnTool
 from .permit import running_tool
 from .selection import Selection
 from .wrapper import Gated, MakeGate, gated_copy
@@ -72,6 +73,8 @@ class NamedGates:
         if copy and copy.is_current():
             return copy.gated
         if not self.selection.keys_for(name):
+            return tool
+        if isinstance(tool, OwnTool) and name not in self.selection.names:
             return tool
         if isinstance(tool, Gated):
             is_ours = getattr(type(tool).__seal__, "owner", None) is self

@@ -17,6 +17,7 @@ from ._inbox import Inbox
 from ._notify.slack import Slack
 from ._notify.webhook import Webhook
 from ._public_worker import Worker
+from ._request_tools import request_tools
 from ._service import Attention, Reviewer, Stop
 from ._store.dead_letters import DeadLetter, ReceiverBacklog
 from ._worker.errors import ThreadBusy
@@ -43,4 +44,5 @@ __all__ = [
     "ThreadBusy",
     "Webhook",
     "Worker",
+    "request_tools",
 ]
