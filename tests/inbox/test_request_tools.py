@@ -48,7 +48,7 @@ def test_a_finished_request_is_told_without_what_is_for_reviewers_only(inbox, ag
         """Refund an order."""
         if order_id == "C":
             raise RuntimeError("SECRET error")
-        return f"refunded {amount}"
+        return "SECRET result"
 
     graph = build("toolnode", [refund, *request_tools()], InMemorySaver(), handle_errors=True)
     thread = Thread(inbox.attach(graph, name="returns"))
@@ -65,7 +65,7 @@ def test_a_finished_request_is_told_without_what_is_for_reviewers_only(inbox, ag
     assert "SECRET" not in json.dumps(found)
     assert [each["status"] for each in found] == ["failed", "rejected", "succeeded"]
     assert done["args"] == {"order_id": "A", "card": "[redacted]", "amount": 10}
-    assert done["result"].startswith("refunded 5") and "amount from 10 to 5" in done["result"]
+    assert done["args_as_a_reviewer_edited_them"] == {**done["args"], "amount": 5}
     assert rejected["meaning"].endswith("Reason: Too late.")
     assert looked_up(thread, request_id=f" {failed['request_id'][:10].upper()} ") == [failed]
     late = answer(thread, "withdraw_request", request_id=done["request_id"])

@@ -70,7 +70,8 @@ def _finish(
         return print_json(after)
     say(words)
     if after.status == "approved":
-        say("It goes ahead when a worker resumes the thread.", stderr=True)
+        when = "takes it up" if after.background else "resumes the thread"
+        say(f"It goes ahead when a worker {when}.", stderr=True)
         warn_of_stops(session, after.name)
 
 

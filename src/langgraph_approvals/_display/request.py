@@ -6,6 +6,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from .. import _clock
+from .._model.background_words import agent_words
 from .._model.preview import loaded_preview
 from .._model.request import ApprovalRequest, state_of
 from .._model.state import differing
@@ -74,6 +75,7 @@ def _facts(request: ApprovalRequest, more: Mapping[str, str]) -> RenderableType:
         "agent": request.agent,
         "graph": request.graph,
         "thread": request.thread_id,
+        "background": request.background and request.events and agent_words(state_of(request)),
         "asked": f"{moment(request.created_at)} ({span(now - request.created_at)} ago)",
         "asked by": request.requested_by,
         "deadline": deadline and waits and f"{moment(deadline)} ({left})",

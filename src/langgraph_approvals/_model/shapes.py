@@ -15,6 +15,7 @@ _ADDED = (
     "changed",
     "agent",
     "assignee",
+    "background",
     "tenant",
 )
 
@@ -47,5 +48,5 @@ def command_line_json(request: ApprovalRequest) -> dict[str, object]:
         }
         for e in request.events
     ]
-    last = {"events": events, **cut(view, *_ADDED, "conversation", "preview", "comments")}
+    last = {"events": events, **cut(view, *_ADDED, "conversation", "preview", "comments", "told")}
     return first | {"response_schema": request.response_schema} | rest | last

@@ -57,6 +57,7 @@ class RequestView(TypedDict):
     original_args: JsonObject | None
     changed: list[str]
     background: bool
+    told: bool
     agent: str | None
     conversation: list[StoredMessage]
     preview: StoredPreview | None
@@ -98,6 +99,7 @@ def view_of(request: RequestState, graph: str | None = None) -> RequestView:
         "original_args": request.original_args,
         "changed": request.changed,
         "background": request.is_background,
+        "told": request.is_background and request.is_told,
         "agent": asked.get("agent"),
         "conversation": asked.get("conversation") or [],
         "preview": asked.get("preview"),

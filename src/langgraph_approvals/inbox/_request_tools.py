@@ -10,14 +10,12 @@ from pydantic import BaseModel, Field
 
 from .._flow import Flow, adrive, blocking, drive
 from .._gate import replies
-from .._gate.stored_result import stored_result
 from .._langgraph.context import RunContext, with_task
-from .._langgraph.saver import Saver
 from .._langgraph.task import Task
 from .._ledger.checkpointer import CheckpointerLedger
 from .._ledger.protocol import INBOX_KEY
 from .._model.errors import AlreadyDecided, ApprovalError, RequestExpired
-from .._model.json_types import JsonObject
+from .._model.json_types import Json, JsonObject
 from .._model.permissions import is_overdue
 from .._model.state import CallState, RequestState, fold
 from .._model.text import shortened
@@ -51,7 +49,7 @@ def request_tools() -> list[BaseTool]:
     `look_up_requests` says where each request of the conversation stands, and `withdraw_request`
     cancels one whose effect has not started. Both reach only the calls that a model made in the
     running thread, its sub-agents included. They give no `details`, preview, comment, redacted
-    value or reviewer's name. A pattern of `ApprovalMiddleware`, such as `"*"`, does not gate them.
+    value, result or reviewer's name. No pattern of `ApprovalMiddleware`, such as `"*"`, gates them.
     """
     return [
         _tool(
@@ -139,11 +137,11 @@ class _Thread:
 
 def _look_up(thread: _Thread, request_id: str | None = None) -> Flow[str]:
     calls = [(yield from thread.call(request_id))] if request_id else (yield from thread.calls())
-    now, saver = thread.attachment.store.now(), thread.task.saver
+    now = thread.attachment.store.now()
     waiting = [call for call in reversed(calls) if call.current.is_open]
     ended = [call for call in reversed(calls) if not call.current.is_open]
     shown = [*waiting[:_MAX_OPEN], *ended[:_MAX_ENDED]]
-    answer: JsonObject = {"requests": [_entry(call, now, saver) for call in shown]}
+    answer: JsonObject = {"requests": [_entry(call, now) for call in shown]}
     if left_out := len(calls) - len(shown):
         answer["older_requests_not_shown"] = left_out
     return json.dumps(answer, ensure_ascii=False)
@@ -165,26 +163,30 @@ def _withdraw(thread: _Thread, request_id: str, reason: str | None = None) -> Fl
     return f"The request is withdrawn: {request.name} did not run, and will not."
 
 
-def _entry(call: CallState, now: datetime, saver: Saver) -> JsonObject:
-    """Only what the model wrote itself, or is told anyway. A description may quote `details`."""
+def _entry(call: CallState, now: datetime) -> JsonObject:
+    """Only what the model wrote itself, or is told anyway.
+
+    A description may quote `details`, and middleware may mask a result on its way to the model.
+    """
     first, request = call.requests[0], call.effect or call.current
     status, words = _standing(request, now)
-    args = first.asked["args"]
     entry: JsonObject = {
         "request_id": first.id,
         "tool": first.name,
-        "args": args if len(text := dumps(args)) <= _MAX_TEXT else shortened(text, _MAX_TEXT),
+        "args": _in_brief(first.asked["args"]),
         "asked_at": first.created_at.isoformat(timespec="seconds"),
         "status": status,
         "meaning": shortened(words, _MAX_TEXT),
     }
     if status == "pending" and request.expires_at:
         entry["expires_at"] = request.expires_at.isoformat(timespec="seconds")
-    if status == "succeeded" and request.result:
-        id = request.asked.get("tool_call_id")
-        if own := replies.own_message(stored_result(call, request.result, saver, id), id):
-            entry["result"] = shortened(own.text, _MAX_TEXT)
+    if request.started and replies.was_edited(request):
+        entry["args_as_a_reviewer_edited_them"] = _in_brief(request.final["args"])
     return entry
+
+
+def _in_brief(args: JsonObject) -> Json:
+    return args if len(text := dumps(args)) <= _MAX_TEXT else shortened(text, _MAX_TEXT)
 
 
 def _standing(request: RequestState, now: datetime) -> tuple[str, str]:

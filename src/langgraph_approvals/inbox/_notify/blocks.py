@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import TypeAlias
 
+from ..._model.background_words import GOES_ON
 from ..._model.permissions import permissions
 from ..._model.preview import loaded_preview, preview_lines
 from ..._model.state import RequestState
@@ -125,6 +126,8 @@ def _waiting(request: RequestState, now: datetime) -> list[str]:
     if who.needed_roles:
         needs += f" from {' or '.join(who.needed_roles)}"
     lines = [f"{'Escalated. ' if who.escalated else ''}{needs}."]
+    if request.is_background:
+        lines.append(GOES_ON)
     if request.assignee:
         lines.append(f"Assigned to {request.assignee}.")
     if deadline := request.expires_at:

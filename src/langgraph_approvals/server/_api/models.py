@@ -105,8 +105,8 @@ class Settlement(_Input):
     happened: StrictBool = Field(description="`false` frees the business key.")
     note: Annotated[str, AfterValidator(_short_note)] | None = Field(
         None,
-        description="What they found. The model gets it only if its thread is paused on the "
-        "question whether the effect happened.",
+        description="What they found. The model gets it only if it has yet to hear whether the "
+        "effect happened.",
     )
     correct: StrictBool = Field(
         False, description="Take the place of an earlier word, which stays on the record."
@@ -190,7 +190,7 @@ class RequestSummary(BaseModel):
     status: Status = Field(description="Where it stands.")
     mode: str = Field(description="`review`, `automatic`, `once`, `node` or `outcome`.")
     graph: str | None = Field(description="The name under which the graph is attached.")
-    thread_id: str = Field(description="The thread that waits.")
+    thread_id: str = Field(description="The thread that made the call.")
     tool_call_id: str | None = Field(description="The model's id for the call.")
     allowed_decisions: list[str] = Field(description="The types of decision that it takes.")
     editable: list[str] = Field(description="The arguments that an edit may change.")
@@ -209,6 +209,8 @@ class RequestSummary(BaseModel):
     changed: list[str] = Field(description="The arguments that an edit changed.")
     agent: str | None = Field(description="The agent or sub-agent that asks, if it has a name.")
     assignee: str | None = Field(description="Who is on it. That gives no right to decide.")
+    background: bool = Field(description="Whether its thread goes on, instead of pausing for it.")
+    told: bool = Field(description="Whether the agent has heard how a background request ended.")
 
 
 class RequestDetail(RequestSummary):

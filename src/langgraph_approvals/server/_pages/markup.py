@@ -12,6 +12,7 @@ from ... import _clock
 from ..._model.input import json_text
 from ..._model.json_types import Json
 from ..._model.permissions import person
+from ..._model.privacy import PRUNED
 from ..._model.request import ApprovalRequest
 from ..._model.text import MASK, clipped, shown, visible
 from ..._model.values import same
@@ -97,6 +98,15 @@ def marked_arguments(request: ApprovalRequest) -> list[tuple[str, list[Json], li
     return changed + kept
 
 
+def request_title(request: ApprovalRequest) -> str:
+    """A call that the first check refused was never described, so its reason stands for it."""
+    if request.status == "refused":
+        refusal = next(each.data for each in request.events if each.type == "refused")
+        if refusal["stage"] == "before" and refusal.get("message", PRUNED) != PRUNED:
+            return f"Refused: {clipped(refusal['message'], 200)}"
+    return request.final_description or request.name
+
+
 def assigned(name: str | None, me: str) -> str:
     return f"Assigned to {'you' if person(name) == person(me) else name}" if name else ""
 
@@ -129,4 +139,5 @@ templates = Environment(
 templates.filters.update(
     text=text, typed=typed, value=json_value, brief=brief, span=span, moment=moment, clipped=clipped
 )
+templates.filters.update(request_title=request_title)
 templates.filters.update(assigned=assigned, duration=duration, marked_arguments=marked_arguments)

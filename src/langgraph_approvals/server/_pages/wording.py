@@ -8,6 +8,7 @@ from functools import cached_property
 
 from ... import _clock
 from ..._model import withdrawal
+from ..._model.background_words import agent_words
 from ..._model.event_types import StoredDecision
 from ..._model.permissions import Permissions, permissions, person
 from ..._model.preview import Preview, loaded_preview
@@ -36,7 +37,7 @@ _EVENTS = {
     "succeeded": "Effect finished", "failed": "Effect failed",
     "unknown": "Effect cut off, outcome unknown",
     "caught": "The agent's code caught the error and went on", "commented": "Comment added",
-    "replayed": "Made again by a rerun of the turn",
+    "replayed": "Made again by a rerun of the turn", "told": "The agent was told",
 }  # fmt: skip
 _TONES = {
     "approved": "good", "running": "good", "succeeded": "good", "failed": "bad", "refused": "bad",
@@ -262,7 +263,21 @@ class ShownRequest:
             return None
         if self.state.held:
             return "an emergency stop holds it back"
-        return "no worker could take it to its agent" if self.request.problem else None
+        task = "carry it out" if self.state.is_background else "take it to its agent"
+        return f"no worker could {task}" if self.request.problem else None
+
+    @property
+    def agent_words(self) -> str | None:
+        return agent_words(self.state)
+
+    @property
+    def awaits_notice(self) -> bool:
+        return bool(self.agent_words) and not self.is_open and not self.state.is_told
+
+    @property
+    def worker_task(self) -> str:
+        """What a worker has yet to do for a background request."""
+        return "carry it out" if self.state.is_open else "tell the agent"
 
     @property
     def effect_words(self) -> str:
