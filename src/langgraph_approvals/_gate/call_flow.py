@@ -31,7 +31,7 @@ from .._model.text import clipped, visible
 from .._tools.arguments import Arguments, Binder, Changed
 from .._tools.call import Call
 from .._tools.signature import BadArguments
-from . import concurrent_runs, failures, outcomes, replies
+from . import concurrent_runs, failures, outcomes, replies, tenancy
 from .answers import Answers, parsed_data
 from .effect import SETTLED, Attempt, FromEffect, handed_off, new_claim
 from .identity import Identity
@@ -82,6 +82,7 @@ class CallFlow:
         if is_attached and not record.in_inbox and record.state.current.is_open:
             require_inbox(self.gate, self.call.name, asked_before=True)
         yield from require_same_user(record, task, self.call.config)
+        self.questions.tenant = yield from tenancy.of_call(record, task)
         yield from concurrent_runs.stop_if_duplicate(record, task.run)
         yield from failures.record_caught(record)
         yield from outcomes.record_kept(record)
@@ -94,6 +95,7 @@ class CallFlow:
                 raise
             except LostRace:
                 concurrent_runs.stop_if_taken_over(self.record)
+                self.questions.tenant = yield from tenancy.of_call(self.record, task)
             except KeyHeld:
                 if self.key_is_held:
                     raise

@@ -44,6 +44,7 @@ class Questions(ToolRules):
         self._task = task
         self._identity = identity
         self._as_shown: EditedArguments = {}
+        self.tenant: str | None = None
 
     def conversation(self) -> list[StoredMessage] | None:
         gate = self._gate
@@ -156,6 +157,7 @@ class Questions(ToolRules):
             "mode": mode,
             "name": call.name,
             "thread_id": task.thread_id,
+            "tenant": self.tenant,
             **self.whereabouts(),
             "allowed_decisions": [],
             "editable": [],

@@ -139,6 +139,7 @@ class Loop:
         self.is_nested: bool = raw.is_nested
         self.input: object = raw.input
         self.durability: str = raw.durability
+        self.config: RunnableConfig = raw.config
         self.configurable: Mapping[str, Any] = raw.config["configurable"]
 
     @classmethod

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
-from sqlalchemy import bindparam, exists, select, update
+from sqlalchemy import bindparam, exists, or_, select, update
 
 from ..._flow import Flow, blocking, running_loop
 from ..._gate.closing import REASON
+from ..._gate.tenancy import TenantSource
 from ..._ledger.protocol import KeyHeld, Stream
 from ..._model import voting
 from ..._model.event_types import Event, Requested
@@ -16,12 +17,16 @@ from . import guards, reading
 from .columns import DatabaseNow, fingerprint
 from .guards import Outdated
 from .reading import StoredCall
-from .tables import IS_OPEN, calls
+from .tables import IS_OPEN, NO_TENANT, calls
 from .writing import Store, Writer
 
 _BEAT = update(calls).where(calls.c.id == bindparam("call")).values(alive_at=DatabaseNow())
 _ANY_LIVE = select(exists().where(*reading.OF_THREAD, IS_OPEN, calls.c.live))
-_HOLDER = reading.calls_where(*reading.OF_THREAD, calls.c.held_key == bindparam("key"))
+_HOLDER = reading.calls_where(
+    *reading.OF_THREAD,
+    calls.c.held_key == bindparam("key"),
+    or_(calls.c.tenant == bindparam("tenant"), calls.c.tenant == NO_TENANT),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,11 +35,13 @@ class InboxAttachment:
 
     Attributes:
         known: Calls that were read just now. The first `read` of each takes it from here.
+        tenants: What names a run's tenant, if the graph has tenants.
     """
 
     store: Store
     graph_name: str
     known: dict[str, StoredCall] = field(default_factory=dict)
+    tenants: TenantSource | None = None
 
     def knowing(self, calls: dict[str, StoredCall]) -> Self:
         return replace(self, known=calls)
@@ -137,6 +144,7 @@ class InboxLedger:
         # Now, since no lock may be waited for once an event has its number.
         writer.lock(*guards.locks(key))
         own = {"thread": fingerprint(self._thread_id), "graph_name": self._graph}
+        own["tenant"] = asked.get("tenant") or NO_TENANT
         found = reading.load(writer.connection, _HOLDER, key=key, **own)
         for holder in found.values():
             state = holder.state

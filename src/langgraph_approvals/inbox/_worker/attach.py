@@ -14,6 +14,7 @@ from .._store.ledger import InboxAttachment
 from .graphs import Attached, Resumed
 from .own_runs import OwnRuns
 from .resources import WorkerResources
+from .tenant_source import tenant_source
 
 G = TypeVar("G", bound=Graph)
 _MAX_GRAPH_NAME = 200
@@ -31,6 +32,7 @@ def attach(
     busy_timeout: timedelta,
     finish_approved: bool,
     bare_answers: bool = False,
+    tenant: object = None,
 ) -> G:
     if not isinstance(graph, Pregel):
         raise TypeError("attach() takes a compiled graph: builder.compile(checkpointer=...).")
@@ -58,7 +60,8 @@ def attach(
         from .server import opener
 
         on_server = opener(server)
-    attachment = InboxAttachment(resources.store, name)
+    tenants = tenant_source(resources.store, name, tenant, on_server=on_server is not None)
+    attachment = InboxAttachment(resources.store, name, tenants=tenants)
     entries = {INBOX_KEY: attachment, BARE_ANSWERS: bare_answers}
     plain = unleased(graph).with_config(configurable=entries)
     attached = resources.graphs[name] = Attached(

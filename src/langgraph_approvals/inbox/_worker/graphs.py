@@ -8,6 +8,7 @@ from typing import Any, Protocol, cast
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 
+from ..._gate import tenancy
 from ..._langgraph.leased_graph import Graph
 from ..._model.request import ApprovalRequest
 from .._store.reading import StoredCall
@@ -102,6 +103,7 @@ class Attached:
         # Or whoever asked could approve a request that this run makes in place of theirs.
         requester = {"requested_by": request.requested_by} if request.requested_by else {}
         own = {**config.get("configurable", {}), **requester, "thread_id": request.thread_id}
+        own |= tenancy.keeping(request.thread_id, request.tenant)
         for name in ("checkpoint_id", "checkpoint_ns"):  # either would make the run a replay
             own.pop(name, None)
         metadata = {**config.get("metadata", {}), MARK: token}

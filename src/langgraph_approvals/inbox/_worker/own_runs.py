@@ -7,10 +7,12 @@ from functools import partial
 from typing import Self, cast
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
 
 from ... import _clock
 from ..._executors import in_thread
 from ..._flow import Flow, blocking, drive, either, sleep
+from ..._gate import tenancy
 from ..._langgraph.leased_graph import Graph, Lease
 from ..._langgraph.saver import address
 from ..._model.errors import ApprovalError
@@ -58,6 +60,8 @@ class OwnRuns:
     ) -> Flow[tuple[object, RunnableConfig]]:
         own = cast(ThreadLease, lease)
         calls = yield from self._calls_at_rest(own)
+        if tenants := {call.state.tenant for call in calls} - {None}:
+            yield from tenancy.require_own_thread(merge_configs(graph.config, config), tenants)
         if named := config["configurable"].get("checkpoint_id"):
             where = address(own.key[1])
             state = yield from either(

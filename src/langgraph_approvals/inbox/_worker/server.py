@@ -15,6 +15,7 @@ from langgraph_sdk.errors import InternalServerError, NotFoundError
 from langgraph_sdk.schema import Checkpoint, Config, Context
 
 from ..._gate.requester import AS_WORKER, NEEDS_A_CLIENT, WrongUser
+from ..._gate.tenancy import KEPT_TENANT
 from ..._model.errors import ApprovalError
 from ..._model.json_types import JsonObject
 from ..._model.values import jsonable
@@ -130,6 +131,7 @@ class ServerThread:
         metadata, configurable = config["metadata"], dict(config["configurable"])
         rest = {key: value for key, value in config.items() if key not in _SENT_APART}
         del configurable["thread_id"]
+        configurable.pop(KEPT_TENANT, None)  # the gate there finds it by the run's mark
         # The server takes `configurable` or `context`, not both. The gate reads either place.
         if "requested_by" in configurable:
             metadata = {**metadata, "requested_by": configurable.pop("requested_by")}
