@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool, ToolException
 from pydantic import BaseModel, Field
 
 from .._flow import Flow, adrive, blocking, drive
-from .._gate import replies
+from .._gate import replies, tenancy
 from .._langgraph.context import RunContext, with_task
 from .._langgraph.task import Task
 from .._ledger.checkpointer import CheckpointerLedger
@@ -93,7 +93,7 @@ class _Thread:
     """The running thread. Nothing that the model writes has a part in which one that is."""
 
     def __init__(self, tool: str, config: RunnableConfig) -> None:
-        self._config = config = with_task(config)
+        config = with_task(config)
         context = RunContext.of(config)
         attachment = context.configurable.get(INBOX_KEY) if context else None
         if not isinstance(attachment, InboxAttachment):
@@ -112,11 +112,13 @@ class _Thread:
             return []
         # The inbox also keeps the calls of a deleted thread, whose id may be in use again.
         remembered = yield from CheckpointerLedger(task.saver, task.thread_id).calls()
+        tenant = yield from tenancy.of_run(task)
         calls = (fold(stream.events) for id, stream in streams.items() if id in remembered)
         return [
             call
             for call in calls
-            if call.requests[0].asked.get("tool_call_id") is not None
+            if call.tenant in (tenant, None)
+            and call.requests[0].asked.get("tool_call_id") is not None
             and (call.current.is_open or any(map(is_for_people, call.requests)))
         ]
 
