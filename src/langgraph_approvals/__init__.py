@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from ._gate.options import ApprovalOptions
     from ._model.decisions import Approve, Decision, Edit, EditedAction, Reject, Respond
     from ._model.errors import ApprovalError, NotApproved, Refused
+    from ._model.grant import Grant
     from ._model.policy import Policy
     from ._model.preview import Diff
     from ._model.request import ApprovalEvent, ApprovalRequest, Comment, ConversationMessage
     from ._model.text import visible
     from ._node import arequest_approval, request_approval
+    from ._thread_grants import ThreadGrant, agrants, arevoke_grant, grants, revoke_grant
     from ._threads import acancel_pending, ahistory, cancel_pending, history, pending
     from ._tool_node import ApprovalToolNode
 
@@ -31,20 +33,26 @@ __all__ = [
     "Diff",
     "Edit",
     "EditedAction",
+    "Grant",
     "NotApproved",
     "Policy",
     "Refused",
     "Reject",
     "Respond",
+    "ThreadGrant",
     "acancel_pending",
+    "agrants",
     "ahistory",
     "arequest_approval",
+    "arevoke_grant",
     "cancel_pending",
     "current_approval",
+    "grants",
     "history",
     "pending",
     "request_approval",
     "requires_approval",
+    "revoke_grant",
     "run_once",
     "visible",
 ]
@@ -56,11 +64,13 @@ _MODULES = {
     "._gate.options": ("ApprovalOptions",),
     "._model.decisions": ("Approve", "Decision", "Edit", "EditedAction", "Reject", "Respond"),
     "._model.errors": ("ApprovalError", "NotApproved", "Refused"),
+    "._model.grant": ("Grant",),
     "._model.policy": ("Policy",),
     "._model.request": ("ApprovalEvent", "ApprovalRequest", "Comment", "ConversationMessage"),
     "._model.preview": ("Diff",),
     "._model.text": ("visible",),
     "._node": ("arequest_approval", "request_approval"),
+    "._thread_grants": ("ThreadGrant", "agrants", "arevoke_grant", "grants", "revoke_grant"),
     "._threads": ("acancel_pending", "ahistory", "cancel_pending", "history", "pending"),
     "._tool_node": ("ApprovalToolNode",),
 }

@@ -22,6 +22,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 from pydantic import PrivateAttr
 
+from ._model.decisions import remembers
 from ._model.request import ApprovalRequest
 from ._threads import pending
 
@@ -126,6 +127,7 @@ class ScriptedReviewer:
             `"approve"`, `Reject(message="No")` and so on. A request beyond the last raises
             `AssertionError`, so `ScriptedReviewer()` checks that nothing asks. Or one function
             from a request to its decision, which is the way to tell parallel calls apart.
+            After an `Approve(remember=...)`, it is shown only what that grant does not cover.
 
     Attributes:
         requests: The requests that it was shown, in order. One that stays open after an edit
@@ -204,9 +206,12 @@ class ScriptedReviewer:
         return message
 
     def _answer(self, result: object) -> Command[str] | None:
-        requests = pending(result)
-        self.requests += requests
-        answers = {request.id: self._decide(request) for request in requests}
+        answers = {}
+        for request in pending(result):
+            self.requests.append(request)
+            answers[request.id] = self._decide(request)
+            if remembers(answers[request.id]):
+                break  # the grant may cover the others
         return Command(resume=answers) if answers else None
 
 

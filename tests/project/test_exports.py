@@ -10,7 +10,7 @@ from langgraph_approvals.inbox import Inbox
 
 EXPORTS = {
     "": """Approval ApprovalError ApprovalEvent ApprovalOptions ApprovalRequest Approve Decision
-        Comment ConversationMessage Diff
+        Comment ConversationMessage Diff Grant ThreadGrant agrants arevoke_grant grants revoke_grant
         Edit EditedAction NotApproved Policy Refused Reject Respond acancel_pending ahistory
         arequest_approval cancel_pending current_approval history pending request_approval
         requires_approval run_once visible ApprovalToolNode""",

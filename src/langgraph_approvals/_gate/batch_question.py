@@ -67,6 +67,10 @@ class BatchQuestion:
                 break
         if self.is_cancelled:
             yield from self._cancel_the_rest()
+        for review in self._reviews:
+            if review.gate.grants and review.waiting and not review.is_new:
+                review.grants_waiting = True
+                yield from review.advance()
 
     def interrupt(self) -> Interrupt | None:
         """What is still undecided."""

@@ -17,6 +17,7 @@ from .._langgraph.run import invalid_resume
 from .._langgraph.scope import Scope
 from .._langgraph.task import Task
 from .._ledger import heartbeat
+from .._ledger.grant_protocol import GrantUnusable
 from .._ledger.protocol import INBOX_KEY, KeyHeld, Stopped
 from .._ledger.record import LostRace, thread_records
 from .._model import events, voting
@@ -34,6 +35,7 @@ from .._tools.signature import BadArguments
 from . import concurrent_runs, failures, outcomes, replies, tenancy
 from .answers import Answers, parsed_data
 from .effect import SETTLED, Attempt, FromEffect, handed_off, new_claim
+from .grants import CallGrants
 from .identity import Identity
 from .options import Gate
 from .questions import Questions, require_inbox
@@ -51,6 +53,8 @@ _STOPPED = "An emergency stop holds this effect back. It goes ahead after `appro
 
 class CallFlow:
     is_batched: bool | None = None
+    grants_waiting = True
+    """Whether a thread's grant may approve a request that an earlier run has asked."""
 
     def __init__(
         self,
@@ -70,9 +74,11 @@ class CallFlow:
         self.questions = Questions(gate, call, task, binder, identity)
         self.answers = Answers(gate, task, record)
         self.reconciler = Reconciler(gate, record, binder, call.config)
+        self.grants = CallGrants(gate, task, record)
         self.too_big = too_big
         self.key_is_held = False
         self.is_new = False
+        self.just_asked: Arguments | None = None
         self.just_checked: Arguments | None = None
 
     def advance(self) -> Flow[object]:
@@ -101,12 +107,14 @@ class CallFlow:
                     raise
                 self.key_is_held = True
                 self.record.unstage()
+            except GrantUnusable as why:
+                self.grants.take_back(why)
             else:
                 if result is not _GO_ON:
                     return result
                 continue
             self.answers.start_over()
-            self.just_checked = None
+            self.just_asked = self.just_checked = None
             self._follow_message()
 
     def _follow_message(self) -> None:
@@ -169,6 +177,7 @@ class CallFlow:
         if mode in ("automatic", "once"):
             record.stage(events.approved_automatically, record.state.current)
             self.just_checked = arguments
+        self.just_asked = arguments
         return _GO_ON
 
     # Decide
@@ -181,9 +190,13 @@ class CallFlow:
         yield from self._hear(request)
         if request.status != "pending":
             return _GO_ON
-        is_new = self.is_new = request.asked in self.record.staged
+        is_new = request.asked in self.record.staged
+        if (is_new or self.grants_waiting) and (yield from self.grants.approve(request)):
+            self.just_checked = self.just_asked if is_new else None
+            return _GO_ON
+        self.is_new = is_new
         yield from self.record.commit()
-        if is_new and self.gate.on_request:
+        if self.gate.on_request and (is_new or self.grants.is_handed_on(request)):
             try:
                 yield from user_code(self.gate.on_request, deepcopy(public_request(request)))
             except Exception:
@@ -222,6 +235,7 @@ class CallFlow:
     def _check_again_and_run(self, request: RequestState) -> Flow[object]:
         record = self.record
         yield from self._hear(request)  # an answer that contradicts the decision stops the run
+        yield from self.grants.remember(request)
         is_edit = request.decision["type"] == "edit"
         try:
             data = self._data(request)
@@ -306,6 +320,8 @@ class CallFlow:
             yield from record.commit()
             raise self._pause(request)
         yield from self.questions.learn_secrets(arguments)
+        if not request.waiting_inside:
+            yield from self.grants.require_standing(request)
         scope = scope or Scope(self.task, record.call, request.paused, request.events)
         claim = new_claim(record, request, self.reconciler.fingerprint)
         yield from self._commit_unless_stopped(request)
@@ -351,7 +367,7 @@ class CallFlow:
         return _GO_ON
 
     def _recover(self, request: RequestState) -> Flow[object]:
-        if self.gate.idempotent:
+        if self.gate.idempotent and not self.grants.has_ended:
             try:
                 arguments = self._recorded(request)
                 yield from self.questions.validate(arguments)
@@ -374,6 +390,7 @@ class CallFlow:
     def _reply(self, request: RequestState) -> Flow[object]:
         call = self.call
         yield from self.record.commit()
+        yield from self.grants.give_back()
         if call.effect is None:
             return request
         if request.status == "failed" or request.is_reconciled:

@@ -28,6 +28,7 @@ class CallReview(CallFlow):
     """Checks, asks, hears and checks again. The call's own turn does the rest."""
 
     is_batched = True
+    grants_waiting = False  # until the batch has read its list, which may hold a rejection
     bad_answer: Exception | None = None
 
     def advance(self) -> Flow[object]:
@@ -74,4 +75,5 @@ class CallReview(CallFlow):
 
     def _reply(self, request: RequestState) -> Flow[object]:
         yield from self.record.commit()
+        yield from self.grants.give_back()
         return None

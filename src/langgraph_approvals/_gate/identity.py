@@ -88,7 +88,9 @@ class Finder:
         self._open_args = open_args
         key = self._key(version)
         gate = binder.gate
-        self._may_run_unasked = isinstance(gate, Gate) and (gate.mode == "once" or bool(gate.when))
+        self._may_run_unasked = isinstance(gate, Gate) and bool(
+            gate.mode == "once" or gate.when or gate.grants
+        )
         self._series = Series(self._ledger, key, root.kept(Series, dict[str, Sighting]))
         self._name, self._binder, self._version = name, binder, version
 

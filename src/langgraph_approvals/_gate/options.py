@@ -13,7 +13,7 @@ from .._model.limits import MAX_CONVERSATION
 from .._model.policy import Policy
 from .._model.preview import Diff
 from .._model.request import ApprovalRequest
-from .._model.schema import Schema, decision_schema, edit_schema
+from .._model.schema import Schema, decision_schema, edit_schema, offers_remember
 from .._model.statuses import DECISION_TYPES, DecisionType, Mode
 from .._model.values import portable
 from .._tools.signature import Signature
@@ -62,6 +62,8 @@ class ApprovalOptions(TypedDict, total=False):
         key: A business key: a format string such as `"return:{order_id}"`, or a callable. While
             one call holds it, another is refused. Needs an inbox.
         policy: Who may decide: a `Policy`, or a callable that returns one. Needs an inbox.
+        grants: `True` lets a `Grant` approve calls in advance, for a thread or for an inbox. With
+            a list of roles, only their holders' grants count where there is an inbox.
         background: Let the conversation go on while the request waits. The model is told that
             the call was sent for review. A worker runs the effect, and then tells the thread the
             outcome. Needs an inbox.
@@ -84,6 +86,7 @@ class ApprovalOptions(TypedDict, total=False):
     reconcile: Gives[bool | None] | None
     key: str | Gives[str] | None
     policy: Policy | Gives[Policy | None] | None
+    grants: bool | Collection[str] | None
     background: bool
 
 
@@ -138,7 +141,8 @@ class Gate:
         self.idempotent = options.get("idempotent", False)
         self.background = options.get("background", False)
         self.data, self.data_schema = self._response(options.get("response_schema"))
-        self._schemas: dict[tuple[str, ...], Schema] = {}
+        self.grants = self._grants(options.get("grants"))
+        self._schemas: dict[tuple[object, ...], Schema] = {}
         self._check_values()
         self._check_names()
 
@@ -157,6 +161,24 @@ class Gate:
         if not chosen:
             raise ValueError(f"`allowed_decisions` of {self.name} is empty. Allow at least one.")
         return [kind for kind in DECISION_TYPES if kind in chosen]
+
+    def _grants(self, given: object) -> bool | list[str]:
+        if given is None or given is False:
+            return False
+        names = [given] if isinstance(given, str) else given
+        if given is not True and not (
+            isinstance(names, Collection)
+            and not isinstance(names, Mapping)
+            and names
+            and all(isinstance(each, str) and each.strip() for each in names)
+        ):
+            raise TypeError(
+                f"`grants` of {self.name} must be True, or the roles that may give one, such as "
+                f"['head'], not {given!r}. A Grant goes to Approve(remember=) or inbox.grant()."
+            )
+        if (self.data_schema or {}).get("required"):
+            return False  # a grant has no data to give
+        return sorted({*names}) if isinstance(names, Collection) else True
 
     def _response(
         self, kind: type[object] | None
@@ -250,7 +272,7 @@ class Gate:
             asked.get("data_schema") is not self.data_schema
         ):
             return decision_schema(asked)
-        key = (asked["name"], *asked["allowed_decisions"])
+        key = (asked["name"], offers_remember(asked), *asked["allowed_decisions"])
         if key not in self._schemas:
             self._schemas[key] = decision_schema(asked)
         return self._schemas[key]

@@ -131,7 +131,10 @@ class Questions(ToolRules):
                 "editable": gate.editable(arguments.fixed["args"]),
                 "args_schema": gate.args_schema,
                 "data_schema": gate.data_schema,
+                "decimals": self.decimals(arguments) or None,
             }
+            if gate.grants:  # only an inbox knows roles
+                fields["grants"] = gate.grants if self._identity.record.in_inbox else True
             if gate.expires_after:
                 fields["expires_at"] = (
                     self._identity.record.now() + gate.expires_after

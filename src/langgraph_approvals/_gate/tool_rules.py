@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import cast
 
 from .._flow import Flow
+from .._model.call_values import DETAILS, decimal_paths
 from .._model.errors import ApprovalError, Refused
 from .._model.event_types import (
     StoredPreview,
@@ -44,6 +45,7 @@ class ToolRules:
         for name in gate.redact:
             with suppress(KeyError, ValueError):
                 self._secrets.append(jsonable(binder.injected[name]))
+        self._decimal_details: list[str] = []
         self._hides_details = bool(gate.details and set(gate.redact) - gate.signature.names)
 
     def scrub(self, value: J) -> J:
@@ -125,6 +127,7 @@ class ToolRules:
                 details = jsonable(made)
             except ValueError as error:
                 raise hook.error("returned a value with no JSON form", "Convert it") from error
+            self._decimal_details = decimal_paths(made, DETAILS)
             for name in gate.pinned_details:
                 if name not in details:
                     raise hook.error(
@@ -139,6 +142,17 @@ class ToolRules:
         self._secrets += [details[name] for name in gate.redact if name in details]
         masked = {name: MASK if name in gate.redact else value for name, value in details.items()}
         return scrubbed(masked, self._secrets), pins
+
+    def decimals(self, arguments: Arguments) -> list[str]:
+        """The paths of the Decimals in the arguments, and in the details that `facts` last gave."""
+        signature = self._gate.signature
+        own = {
+            signature.key(name, arguments.supplied): value
+            for name, value in arguments.parsed.items()
+            if name not in signature.injected
+        }
+        in_args = [path for path in decimal_paths(own) if not path.startswith(DETAILS)]
+        return in_args + self._decimal_details
 
     def preview(self, arguments: Arguments) -> Flow[tuple[StoredPreview | None, dict[str, str]]]:
         """The preview as shown, and its keyed hash if it is pinned. Raises Refused."""

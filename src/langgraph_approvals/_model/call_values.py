@@ -9,7 +9,7 @@ from typing import Final
 from pydantic import BaseModel
 
 from .event_types import Requested
-from .json_types import JsonObject
+from .json_types import Json, JsonObject
 from .limits import MAX_DIGITS
 from .text import MASK
 
@@ -17,6 +17,7 @@ MISSING: Final = object()
 ALL_ARGUMENTS = "."
 DETAILS = "details."
 _INDEX = re.compile("0|[1-9][0-9]{0,8}")
+_STAND_IN = re.compile(r"<\w+>|\*{10}")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
 
 
@@ -90,8 +91,17 @@ def values_of(asked: Requested) -> CallValues:
         # 0.1.0 did not name them. There, a number that was parsed into text was a Decimal.
         numbers = (key for key in parsed if exact(given.get(key)) is not None)
         decimals.update(key for key in numbers if isinstance(parsed[key], str))
-    args = given if parsed is None else parsed
-    return CallValues(args, asked.get("details") or {}, frozenset(decimals))
+    return CallValues(arguments_of(given, parsed), asked.get("details") or {}, frozenset(decimals))
+
+
+def arguments_of(given: JsonObject, parsed: JsonObject | None) -> JsonObject:
+    return given if parsed is None else {k: _known(v, given.get(k)) for k, v in parsed.items()}
+
+
+def _known(parsed: Json, given: Json) -> Json:
+    """All objects with no JSON form look alike, and so do all of Pydantic's secrets."""
+    is_stand_in = isinstance(parsed, str) and parsed != given and _STAND_IN.fullmatch(parsed)
+    return MASK if is_stand_in else parsed
 
 
 def decimal_paths(values: object, prefix: str = "") -> list[str]:

@@ -4,9 +4,18 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeAlias, cast
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    TypeAdapter,
+    model_serializer,
+)
 
 from .event_types import Requested, StoredDecision
+from .grant import Grant, grant_to_json
 from .limits import MAX_NAME, MAX_TEXT_BYTES
 from .statuses import DECISION_TYPES
 from .stored_names import stored_in
@@ -86,12 +95,21 @@ class Approve(_Model):
         by: Who decided. Without an inbox this is the caller's own word.
         data: What the tool's `response_schema` asks the reviewer to add.
         message: A remark. It is recorded, and the model is told with the result.
+        remember: A grant for this tool's other calls in the thread, those that already wait
+            included. The tool needs the option `grants`.
     """
 
     type: Literal["approve"] = "approve"
     by: _Name | None = None
     data: _Data = None
     message: _Text | None = None
+    remember: Grant | None = None
+
+    # With a return type, Pydantic would describe that in place of the fields.
+    @model_serializer(mode="wrap")
+    def _dump(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        """Release 0.1.0 refuses a `remember`, even an empty one."""
+        return {k: v for k, v in dump(self).items() if k != "remember" or v is not None}
 
 
 @stored_in("decisions")
@@ -204,6 +222,15 @@ def as_meant(decision: Decision, asked: Requested) -> Decision:
     return decision
 
 
+def remembers(answer: object) -> bool:
+    """Whether the answer is an approval that gives a grant."""
+    try:
+        decision = parse_decision(answer)
+    except ValueError:
+        return False
+    return decision.type == "approve" and decision.remember is not None
+
+
 def dismissed_request(answer: object) -> str | None:
     """The id of the request that the answer closes undecided, if it is AG-UI's cancel."""
     if isinstance(answer, Mapping) and answer.get("__agui_cancelled__") is True:
@@ -233,7 +260,11 @@ def _from_agent_inbox(item: object) -> object:
 
 def wire(decision: Decision) -> StoredDecision:
     """A decision as JSON, without `by` and without empty fields."""
-    fields = {key: jsonable(value) for key, value in decision if key != "by" and value is not None}
+    fields = {
+        key: grant_to_json(value) if key == "remember" else jsonable(value)
+        for key, value in decision
+        if key != "by" and value is not None
+    }
     if isinstance(decision, Approve | Edit) and not str(fields.get("message", "")).strip():
         fields.pop("message", None)
     return cast(StoredDecision, fields)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import TypeAlias
 
 from .event_types import Requested
+from .grant import grant_schema
 from .json_types import Json, JsonObject
 
 Schema: TypeAlias = JsonObject
@@ -35,9 +36,16 @@ def decision_schema(asked: Requested) -> Schema:
             fields["data"] = _embedded(data, f"{here}/data")
             if data.get("required"):
                 required.append("data")
+        if kind == "approve" and offers_remember(asked):
+            fields["remember"] = {**grant_schema(), "type": ["object", "null"]}
         fields["by"] = _OPTIONAL_TEXT
         options.append({"title": kind.capitalize(), **_object(fields, required)})
     return {"title": "Decision", "oneOf": options}
+
+
+def offers_remember(asked: Requested) -> bool:
+    policy = asked.get("policy")
+    return bool(asked.get("grants")) and not (policy and policy["quorum"] > 1)
 
 
 def edit_schema(tool_schema: Schema, editable: Collection[str], redact: Collection[str]) -> Schema:

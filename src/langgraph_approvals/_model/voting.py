@@ -12,6 +12,7 @@ from .json_types import Json
 from .permissions import Permissions, permissions
 from .policy import Policy, role_names
 from .privacy import PRUNED
+from .remembering import require_may_remember
 from .state import CallState, RequestState
 from .text import clipped, shown, visible
 from .validation import invalid
@@ -72,6 +73,8 @@ def vote(
     if decision.type == "respond" and not decision.message.strip():  # one from an old checkpoint
         raise invalid([(("message",), BLANK_RESPONSE)])
     if decision.type == "approve":
+        if decision.remember is not None:
+            require_may_remember(request.asked, decision.remember, roles)
         _require_same_data(request, kept)
         if may.has_voted and _adds_a_remark(request, kept):
             raise AlreadyDecided(

@@ -1,6 +1,6 @@
 """From a request on the screen to a decision."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from rich.console import RenderableType
@@ -10,11 +10,13 @@ from .._display.text import cell, grid
 from .._model.as_shown import EditPreview, marked
 from .._model.changes import changes
 from .._model.decisions import parse_decision
+from .._model.grant import grant_to_json
 from .._model.json_types import Json, JsonObject
 from .._model.preview import Diff
 from .._model.request import ApprovalRequest
 from .._model.text import shown
 from .._model.values import same
+from .always import Always, offers
 from .fields import Fields
 from .prompts import Choice, Prompts
 
@@ -47,10 +49,16 @@ class Dialog:
         self, request: ApprovalRequest, try_edit: TryEdit, *, may_leave: bool = True
     ) -> Answer | None:
         """None if the reviewer skips the request. To quit is to end the input."""
-        choices = [*_choices(request), *([SKIP, QUIT] if may_leave else [])]
+        always = {each.choice.name: each for each in offers(request)}
+        if always:
+            self._prompts.draw(*_drawn_offers(always.values()), "")
+        choices = [*_choices(request), *(each.choice for each in always.values())]
+        choices += [SKIP, QUIT] if may_leave else []
         while (choice := self._prompts.choose("Your decision", choices)) != SKIP.name:
             if choice == QUIT.name:
                 raise EOFError
+            if choice in always:
+                return {"type": "approve", "remember": grant_to_json(always[choice].grant)}
             try:
                 if answer := self._compose(request, choice, try_edit):
                     parse_decision(answer)
@@ -107,6 +115,11 @@ def _choices(request: ApprovalRequest) -> Sequence[Choice]:
     if request.mode == "outcome":
         return _OUTCOMES
     return [each for kind in request.allowed_decisions for each in _CHOICES[kind]]
+
+
+def _drawn_offers(always: Iterable[Always]) -> Iterator[RenderableType]:
+    yield cell('"Always" approves this call, and for the rest of this thread also:', "dim")
+    yield grid((f"  [{each.choice.key}]", each.covers) for each in always)
 
 
 def _drawn_edit(
