@@ -12,6 +12,7 @@ from sqlalchemy import create_engine, inspect, text
 from langgraph_approvals.inbox._store.tables import calls, deciders, events, requests
 
 ORDER = "order-00000000000000000000000000"
+FIRST_TENANT = "tenant-0"
 _FRESH = ("id", "call_id", "request_id", "thread_id", "thread_key")
 _TEXTS = ("skeleton", "content", "search")
 _TIMES = ("at", "created_at", "updated_at", "urgency")
@@ -28,15 +29,32 @@ def opened(postgres=None):
             postgres.drop_database(url)
 
 
-def seed(app, *, ended=0, waiting=0):
-    """Store rejected requests, and after them waiting ones."""
+def seed(app, *, ended=0, waiting=0, tenants=1):
+    """Store rejected requests, and after them waiting ones.
+
+    Where the app's graph asks as `FIRST_TENANT`, they go to this many tenants in turn.
+    """
     if ended:
         original = app.ask("ended")
         app.inbox.decide(original, "reject", by="ana")
         app.inbox.resume_ready()
-        _clone_request(app, original, ended - 1)
+        _clone_request(app, original, ended - 1, tenants)
     if waiting:
-        _clone_request(app, app.ask(ORDER), waiting - 1)
+        _clone_request(app, app.ask(ORDER), waiting - 1, tenants)
+
+
+@contextmanager
+def indexes_built_afterwards(app):
+    """Around `seed`: building an index at once is much quicker than adding to it row by row."""
+    database = app.inbox._store.database
+    indexes = [index for table in (calls, requests, deciders) for index in table.indexes]
+    with database.transaction() as connection:
+        for index in indexes:
+            index.drop(connection)
+    yield
+    with database.transaction() as connection:
+        for index in indexes:
+            index.create(connection)
 
 
 def clone_threads(app, count):
@@ -62,7 +80,7 @@ def saver_engine(app):
         engine.dispose()
 
 
-def _clone_request(app, request_id, count):
+def _clone_request(app, request_id, count, tenants=1):
     app.inbox._store.sealer.now()
     database = app.inbox._store.database
     with database.transaction() as connection:
@@ -73,6 +91,7 @@ def _clone_request(app, request_id, count):
         number = "lpad(to_hex(n), 30, '0')" if database.is_postgres else "printf('%030x', n)"
         prefix = f"'{'ee' if step > 1 else 'aa'}'"
         fresh = f"({prefix} || {number})"
+        tenant = f"('tenant-' || (n % {tenants}))"
         sources = {calls: "id", events: "call_id", requests: "call_id", deciders: "request_id"}
         for table, key in sources.items():
             values = {}
@@ -81,6 +100,10 @@ def _clone_request(app, request_id, count):
                     values[name] = fresh
                 elif name in _TEXTS:
                     values[name] = f"replace({name}, '{request_id}', {fresh})"
+                    if tenants > 1:
+                        values[name] = f"replace({values[name]}, '{FIRST_TENANT}', {tenant})"
+                elif name == "tenant" and tenants > 1:
+                    values[name] = tenant
                 elif name == "seq":
                     values[name] = f"seq + n * {step}"
                 else:
