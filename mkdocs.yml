@@ -22,6 +22,7 @@ nav:
       - Show the reviewer: how-to/show-the-reviewer.md
       - Edit and respond: how-to/decide.md
       - Decide in a terminal: how-to/terminal.md
+      - Ask less with grants: how-to/grants.md
       - Test an agent: how-to/test-an-agent.md
       - Answer from a chat front end: how-to/front-ends.md
       - Move from interrupt(): how-to/migrate.md
@@ -43,6 +44,7 @@ nav:
       - Threat model: explanation/threat-model.md
   - Reference:
       - Options: reference/options.md
+      - Grants: reference/grants.md
       - Middleware: reference/middleware.md
       - Core: reference/core.md
       - Inbox and server: reference/inbox.md

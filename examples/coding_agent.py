@@ -87,8 +87,9 @@ def shell(command: str) -> str:
 
 gate = ApprovalMiddleware(
     {
-        "*": True,  # So `shell` asks, and so does any tool that is added later.
+        "*": True,  # So any tool that is added later asks too.
         "read_*": False,
+        "shell": {"grants": True},  # Offers "always commands like this".
         "write_file": {
             "description": "Write {path}",
             "preview": lambda path, content: Diff(contents(path), content, path),
