@@ -15,7 +15,7 @@ from .._model import events, voting
 from .._model.errors import ApprovalError
 from .._model.state import RequestState
 from .._model.values import same
-from . import outcomes, reconcile, replies
+from . import notices, outcomes, reconcile, replies
 from .exchanges import History, ModelCall, is_filler, status_of, take
 from .stored_result import stored_result
 
@@ -23,8 +23,11 @@ REASON = "The conversation moved on."
 
 
 def cancel_all(records: Iterable[Record], graph: object) -> Flow[list[RequestState]]:
-    """Cancel what is open, and settle what can be. Raises ApprovalError while an effect runs."""
-    records = list(records)
+    """Cancel what is open, and settle what can be. Raises ApprovalError while an effect runs.
+
+    A background request is no part of the turn, and stays as it is.
+    """
+    records = [record for record in records if not record.state.current.is_background]
     for record in records:  # first, so that a running effect leaves everything as it was
         yield from require_still(record)
     cancelled = []
@@ -46,6 +49,8 @@ def cancel_all(records: Iterable[Record], graph: object) -> Flow[list[RequestSta
 def require_still(record: Record) -> Flow[None]:
     yield from outcomes.record_kept(record)
     request = record.state.current
+    if request.is_background:
+        return
     if request.status != "running" or request.waiting_inside or request.started is None:
         return
     if not (yield from heartbeat.is_dead(record, request.started)):
@@ -152,6 +157,8 @@ class Evidence:
         record = max(fitting, key=likeness)
         records.remove(record)
         request = record.state.current
+        if request.is_background and not request.is_told:
+            return notices.receipt(record.state, call["id"])
         own = None
         if request.result and not (request.settled and request.status == "failed"):
             own = replies.own_message(

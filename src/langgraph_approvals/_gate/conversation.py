@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from .._langgraph.agent import tools_of
 from .._langgraph.task import Task
-from .._langgraph.turn import messages_of
+from .._langgraph.turn import is_notice, messages_of
 from .._model.errors import ApprovalError
 from .._model.event_types import Role, StoredMessage
 from .._model.json_types import Json
@@ -30,7 +30,9 @@ def messages_before(task: Task) -> list[tuple[Role, BaseMessage]]:
         for message in messages_of(loop, key) or messages_of(loop, "messages"):
             if not isinstance(message, BaseMessage) or message.id in known:
                 continue
-            if isinstance(message, HumanMessage):
+            if is_notice(message):
+                found.append(("tool", message))
+            elif isinstance(message, HumanMessage):
                 # A sub-agent's task and a summary are a model's words, and not the customer's.
                 is_written = not is_inner and "lc_source" not in message.additional_kwargs
                 found.append(("user" if is_written else "agent", message))

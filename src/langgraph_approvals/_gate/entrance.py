@@ -20,6 +20,7 @@ from .._tools.arguments import Binder
 from .._tools.call import Call, Entrance
 from .._tools.signature import signature_of
 from .._tools.wrapper import gated_copy
+from .background import SIDE_RUN, BackgroundFlow, is_for_background
 from .call_flow import CallFlow
 from .call_review import REVIEWS, CallReview, Reviewed
 from .effect import FROM_GATE, FromEffect
@@ -92,6 +93,8 @@ def _identify_and_advance(
             "shown it. Pass an id instead, or mark the argument with InjectedToolArg."
         ) from error
     binder = Binder(gate, given, injected, call.tool_call_id)
+    if side_run := task.context.configurable.get(SIDE_RUN):
+        return (yield from side_run.advance(gate, call, task, binder))
     name = yield from task.name_call(call.tool_call_id, plain, follows_forks=bool(call.effect))
     if call.effect is None:
         identity = yield from by_name(task, attachment, name)
@@ -101,7 +104,11 @@ def _identify_and_advance(
     while True:
         try:
             identity = yield from find()
-            return (yield from flow(gate, call, task, identity, binder, too_big).advance())
+            in_background = is_for_background(gate, identity.record)
+            if in_background and flow is CallReview:
+                return None  # it is no part of a batch's question, and is sent when its turn comes
+            way = BackgroundFlow if in_background else flow
+            return (yield from way(gate, call, task, identity, binder, too_big).advance())
         except PlaceTaken:
             find = finder.find_again
 

@@ -131,7 +131,7 @@ class Finder:
     def find_again(self) -> Flow[Identity]:
         """After PlaceTaken. Equal calls take turns here, or a hundred would race for each place."""
         while True:
-            with _turn_at(self._series.key) as is_ours:
+            with turn_at(self._series.key) as is_ours:
                 if is_ours:
                     return (yield from self._find(claim=True))
             yield from sleep(0.002)
@@ -319,6 +319,25 @@ class Finder:
             if (record := (yield from self._record(other))).exists:
                 request = record.state.current
                 return (other, request) if request.status == "rejected" else None
+        return (yield from self._rejection_before_notice()) if self._by_model else None
+
+    def _rejection_before_notice(self) -> Flow[tuple[Sighting, RequestState] | None]:
+        """A notice is another input of the graph, and so begins another series."""
+        own = self._own
+        if not turn.is_after_notice(self._task.context, self._task.messages_key):
+            return None
+        equal = [
+            other
+            for other in (yield from self._all_sightings())
+            if (other.tool, other.opening) == (own.tool, own.opening)
+            and other.args in (own.args, self._key(other.turn))
+            and self._key(other.turn) != self._series.key
+            and (other.subject == own.subject or other.frames[-1].ns == self._ns)
+        ]
+        for other in sorted(equal, key=lambda other: other.frames[0].checkpoint, reverse=True):
+            if (record := (yield from self._record(other))).exists:
+                request = record.state.current
+                return (other, request) if request.status == "rejected" else None
         return None
 
     def _lost_before_an_update(self) -> Flow[list[Record]]:
@@ -417,7 +436,8 @@ _lock = threading.Lock()
 
 
 @contextmanager
-def _turn_at(key: str) -> Iterator[bool]:
+def turn_at(key: str) -> Iterator[bool]:
+    """Whether nobody else in this process is at the key."""
     with _lock:
         is_ours = key not in _busy
         _busy.add(key)

@@ -9,6 +9,7 @@ from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import (
+    ToolCallRequest,
     ToolInvocationError,
     _default_handle_tool_errors,
     _get_all_injected_args,
@@ -29,6 +30,7 @@ class Host:
     """ToolNode's own config for the call: the same for each retry, another for each sibling."""
     is_wrapped: bool
     can_postpone: bool
+    request: ToolCallRequest
 
     def passes_on(self, error: Exception) -> bool:
         """Whether the node is sure to raise this error of a tool, and not make a message of it."""
@@ -50,7 +52,7 @@ def host_of(caller: FrameType | None) -> Host | None:
     # Under create_agent each call is a task of its own, and its middleware expects an exception.
     wrapped = node._wrap_tool_call is not None or node._awrap_tool_call is not None
     can_postpone = not wrapped or local["input_type"] != "tool_calls"
-    return Host(node, node._messages_key, local["config"], wrapped, can_postpone)
+    return Host(node, node._messages_key, local["config"], wrapped, can_postpone, local["request"])
 
 
 class Postponed(Command[str]):

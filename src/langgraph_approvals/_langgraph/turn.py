@@ -82,8 +82,34 @@ def _conversation(context: RunContext, key: str) -> Sequence[object]:
 def _from_user(messages: Sequence[object]) -> Iterator[str]:
     """Something to know each of the user's messages by, the latest first."""
     for message in reversed(messages):
-        if isinstance(message, HumanMessage) and "lc_source" not in message.additional_kwargs:
-            yield message.id or digest(message.text)  # with `lc_source` it is a summary
+        if isinstance(message, HumanMessage) and not (_is_summary(message) or is_notice(message)):
+            yield message.id or digest(message.text)
+
+
+def _is_summary(message: HumanMessage) -> bool:
+    return "lc_source" in message.additional_kwargs
+
+
+def is_notice(message: object) -> bool:
+    """Whether it tells a background call's outcome, in the user's place."""
+    return isinstance(message, HumanMessage) and "approval" in message.response_metadata
+
+
+def is_after_notice(context: RunContext, key: str) -> bool:
+    """Whether a notice has come since the user last wrote."""
+    for message in reversed(_conversation(context, key)):
+        if isinstance(message, HumanMessage) and not _is_summary(message):
+            return is_notice(message)
+    return False
+
+
+def has_user_written_after(context: RunContext, key: str, message_id: str) -> bool | None:
+    """None if the conversation does not have that message."""
+    messages = _conversation(context, key)
+    for at in reversed(range(len(messages))):
+        if getattr(messages[at], "id", None) == message_id:
+            return any(_from_user(messages[at + 1 :]))
+    return None
 
 
 def opening(context: RunContext, key: str) -> str | None:

@@ -102,7 +102,7 @@ calls = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("graph", AnyText, nullable=False),
-    Column("thread_key", Text, nullable=False),
+    Column("thread_key", Text, nullable=False),  # of its job: see job_names.py
     Column("tool", AnyText, nullable=False),
     Column("version", Integer, nullable=False),  # the number of its events
     Column("alive_at", Moment),  # its last append or heartbeat, by the database's clock

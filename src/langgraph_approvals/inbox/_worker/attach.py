@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import TypeVar
 
+from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
+from ..._langgraph.hosts import HOSTS, Hosts
 from ..._langgraph.leased_graph import Graph, leased, unleased
 from ..._langgraph.run import BARE_ANSWERS
 from ..._ledger.protocol import INBOX_KEY
@@ -32,6 +34,7 @@ def attach(
     busy_timeout: timedelta,
     finish_approved: bool,
     bare_answers: bool = False,
+    hosts: Mapping[str, object] | None = None,
     tenant: object = None,
 ) -> G:
     if not isinstance(graph, Pregel):
@@ -55,6 +58,10 @@ def attach(
             "finish_approved cannot be used with server=: the Agent Server takes new messages, "
             "and this graph does not see them coming."
         )
+    if not isinstance(hosts := {} if hosts is None else hosts, Mapping) or not all(
+        isinstance(key, str) and isinstance(each, Pregel | ToolNode) for key, each in hosts.items()
+    ):
+        raise TypeError('hosts must map names to compiled graphs or ToolNodes: {"name": agent}.')
     on_server = None
     if server is not None:
         from .server import opener
@@ -63,6 +70,7 @@ def attach(
     tenants = tenant_source(resources.store, name, tenant, on_server=on_server is not None)
     attachment = InboxAttachment(resources.store, name, tenants=tenants)
     entries = {INBOX_KEY: attachment, BARE_ANSWERS: bare_answers}
+    entries[HOSTS] = None if on_server else Hosts(graph, hosts)
     plain = unleased(graph).with_config(configurable=entries)
     attached = resources.graphs[name] = Attached(
         graph=plain, on_server=on_server, context=context, config=config, on_resumed=on_resumed

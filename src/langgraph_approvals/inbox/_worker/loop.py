@@ -15,8 +15,10 @@ from ... import _clock
 from ..._flow import running_loop
 from ..._model.errors import ApprovalError
 from .._errors import InboxUnavailable
-from .._store import jobs
+from .._store import background_jobs, jobs
+from .._store.job_names import background_call
 from .._store.listening import listen
+from .background_visit import BackgroundVisit
 from .event_loops import GetLoop, saver_loop
 from .resources import WorkerResources
 from .visit import ATTEMPTS, Visit
@@ -42,6 +44,8 @@ class WorkLoop:
         self._notices: SimpleQueue[None] = SimpleQueue()  # unlike an Event, safe in a signal
         self._stopping = self._is_busy = False
         self._running: dict[Future[Visit], jobs.Job] = {}
+        self._put_off: dict[str, list[jobs.Job]] = {}
+        self._tried_again: set[str] = set()
         self.resumed = 0
         self._renewed = self._next_look = 0.0
         self._outage: float | None = None
@@ -100,7 +104,7 @@ class WorkLoop:
         """False once a single pass has nothing left to do."""
         graphs = self._resources.graphs
         try:
-            self._collect()
+            self._collect(is_single_pass=due_by is not None)
             self._renew()
             free = self._concurrency - len(self._running)
             # After an outage, every lease has lapsed, and its owner may well be alive.
@@ -124,17 +128,30 @@ class WorkLoop:
             self._outage, self._take_over_from = None, time.monotonic() + _clock.LEASE
         self._is_busy = len(found) == free if free else self._is_busy
         for job in found:
-            visit = Visit(job, graphs[job.graph], self._resources.keeper, get_loop, self._attempts)
+            kind = BackgroundVisit if background_call(job.thread_id) else Visit
+            visit = kind(job, graphs[job.graph], self._resources.keeper, get_loop, self._attempts)
             future = pool.submit(visit.run, take_over=take_over)
             self._running[future] = job
             future.add_done_callback(lambda _: self._notice())
-        return due_by is None or bool(self._running)
+        return due_by is None or bool(self._running) or self._try_again(due_by)
 
-    def _collect(self) -> None:
+    def _try_again(self, due_by: datetime) -> bool:
+        """In a single pass, let the notices that met a busy thread go now, one after another."""
+        waiting = [each.pop(0) for each in self._put_off.values() if each]
+        for job in waiting:
+            self._tried_again.add(job.thread_id)
+            background_jobs.end_rest(job, due_by)
+            self._notice()
+        return bool(waiting)
+
+    def _collect(self, *, is_single_pass: bool = False) -> None:
         for future in [future for future in self._running if future.done()]:
             del self._running[future]
             visit = future.result()
             self.resumed += visit.resumed
+            thread = visit.waits_for if isinstance(visit, BackgroundVisit) else None
+            if is_single_pass and thread and visit.job.thread_id not in self._tried_again:
+                self._put_off.setdefault(thread, []).append(visit.job)
             if visit.again_in is not None:
                 soon = time.monotonic() + visit.again_in
                 if not time.monotonic() < self._next_look < soon:

@@ -9,8 +9,10 @@ from ... import _clock
 from ..._gate.requester import WrongUser
 from .._errors import InboxUnavailable
 from .._store import jobs, leases
+from .._store.job_names import job_name
 from .._store.reading import StoredCall
 from .._store.writing import Store
+from .background_thread import BackgroundThread
 from .event_loops import GetLoop
 from .graphs import Attached
 from .position import Position, is_node_missing, position
@@ -67,9 +69,9 @@ class Sweep:
                 )
         # To a process with the wrong checkpointer, every thread looks deleted.
         for call in (call for call in found if call.graph in self._store.known_graphs):
-            thread_id = call.state.current.asked["thread_id"]
-            with self._store.writing(thread=thread_id) as writer:
-                writer.wake(call.graph, thread_id, due)
+            job = job_name(call.id, call.state)
+            with self._store.writing(thread=job) as writer:
+                writer.wake(call.graph, job, due)
                 writer.wakes_workers = True
 
     def _next_calls(self) -> list[tuple[StoredCall, str | None]]:
@@ -87,6 +89,12 @@ class Sweep:
     def _needs_a_visit(self, call: StoredCall, flag: str | None, get_loop: GetLoop) -> bool:
         request, known = call.state.current, self._store.known_graphs
         attached = self._graphs[call.graph]
+        if request.is_background:
+            if attached.on_server:
+                return False
+            if is_there := BackgroundThread(attached.graph, call, get_loop).has_call():
+                known.add(call.graph)
+            return not is_there
         try:
             if attached.on_server:
                 thread = attached.on_server(call, get_loop)

@@ -1,0 +1,117 @@
+"""The ToolNodes of an attached graph, each under a name by which another process finds it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from langchain_core.runnables import RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
+from langgraph.channels import LastValue
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
+
+from .agent import Nodes, nodes_of
+from .context import Loop
+from .deep_agent import sub_agents
+
+HOSTS = "__approvals_hosts"
+"""In `configurable`: the `Hosts` of a graph whose threads a worker runs in its own process."""
+
+ROOT = "__root__"
+
+
+@dataclass(frozen=True, slots=True)
+class HostNode:
+    """A ToolNode in its graph.
+
+    Attributes:
+        mapper: Makes the node's state from its fields, if that is not a dict.
+    """
+
+    node: ToolNode
+    name: str
+    nodes: Nodes
+    mapper: Callable[[object], object] | None = None
+
+
+class Hosts:
+    """An attached graph, and the hosts that `attach` was given since its nodes do not show them."""
+
+    def __init__(self, graph: Pregel[Any, Any, Any, Any], given: Mapping[str, object]) -> None:
+        self._graph = graph
+        self._given = dict(given)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return "<hosts>"
+
+    @cached_property
+    def by_name(self) -> dict[str, HostNode]:
+        found = dict(_in_graph(self._graph, ""))
+        for name, host in self._given.items():
+            if isinstance(host, ToolNode):
+                found[f"hosts:{name}"] = HostNode(host, "tools", {"tools": host})
+            else:
+                found.update(_in_graph(host, f"hosts:{name}|"))
+        return found
+
+    def name_of(self, node: ToolNode, nodes: Nodes) -> str | None:
+        """Graphs can share a ToolNode. The one with these nodes comes first."""
+        fitting = {name: host for name, host in self.by_name.items() if host.node is node}
+        own = (name for name, host in fitting.items() if _are_same(host.nodes, nodes))
+        return next(own, next(iter(fitting), None))
+
+    @property
+    def has_checkpointer(self) -> bool:
+        """On an Agent Server it has none: the server lends its own to each run."""
+        return isinstance(self._graph.checkpointer, BaseCheckpointSaver)
+
+    def is_outermost(self, root: Loop) -> bool:
+        return _are_same(nodes_of(self._graph.nodes), root.nodes)
+
+    def messages_key(self, preferred: str) -> str | None:
+        """The key under which the graph's input takes a message."""
+        builder = getattr(self._graph, "builder", None)
+        taken = builder.schemas[builder.input_schema] if builder else {}
+        return next((key for key in (preferred, "messages", ROOT) if key in taken), None)
+
+    def input_with(self, message: object, key: str, values: object) -> object:
+        """The input that adds a message to a thread with these values."""
+        messages = [message]
+        if isinstance(self._graph.channels[key], LastValue):  # it has no reducer
+            before = values.get(key) if isinstance(values, Mapping) else values
+            messages = [*(before if isinstance(before, list) else ()), message]
+        return messages if key == ROOT else {key: messages}
+
+
+def _are_same(one: Nodes, other: Nodes) -> bool:
+    return one.keys() == other.keys() and all(other[name] is node for name, node in one.items())
+
+
+def _in_graph(graph: Any, path: str) -> Iterator[tuple[str, HostNode]]:
+    nodes = nodes_of(graph.nodes)
+    for name, entry in graph.nodes.items():
+        for at, node in enumerate(_tool_nodes(entry.bound)):
+            yield path + name + ":" * at, HostNode(node, name, nodes, entry.mapper)
+        for at, inner in enumerate(each for each in entry.subgraphs if isinstance(each, Pregel)):
+            yield from _in_graph(inner, f"{path}{name}{':' * at}|")
+    for agent, own in sub_agents(nodes):
+        for name, bound in own.items():
+            if isinstance(bound, ToolNode):
+                yield f"{path}task:{agent}|{name}", HostNode(bound, name, own)
+
+
+def _tool_nodes(bound: object) -> Iterator[ToolNode]:
+    if isinstance(bound, ToolNode):
+        yield bound
+    elif isinstance(bound, RunnableWithFallbacks):
+        yield from _tool_nodes(bound.runnable)
+    elif isinstance(bound, RunnableBindingBase):
+        yield from _tool_nodes(bound.bound)
+    elif isinstance(bound, RunnableSequence):
+        for step in bound.steps:
+            yield from _tool_nodes(step)

@@ -1,0 +1,82 @@
+"""What a background call needs later, and the inbox must not have: real arguments, and the state.
+
+It is kept in the thread's checkpointer, apart from its history, and so goes when the thread is
+deleted.
+"""
+
+import uuid
+from typing import TypedDict
+
+from .. import _clock
+from .._flow import Flow
+from .._langgraph.saver import Saver, address
+from .._langgraph.side_graph import HostInput
+from .slots import OVERWRITING_CHANNEL
+
+_NS = "approvals-background:"
+_CHECKPOINT = "00000000-0000-6000-8000-000000000002"  # after those that a ledger's listing reads
+
+
+class KeptCall(TypedDict):
+    host: str
+    input: HostInput
+    messages_key: str
+    """Where the outermost graph takes the notice."""
+    secret: str
+    series: str
+    """The place that lists it among the thread's equal calls."""
+
+
+class Listed(TypedDict):
+    call: str
+    at: str
+    secrets: str
+    """A hash of the redacted arguments."""
+
+
+class KeptCalls:
+    """One thread's."""
+
+    def __init__(self, saver: Saver, thread_id: str) -> None:
+        self._saver = saver
+        self._thread_id = thread_id
+
+    def keep(self, listed: Listed, kept: KeptCall) -> Flow[None]:
+        call = listed["call"]
+        yield from self._write(call, call, self._saver.pack(kept))
+        yield from self._write(kept["series"], call, self._saver.pack(listed))
+
+    def read(self, call: str) -> Flow[KeptCall | None]:
+        texts = yield from self._read(call)
+        return self._saver.unpack(texts[0]) if texts else None
+
+    def has(self, place: str) -> Flow[bool]:
+        """Whether a call, or a series, is still there."""
+        return bool((yield from self._read(place)))
+
+    def equal_calls(self, series: str) -> Flow[list[Listed]]:
+        """The latest first. One whose run stopped at the wrong moment has no request."""
+        found: list[Listed] = [*map(self._saver.unpack, (yield from self._read(series)))]
+        return sorted(found, key=lambda each: each["at"], reverse=True)
+
+    def _read(self, place: str) -> Flow[list[str]]:
+        where = address(self._thread_id, _NS + place, _CHECKPOINT)
+        saved = yield from self._saver.call("get_tuple", where)
+        return [text for _, _, text in (saved and saved.pending_writes) or ()]
+
+    def _write(self, place: str, call: str, text: str) -> Flow[None]:
+        checkpoint = {
+            "v": 4,
+            "id": _CHECKPOINT,
+            "ts": _clock.now().isoformat(),
+            "channel_values": {},
+            "channel_versions": {},
+            "versions_seen": {},
+            "updated_channels": None,
+        }
+        metadata = {"source": "update", "step": -1, "parents": {}}
+        where = address(self._thread_id, _NS + place)
+        yield from self._saver.call("put", where, checkpoint, metadata, {})
+        where = address(self._thread_id, _NS + place, _CHECKPOINT)
+        writes = [(OVERWRITING_CHANNEL, text)]
+        yield from self._saver.call("put_writes", where, writes, str(uuid.UUID(call)))

@@ -1,0 +1,147 @@
+"""A thread as a background call needs it: for a run beside it, and for the turn of its notice."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.prebuilt.tool_node import ToolCallRequest
+
+from ..._flow import Flow, adrive, drive
+from ..._gate import replies
+from ..._gate.background import SIDE_RUN, SideRun
+from ..._gate.stored_result import stored_result
+from ..._langgraph.guarded_saver import Write
+from ..._langgraph.hosts import HOSTS, Hosts
+from ..._langgraph.leased_graph import Graph, under
+from ..._langgraph.saver import MARK, address
+from ..._langgraph.side_graph import SideGraph
+from ..._ledger.kept_calls import KeptCall, KeptCalls
+from ..._model.errors import ApprovalError
+from ..._threads import close_turn
+from ..._tools.wrapper import Gated
+from .._store.reading import StoredCall
+from .event_loops import GetLoop
+from .leases import ThreadLease
+from .local_thread import LocalThread
+
+
+class ThreadDeleted(ApprovalError):
+    """Nothing more may be done in its name, or be written to it."""
+
+
+class Unreachable(ApprovalError):
+    """This process's graph has lost a call's host, its tool or its gate."""
+
+
+class BackgroundThread(LocalThread):
+    def __init__(self, graph: Graph, call: StoredCall, get_loop: GetLoop) -> None:
+        thread_id = call.state.requests[0].asked["thread_id"]
+        super().__init__(graph, thread_id, call.is_async, get_loop, None)
+        self._call = call.id
+        self._calls = KeptCalls(self._saver(), thread_id)
+        self._hosts: Hosts = (graph.config or {})["configurable"][HOSTS]
+
+    def has_call(self) -> bool:
+        return drive(self._calls.has(self._call))
+
+    def kept_call(self) -> KeptCall | None:
+        """None if the thread has been deleted."""
+        return drive(self._calls.read(self._call))
+
+    # The effect
+
+    def run_beside(
+        self, call: StoredCall, kept: KeptCall, config: RunnableConfig, context: object
+    ) -> ToolMessage | None:
+        """Take the call through its host and its gate. Returns the message that came of it."""
+        if (host := self._hosts.by_name.get(kept["host"])) is None:
+            raise Unreachable
+        agent, serde = call.state.requests[0].asked.get("agent"), self._checkpointer.serde
+        side = SideGraph(host, kept["input"], _require_gate, serde, agent)
+        graph = side.graph
+        graph.store, graph.context_schema = self._graph.store, self._graph.context_schema
+        run = SideRun(self._call, kept, partial(self._require_thread, kept))
+        graph = graph.with_config(self._graph.config, configurable={SIDE_RUN: run})
+        self._invoke(graph, side.input, config, context, durability="exit")
+        return replies.own_message(side.results, kept["input"]["call"]["id"])
+
+    def stored_message(self, call: StoredCall, kept: KeptCall) -> ToolMessage | None:
+        packed, call_id = call.state.current.result, kept["input"]["call"]["id"]
+        result = packed and stored_result(call.state, packed, self._saver(), call_id)
+        return replies.own_message(result, call_id)
+
+    # The notice
+
+    def has_taken_input_of(self, token: str) -> bool:
+        """Whether a run with this mark got further than its input, which a new one would drop."""
+        try:
+            where = drive(self._saver().newest_with(self._id, MARK, token))
+        except NotImplementedError:  # a checkpointer that keeps no history
+            return False
+        saved = where and drive(self._saver().call("get_tuple", where))
+        return bool(saved and saved.metadata.get("source") == "loop")
+
+    def take_turn(
+        self,
+        notice: HumanMessage | None,
+        kept: KeptCall,
+        lease: ThreadLease,
+        config: RunnableConfig,
+        context: object,
+    ) -> None:
+        """Send the notice as a new message is sent. Without one, finish the turn that it began."""
+        guard = _UntilDeleted(lease, partial(self._require_thread, kept))
+        graph, input = under(self._graph, lease, guard), None
+        if notice:
+            state, where = self.look(), address(self._id)
+            if state.source == "input" and state.unfinished:
+                # A run died with a message that only its input holds. Take it in, and stop there.
+                unmarked: RunnableConfig = {**config, "metadata": {}}
+                self._invoke(graph, None, unmarked, context, interrupt_before="*")
+            if state.unfinished:
+                closing = close_turn(graph, where, None, is_async=self._is_async)
+                self.wait_for(adrive(closing)) if self._is_async else drive(closing)
+                state = self.look()
+            input = self._hosts.input_with(notice, kept["messages_key"], state.values)
+        self._invoke(graph, input, config, context, durability="sync")
+
+    def _require_thread(self, kept: KeptCall) -> Flow[None]:
+        if not (yield from self._calls.has(kept["series"])):
+            raise ThreadDeleted(f"Thread {self._id!r} has been deleted.")
+
+    def _invoke(
+        self, graph: Graph, input: object, config: RunnableConfig, context: object, **options: Any
+    ) -> None:
+        if self._is_async:
+            self.wait_for(graph.ainvoke(input, config, context=context, **options))
+        else:
+            graph.invoke(input, config, context=context, **options)
+
+
+def _require_gate(request: ToolCallRequest) -> None:
+    if not isinstance(request.tool, Gated):
+        raise Unreachable
+
+
+class _UntilDeleted:
+    """A lease that ends with its thread: any write would bring that back."""
+
+    def __init__(self, lease: ThreadLease, require_thread: Callable[[], Flow[None]]) -> None:
+        self._lease = lease
+        self._require_thread = require_thread
+        self._deleted: ThreadDeleted | None = None
+
+    def store(self, write: Write) -> Flow[object]:
+        try:
+            yield from self._require_thread()
+        except ThreadDeleted as error:
+            self._deleted = error
+            raise
+        return (yield from self._lease.store(write))
+
+    def before_step(self) -> None:
+        if self._deleted:
+            raise self._deleted
+        self._lease.before_step()

@@ -1,0 +1,268 @@
+"""One look at one background call: run its effect beside its thread, then tell that thread.
+
+Its job and its lease are its own. Only the notice takes the thread's lease.
+"""
+
+import logging
+from contextlib import ExitStack
+
+from langchain_core.messages import ToolMessage
+
+from ... import _clock
+from ..._flow import drive
+from ..._gate import notices
+from ..._gate.concurrent_runs import InOtherHands
+from ..._gate.exchanges import last_exchange
+from ..._gate.reconcile import can_be_asked
+from ..._ledger.kept_calls import KeptCall
+from ..._model import background, voting
+from .._errors import InboxUnavailable
+from .._store import background_jobs, jobs
+from .._store.job_names import background_call
+from .._store.jobs import Resume
+from .._store.projections import is_abandoned
+from .._store.reading import StoredCall
+from . import problems
+from .background_thread import BackgroundThread, ThreadDeleted, Unreachable
+from .claims import has_died, is_in_effect
+from .errors import NotMyTurn
+from .graphs import Resumed, call_user
+from .position import Position, ThreadState, position
+from .visit import Visit
+
+logger = logging.getLogger("langgraph_approvals")
+
+_LONGEST_REST = 5
+"""Heartbeats between looks at a thread that is paused, or at a graph that has lost a call."""
+
+_ASKED = "It stopped to ask a question, which a call in the background cannot do."
+_UNREACHABLE = (
+    "The worker's graph does not lead to this call's gate: its node or its tool may have been "
+    "renamed or removed, or middleware answers in its place. Nothing was run or cancelled. It goes "
+    "ahead once a worker has the graph that asked."
+)
+
+
+class BackgroundVisit(Visit):
+    """What a worker does with the job of a background call.
+
+    Attributes:
+        waits_for: The thread that could not take the notice just now.
+    """
+
+    waits_for: str | None = None
+    _result: ToolMessage | None = None
+
+    def _visit(self, take_over: bool) -> None:
+        job = self.job
+        self._id = background_call(job.thread_id) or ""
+        is_mine = self._take(self._keeper.lease(job.graph, job.thread_id), take_over)
+        if self._read() is None:
+            return self._done()
+        self._apply_timers(self._call)
+        if job.resume and job.resume.unreported >= self._attempts:
+            job.failures = max(job.failures, self._attempts - 1)
+            self._fail(problems.DEADLY)
+            return None
+        if not is_mine or is_in_effect(self._call):
+            return self._wait_for_other_run()
+        if self._attached.on_server:
+            return self._out_of_reach()
+        self._thread = BackgroundThread(self._attached.graph, self._call, self._get_loop)
+        try:
+            if (kept := self._thread.kept_call()) is None:
+                raise ThreadDeleted
+            self._kept: KeptCall = kept
+            if self._needs_a_run():
+                self._run_effect()
+            if background.has_outcome(self._call.state) and not self._tell(take_over):
+                return None
+        except Unreachable:
+            return self._out_of_reach()
+        except ThreadDeleted:
+            self._read()
+            self._close(self._thread, self._call, problems.DELETED)
+        if owed := self._call.owed:
+            self._served[self._id] = owed
+        if is_abandoned(self._call.state.current):
+            return self._wait(_clock.HEARTBEAT)
+        return self._done()
+
+    @property
+    def _call(self) -> StoredCall:
+        return self._calls[self._id]
+
+    def _read(self) -> StoredCall | None:
+        call = background_jobs.read_call(self.job.store, self._id)
+        self._calls = {call.id: call} if call else {}
+        return call
+
+    def _out_of_reach(self) -> None:
+        self.job.resume = None
+        self._wait(_LONGEST_REST * _clock.HEARTBEAT, {self._call.state.current.id: _UNREACHABLE})
+
+    def _begin(self) -> None:
+        """Put on record that a run begins, so that one that kills its workers is given up."""
+        job, call = self.job, self._call
+        tries = job.resume.unreported + 1 if job.resume else 1
+        job.resume = Resume(job.thread_id, "", [call.state.current.id], call.is_async, tries)
+        if not job.renew():
+            raise NotMyTurn
+
+    # The effect
+
+    def _needs_a_run(self) -> bool:
+        call = self._call
+        request = call.state.current
+        if request.status == "approved":
+            return not request.held or bool(call.owed)
+        if self.job.resume and background.is_notice_due(call.state) and can_be_asked(call.state):
+            return True  # a worker may have died between the failure and its `reconcile`
+        return has_died(call) or request.waiting_inside
+
+    def _run_effect(self) -> None:
+        job, before, earlier = self.job, self._call, self.job.resume
+        if not before.state.current.waiting_inside:
+            self._begin()
+            self._run_beside()
+        request = self._call.state.current
+        if request.waiting_inside:
+            self._append(self._call, voting.cancel(self._call.state, _ASKED, job.store.now()))
+        elif self._call.state.version == before.state.version:
+            if has_died(before) or (request.status == "approved" and not request.held):
+                raise Unreachable
+            self._call.owed = before.owed  # a stop may have been lifted since the gate looked
+        elif not background.has_outcome(self._call.state):
+            self._call.owed = None  # whatever it is owed now is news for another visit
+        # After an outcome that was there before, an earlier visit may have begun the notice.
+        job.resume = earlier if background.has_outcome(before.state) else None
+
+    def _run_beside(self) -> None:
+        call, thread = self._call, self._thread
+        request = call.public(call.state.current.id)
+        config, context = self._attached.settings(thread, request, self.job.thread_id)
+        try:
+            self._result = thread.run_beside(call, self._kept, config, context)
+        except (InboxUnavailable, InOtherHands):
+            raise
+        except Exception as error:
+            self._read()
+            if not thread.has_call():
+                raise ThreadDeleted from None
+            if not background.has_outcome(self._call.state):
+                raise
+            # Its text may hold a redacted value. The ledger has it without.
+            logger.info("Request %s ended with a %s.", request.id, type(error).__name__)
+        else:
+            self._read()
+
+    # The notice
+
+    def _tell(self, take_over: bool) -> bool:
+        """False if that has to wait."""
+        job, end = self.job, None
+        if not self._call.state.current.is_told:
+            with ExitStack() as holding:
+                if (state := self._take_turn(holding, take_over)) is None:
+                    return False
+                self._record_told()
+                end = state if self._is_own(state) else None
+        if job.resume and (hook := self._attached.on_resumed):
+            if not self.resumed:
+                self._begin()
+            if end := end or self._end_of_turn():
+                call = self._call
+                resumed = Resumed(
+                    graph=job.graph,
+                    thread_id=call.state.current.asked["thread_id"],
+                    requests=[call.public(call.state.current.id)],
+                    values=end.values,
+                    pending=end.pending,
+                )
+                call_user(hook, self._thread, resumed)
+        return True
+
+    def _take_turn(self, holding: ExitStack, take_over: bool) -> ThreadState | None:
+        """The thread once it has the notice, or None if it cannot take it now."""
+        job, thread = self.job, self._thread
+        thread_id = self._call.state.current.asked["thread_id"]
+        # Looking needs no lease, and a thread may be paused for days.
+        if not job.resume and _is_paused(thread.look()):
+            return self._put_off(thread_id, is_paused=True)
+        lease = self._keeper.lease(job.graph, thread_id)
+        holding.callback(lambda: drive(lease.release()))
+        if not lease.try_take(take_over=take_over):
+            return self._put_off(thread_id, is_paused=False)
+        state, notice = thread.look(), None
+        if self._is_own(state):
+            if not state.unfinished or _is_paused(state):
+                return state
+        elif self._has_notice(state):
+            return state
+        elif _is_paused(state) or self._is_taken_on(thread_id, state):
+            job.resume = None
+            return self._put_off(thread_id, is_paused=_is_paused(state))
+        else:
+            notice = notices.notice(self._call.state, self._tools_message())
+        self._begin()
+        request = self._call.public(self._call.state.current.id)
+        with lease.lent():
+            config, context = self._attached.settings(thread, request, job.thread_id)
+        with lease.lent(False):
+            thread.take_turn(notice, self._kept, lease, config, context)
+        self.resumed = True
+        return thread.look()
+
+    def _tools_message(self) -> ToolMessage | None:
+        """The result as the host's wrappers pass it on: one may mask or shorten it."""
+        request = self._call.state.current
+        if request.result is None or request.settled:
+            return None
+        if self._result is None:
+            self._run_beside()
+        return self._result or self._thread.stored_message(self._call, self._kept)
+
+    def _is_own(self, state: ThreadState) -> bool:
+        return state.mark == self.job.thread_id and state.source in ("input", "loop")
+
+    def _has_notice(self, state: ThreadState) -> bool:
+        wanted = notices.notice_id(self._call.state)
+        if any(getattr(m, "id", None) == wanted for each in state.message_lists() for m in each):
+            return True
+        # A later turn may have trimmed it away.
+        return bool(self.job.resume) and self._thread.has_taken_input_of(self.job.thread_id)
+
+    def _is_taken_on(self, thread_id: str, state: ThreadState) -> bool:
+        """Whether somebody is going to finish a turn that a notice would close."""
+        if not state.unfinished:
+            return False
+        job = self.job
+        for call in jobs.open_calls(job.store, job.graph, thread_id).values():
+            if is_in_effect(call) or position(call.state, state) is Position.HERE:
+                return True
+        names = [thread_id, *([state.mark] if state.mark and background_call(state.mark) else [])]
+        return background_jobs.is_being_resumed(job.store, job.graph, names)
+
+    def _record_told(self) -> None:
+        self._read()
+        request = self._call.state.current
+        self._append(self._call, [background.told(request.id, self.job.store.now())])
+
+    def _end_of_turn(self) -> ThreadState | None:
+        state = self._thread.look()
+        return state if self._is_own(state) else self._thread.end_of(self.job.thread_id)
+
+    def _put_off(self, thread_id: str, *, is_paused: bool) -> None:
+        request = self._call.state.current
+        age = (self.job.store.now() - request.moved_at).total_seconds()
+        longest = _clock.HEARTBEAT * (_LONGEST_REST if is_paused else 1)
+        self._wait(min(max(age / 4, 0.02), longest))
+        self.waits_for = thread_id
+
+
+def _is_paused(state: ThreadState) -> bool:
+    """Whether it waits for an answer: to an interrupt, or to a call that its client runs."""
+    if state.unfinished:
+        return state.interrupted or state.at_breakpoint
+    last = map(last_exchange, state.message_lists())
+    return any(each and each.calls and not each.following for each in last)
