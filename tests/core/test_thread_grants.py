@@ -1,5 +1,6 @@
 """`Approve(remember=Grant(...))`: what it covers, and the limits that it keeps."""
 
+import multiprocessing
 import threading
 from datetime import timedelta
 from decimal import Decimal
@@ -10,6 +11,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from pydantic import BaseModel, ValidationError
 from support.harness import (
+    Shop,
     Thread,
     asking,
     build,
@@ -20,6 +22,7 @@ from support.harness import (
     only,
     statuses,
 )
+from support.savers import open_backend
 
 from langgraph_approvals import (
     ApprovalError,
@@ -66,15 +69,6 @@ def batched(backend, *tools):
     builder.add_node("tools", ApprovalToolNode(tools, interrupt_mode="batched"))
     builder.add_edge(START, "model").add_edge("model", "tools")
     return Thread(builder.compile(checkpointer=backend.saver), backend)
-
-
-@pytest.fixture
-def later(monkeypatch):
-    def move(**span):
-        now = _clock.now
-        monkeypatch.setattr(_clock, "now", lambda: now() + timedelta(**span))
-
-    return move
 
 
 def test_it_covers_the_fitting_calls_of_its_tool_in_its_thread_on_the_record(start, shop):
@@ -171,6 +165,36 @@ def test_parallel_calls_never_pass_the_budget_and_the_rest_say_why(backend, shop
     assert len(pending(thread.invoke(None))) == 3
     [grant] = listed(thread)
     assert (grant.calls, grant.totals, len(shop.effects)) == (3, {"amount": 30}, 4)
+
+
+def spend_in_a_process(store, url, config, name, barrier, results):
+    shop, backend = Shop(), open_backend(store, url)
+    graph = build("toolnode", [shop.tool(grants=True)], backend.saver)
+    barrier.wait(120)
+    graph.invoke(asking([call(f"{name}{n}") for n in range(6)]), config)
+    results.put(shop.effects)
+    backend.close()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+def test_processes_on_forks_of_one_thread_share_its_budget(store, url_of, shop):
+    backend = open_backend(store, url := url_of(store))
+    thread = Thread(build("toolnode", [shop.tool(grants=True)], backend.saver))
+    give(thread, max_calls=10)
+    spawn = multiprocessing.get_context("spawn")
+    barrier, results, fork = spawn.Barrier(4), spawn.Queue(), thread.state().config
+    processes = [
+        spawn.Process(target=spend_in_a_process, args=(store, url, fork, name, barrier, results))
+        for name in "ABCD"
+    ]
+    for process in processes:
+        process.start()
+    effects = [order for _ in processes for order in results.get(timeout=180)]
+    for process in processes:
+        process.join()
+    assert len(effects) == len(set(effects)) == listed(thread)[0].calls == 10
+    backend.close()
 
 
 def test_a_replay_counts_no_call_twice_and_a_fork_refills_nothing(start, shop):

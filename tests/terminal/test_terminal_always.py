@@ -1,0 +1,86 @@
+"""The terminal's three grants."""
+
+import pytest
+from langchain_core.tools import StructuredTool
+from langgraph.checkpoint.memory import InMemorySaver
+from support.harness import Shop, asking, build, call
+
+from langgraph_approvals import grants, pending, requires_approval, terminal
+from langgraph_approvals.testing import tool_call
+
+CONFIG = {"configurable": {"thread_id": "1"}}
+
+
+def covered(key, first, *others, **options):
+    """Which of the other calls run, unasked, after that key at the first."""
+    ran = []
+    fields = {name: {"type": "string"} for name in ("command", "cwd", "description")}
+    shell = StructuredTool(
+        name="shell",
+        description="Takes note of a command.",
+        args_schema={"type": "object", "properties": fields},
+        func=lambda **args: ran.append(args),
+    )
+    graph = build("toolnode", [requires_approval(shell, grants=True, **options)], InMemorySaver())
+    first, *others = [{"command": c} if isinstance(c, str) else c for c in (first, *others)]
+    steps = tool_call("shell", **first), [tool_call("shell", **each) for each in others]
+    terminal.run(graph, asking(*steps), CONFIG, answers=[key], by="ana")
+    assert [each.by for each in grants(graph, CONFIG)] == ["ana"] * bool(ran)
+    return [each in ran[1:] for each in others]
+
+
+def test_this_exact_call_takes_no_other_value_and_no_further_argument():
+    others = "ls a", "ls a b", {"command": "ls a", "cwd": "/"}
+    assert covered("x", "ls a", *others) == [True, False, False]
+
+
+def test_this_tool_takes_anything():
+    assert covered("always this tool", "ls", "a; b", {"cwd": "/"}) == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("first", "like", "unlike"),
+    [
+        ("git status -s", "git status", "git push"),
+        ("git status", "git status -s", "git status && git push"),
+        ("python -m pytest a", "python -m pytest b", "python -m pip install a"),
+        ("npm run test", "npm run test -- a", "npm run deploy"),
+        ("git -C a status", "git -C a status -s", "git -C a push"),
+        ("sudo git status", "sudo git status -s", "sudo git push"),
+        ("cat 'a b'", "cat a\\ b", "cat a b"),
+    ],
+)
+def test_commands_like_this_keep_the_program_and_what_it_is_to_do(first, like, unlike, capsys):
+    assert covered("c", first, like, unlike) == [True, False]
+    said = " ".join(capsys.readouterr().out.split())
+    assert "[c] shell calls where command is one simple command that starts with" in said
+    assert "[x] shell with exactly these arguments" in said
+    assert "[t] every call of shell, whatever its arguments" in said
+
+
+def test_commands_like_this_stay_in_their_folder():
+    first = {"command": "git status", "cwd": "/a", "description": "Look"}
+    assert covered("c", first, first | {"description": "See"}, first | {"cwd": "/b"}) == [
+        True,
+        False,
+    ]
+
+
+def test_what_would_not_cover_the_call_itself_is_not_offered(capsys):
+    covered("c", "git status; ls")
+    assert "Type one of: a, m, e, r, p, x, t, s, q." in capsys.readouterr().out
+    covered("x", "git status", redact=["command"])
+    assert "Type one of: a, m, e, r, p, t, s, q." in capsys.readouterr().out
+
+
+def test_a_tool_that_takes_no_grants_offers_none(capsys):
+    graph = build("toolnode", [Shop().tool()], InMemorySaver())
+    assert pending(terminal.run(graph, asking(call("A")), CONFIG, answers=["t"]))
+    assert "always" not in capsys.readouterr().out.lower()
+
+
+def test_the_calls_that_already_wait_are_not_asked_about():
+    shop = Shop()
+    graph = build("agent", [shop.tool(grants=True)], InMemorySaver())
+    result = terminal.run(graph, asking([call(order) for order in "ABC"]), CONFIG, answers=["t"])
+    assert (pending(result), sorted(shop.effects)) == ([], ["A", "B", "C"])
