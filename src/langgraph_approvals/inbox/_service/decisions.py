@@ -78,8 +78,8 @@ class Decisions(Calls):
         return call.public(request_id)
 
     def retry(self, request_id: str) -> ApprovalRequest:
+        request = self._call_of(request_id).request(request_id)
         if isinstance(self._caller, Reviewer):
-            request = self._call_of(request_id).request(request_id)
             may = permissions(request, self._store.now(), self._by, self._caller.roles)
             if not may.has_role:
                 needed = visible(", ".join(sorted(may.needed_roles)))
@@ -94,10 +94,15 @@ class Decisions(Calls):
             return
         pruned = self._call_of(call.effect.id).pruned
         with self._store.database.connect() as connection:
-            holder = reading.key_holder(connection, key, is_fingerprint=pruned)
+            holder = reading.key_holder(connection, key, call.tenant, is_fingerprint=pruned)
         if holder is None:
             return
         other = holder.state.current
+        if not self._scope.covers(other.tenant):
+            raise ApprovalError(
+                "A request that you cannot see is for the same thing, and has taken the business "
+                "key since. Nothing was changed. Ask whoever runs the inbox to correct this one."
+            )
         if other.status != "succeeded":
             step = "Reject it" if other.status == "pending" else "Let it end, or settle it"
             raise ApprovalError(

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from datetime import timedelta
 
 from ..._model.limits import MAX_NAME
+from ..._model.tenants import EVERY_TENANT, tenant_name
 from .. import _prune
 from .._store import dead_letters, queries, stops
 from .._store.dead_letters import DeadLetter, ReceiverBacklog
@@ -13,34 +14,38 @@ from .caller import Calls
 
 
 class Operations(Calls):
-    def pause(self, tool: str | None) -> bool:
+    def pause(self, tool: str | None, tenant: str | None = None) -> bool:
         self._require_trusted()
-        return stops.set_stop(self._store, _tool(tool), self._by)
+        return stops.set_stop(self._store, _tool(tool), self._by, _tenant(tenant))
 
-    def unpause(self, tool: str | None) -> bool:
+    def unpause(self, tool: str | None, tenant: str | None = None) -> bool:
         self._require_trusted()
-        return stops.lift_stop(self._store, _tool(tool), self._by)
+        return stops.lift_stop(self._store, _tool(tool), self._by, _tenant(tenant))
 
     def stops(self) -> list[Stop]:
         with self._store.database.connect() as connection:
-            return queries.active_stops(connection)
+            return queries.active_stops(connection, self._scope)
 
     def receivers(self) -> list[ReceiverBacklog]:
-        return dead_letters.backlogs(self._store)
+        return dead_letters.backlogs(self._store, self._scope)
 
     def receivers_in_trouble(self) -> list[ReceiverBacklog]:
         """Those with dead letters, or with notifications that are well past due."""
         with self._store.database.connect() as connection:
-            names = dead_letters.in_trouble(connection)
+            names = dead_letters.in_trouble(connection, self._scope)
         return [each for each in self.receivers() if each.receiver in names] if names else []
 
     def dead_letters(self, receiver: str | None, limit: int) -> list[DeadLetter]:
         if type(limit) is not int or limit < 1:
             raise ValueError("limit must be a whole number of at least 1.")
-        return dead_letters.dead_letters(self._store, receiver=receiver, limit=limit)
+        return dead_letters.dead_letters(
+            self._store, receiver=receiver, limit=limit, scope=self._scope
+        )
 
     def retry_dead_letters(self, ids: Collection[str] | None, receiver: str | None) -> int:
-        return dead_letters.retry(self._store, _listed(ids), receiver=receiver, by=self._by)
+        return dead_letters.retry(
+            self._store, _listed(ids), receiver=receiver, by=self._by, scope=self._scope
+        )
 
     def drop_dead_letters(self, ids: Collection[str] | None, receiver: str | None) -> int:
         self._require_trusted()
@@ -60,6 +65,10 @@ def _tool(tool: str | None) -> str | None:
     if tool is not None and (not isinstance(tool, str) or not 0 < len(tool) <= MAX_NAME):
         raise ValueError("Give the tool's name, or nothing for every tool.")
     return tool
+
+
+def _tenant(tenant: str | None) -> str | None:
+    return None if tenant is None or tenant == EVERY_TENANT else tenant_name(tenant)
 
 
 def _listed(ids: Collection[str] | None) -> list[str] | None:

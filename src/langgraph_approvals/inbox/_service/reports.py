@@ -39,11 +39,13 @@ class Reports(Calls):
     _cache: ScanCache
 
     def overview(self) -> Overview:
+        scope = self._scope
         with self._store.database.connect() as connection:
             return Overview(
-                counts.waiting(connection, self._by or "", self._caller.roles),
-                counts.attention(connection) + len(dead_letters.in_trouble(connection)),
-                queries.active_stops(connection),
+                counts.waiting(connection, self._by or "", self._caller.roles, scope),
+                counts.attention(connection, scope)
+                + len(dead_letters.in_trouble(connection, scope)),
+                queries.active_stops(connection, scope),
             )
 
     def stats(
@@ -54,6 +56,7 @@ class Reports(Calls):
         period: Period | None = None,
         graph: str | None = None,
         tool: str | None = None,
+        tenant: str | None = None,
         progress: Progress | None = None,
     ) -> Stats:
         database = self._store.database
@@ -67,11 +70,15 @@ class Reports(Calls):
             progress=progress,
         )
 
-    def recent_stats(self, last: timedelta, period: Period, tool: str | None) -> Stats:
+    def recent_stats(
+        self, last: timedelta, period: Period, tool: str | None, tenant: str | None = None
+    ) -> Stats:
         """The figures of this much time up to now. A large inbox's may be 30 seconds old."""
         return self._recent(
-            (last, period, tool),
-            lambda: self.stats(since=self._store.now() - last, period=period, tool=tool),
+            (last, period, tool, tenant),
+            lambda: self.stats(
+                since=self._store.now() - last, period=period, tool=tool, tenant=tenant
+            ),
         )
 
     def metrics(self) -> tuple[Gauges, Stats]:
@@ -79,7 +86,7 @@ class Reports(Calls):
 
         def scan() -> tuple[Gauges, Stats]:
             with self._store.database.snapshot() as connection:
-                gauges = counts.gauges(connection)
+                gauges = counts.gauges(connection, self._scope)
             return gauges, self.stats(since=self._store.now() - timedelta(days=1))
 
         return self._recent("metrics", scan)
@@ -98,10 +105,15 @@ class Reports(Calls):
     ) -> int:
         self._require_trusted()
         return _export.export(
-            self._store, file, format=format, since=since, until=until, progress=progress
+            self._store,
+            file,
+            format=format,
+            since=since,
+            until=until,
+            progress=progress,
         )
 
     def _recent(self, key: Hashable, scan: Callable[[], T]) -> T:
         with self._store.database.connect() as connection:
             is_quick = counts.events_at_most(connection) <= FEW_EVENTS
-        return scan() if is_quick else self._cache.get(key, scan)
+        return scan() if is_quick else self._cache.get((self._scope, key), scan)

@@ -37,19 +37,19 @@ class Requests(Calls):
 
     def get(self, request_id: str) -> ApprovalRequest:
         with self._store.database.connect() as connection:
-            return queries.get(connection, request_id)
+            return queries.get(connection, request_id, self._scope)
 
     def find(self, prefix: str) -> ApprovalRequest:
         """The one request whose id starts this way."""
         with self._store.database.connect() as connection:
-            return queries.get(connection, queries.full_id(connection, prefix))
+            return queries.get(connection, queries.full_id(connection, prefix, self._scope))
 
     def among(self, ids: Sequence[str]) -> list[ApprovalRequest]:
         """Those that exist, in the order given."""
         if not any(ids):
             return []
         with self._store.database.connect() as connection:
-            return queries.by_ids(connection, ids)
+            return queries.by_ids(connection, ids, self._scope)
 
     def detail(self, request_id: str) -> Detail:
         call = self._call_of(request_id)
@@ -72,7 +72,7 @@ class Requests(Calls):
         with self._store.database.connect() as connection:
             return queries.queue(
                 connection,
-                only,
+                only.within(self._scope),
                 roles=roles,
                 urgent_first=urgent_first,
                 limit=limit,
@@ -100,23 +100,31 @@ class Requests(Calls):
         start, end = checked_span(since, until)
         with self._store.database.connect() as connection:
             return queries.history(
-                connection, only, statuses=wanted, since=start, until=end, limit=limit, after=after
+                connection,
+                only.within(self._scope),
+                statuses=wanted,
+                since=start,
+                until=end,
+                limit=limit,
+                after=after,
             )
 
     def attention(self, only: Filter, *, limit: int, after: str | None = None) -> list[Attention]:
         with self._store.database.connect() as connection:
-            return queries.needs_attention(connection, only, limit=limit, after=after)
+            return queries.needs_attention(
+                connection, only.within(self._scope), limit=limit, after=after
+            )
 
     def cursor(self) -> int:
-        """A number that differs once anything has changed. Read it before what it stands for."""
+        """A number that differs once anything in sight has changed. Read it before the rest."""
         with self._store.database.connect() as connection:
             return queries.cursor(connection)
 
-    def names(self, of: Literal["tool", "graph"]) -> list[str]:
-        """The first tools or graphs that have a request, by name."""
+    def names(self, of: Literal["tool", "graph", "tenant"]) -> list[str]:
+        """The first tools, graphs or tenants that have a request, by name."""
         with self._store.database.connect() as connection:
-            return queries.names(connection, of)
+            return queries.names(connection, of, self._scope)
 
     def recent_reviewers(self) -> list[str]:
         with self._store.database.connect() as connection:
-            return queries.recent_reviewers(connection)
+            return queries.recent_reviewers(connection, self._scope)

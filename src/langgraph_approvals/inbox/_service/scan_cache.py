@@ -12,7 +12,7 @@ from ... import _clock
 T = TypeVar("T")
 
 LIFE = timedelta(seconds=30)
-_MAX_KEYS = 32
+_MAX_KEYS = 256
 
 
 @dataclass

@@ -3,12 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, and_, func, or_, select, text, union
+from sqlalchemy import Connection, and_, exists, func, or_, select, text, union
 
 from ... import _clock
 from ..._model.policy import role_names
-from .queries import waits_for
-from .tables import ANYBODY, deciders, events, requests, stops, wakes
+from .queries import active_stops, waits_for
+from .tables import ANYBODY, calls, deciders, events, requests, wakes
+from .tenant_scope import TenantScope, unindexed
 
 MAX_COUNT = 500
 r, d = requests.c, deciders.c
@@ -24,7 +25,7 @@ class Gauges:
     stops: int
 
 
-def waiting(connection: Connection, name: str, roles: Collection[str]) -> int:
+def waiting(connection: Connection, name: str, roles: Collection[str], scope: TenantScope) -> int:
     """How many requests wait for this reviewer, or something over `MAX_COUNT`."""
     now = _clock.now()
     # A subquery for each row, where a join would let the planner read every request.
@@ -33,6 +34,7 @@ def waiting(connection: Connection, name: str, roles: Collection[str]) -> int:
     stretches = [
         select(d.request_id)
         .where(d.role == role, or_(d.since.is_(None), d.since <= now), is_awaited)
+        .where(scope.where(d.tenant))
         .order_by(d.urgency, d.seq)
         .limit(MAX_COUNT + 1)
         .subquery()
@@ -44,10 +46,11 @@ def waiting(connection: Connection, name: str, roles: Collection[str]) -> int:
     ).scalar_one()
 
 
-def attention(connection: Connection) -> int:
+def attention(connection: Connection, scope: TenantScope) -> int:
     """How many requests need attention, or something over `MAX_COUNT`."""
+    theirs = select(r.seq).where(scope.where(r.tenant))
     some = [
-        select(r.seq).where(condition).order_by(r.seq).limit(MAX_COUNT + 1).subquery().select()
+        theirs.where(condition).order_by(r.seq).limit(MAX_COUNT + 1).subquery().select()
         for condition in (r.stuck.is_not(None), text("unsettled"))
     ]
     return connection.execute(
@@ -59,11 +62,12 @@ def events_at_most(connection: Connection) -> int:
     return connection.scalar(select(func.max(events.c.seq))) or 0
 
 
-def gauges(connection: Connection) -> Gauges:
+def gauges(connection: Connection, scope: TenantScope) -> Gauges:
     now, execute = _clock.now(), connection.execute
     labels = (r.graph, r.tool, r.status)
-    groups = execute(select(*labels, func.count()).group_by(*labels)).all()
-    counted = select(func.count()).select_from(requests)
+    theirs = scope.where(r.tenant)
+    groups = execute(select(*labels, func.count()).where(theirs).group_by(*labels)).all()
+    counted = select(func.count()).select_from(requests).where(theirs)
     kinds = {
         "unknown": (text("unsettled"), r.status.not_in(["failed", "succeeded"])),
         "failed": (text("unsettled"), r.status == "failed"),
@@ -71,10 +75,13 @@ def gauges(connection: Connection) -> Gauges:
         "overruled": (text("unsettled"), r.status == "succeeded"),
     }
     free = func.coalesce(wakes.c.leased_until, wakes.c.due_at) <= now
+    if not scope.is_all:
+        of_job = (calls.c.thread_key == wakes.c.thread_key, calls.c.graph == wakes.c.graph)
+        free &= exists().where(*of_job, scope.where(unindexed(calls.c.tenant)))
     due = connection.scalar(select(func.min(wakes.c.due_at)).where(free))
     return Gauges(
         {(graph, tool, status): count for graph, tool, status, count in groups},
         {kind: execute(counted.where(*where)).scalar_one() for kind, where in kinds.items()},
         max((now - (due or now)).total_seconds(), 0),
-        execute(select(func.count()).select_from(stops)).scalar_one(),
+        len(active_stops(connection, scope)),
     )

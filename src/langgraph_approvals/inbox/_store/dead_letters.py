@@ -4,13 +4,14 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, Connection, case, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, case, delete, exists, func, select, true, update
 
 from ... import _clock
 from ..._model.errors import ApprovalError
 from ..._model.text import clipped, shown
 from .outbox import NAME
 from .outbox_tables import messages, outbox, rate_limits, receivers
+from .tenant_scope import ALL_TENANTS, TenantScope
 from .writing import Store
 
 o = outbox.c
@@ -46,32 +47,37 @@ class ReceiverBacklog:
 
 
 def dead_letters(
-    store: Store, *, receiver: str | None = None, limit: int = 100
+    store: Store, *, receiver: str | None = None, limit: int = 100, scope: TenantScope = ALL_TENANTS
 ) -> list[DeadLetter]:
     """Oldest first."""
     columns = (o.id, o.receiver, o.kind, o.request_id, o.created_at, o.attempts, o.error)
-    query = select(*columns).where(*_dead(None, receiver)).order_by(o.seq, o.kind, o.receiver)
+    query = (
+        select(*columns).where(*_dead(None, receiver, scope)).order_by(o.seq, o.kind, o.receiver)
+    )
     with store.database.connect() as connection:
         return [DeadLetter(*row) for row in connection.execute(query.limit(limit)).all()]
 
 
-def backlogs(store: Store) -> list[ReceiverBacklog]:
+def backlogs(store: Store, scope: TenantScope = ALL_TENANTS) -> list[ReceiverBacklog]:
     name, waiting = receivers.c.name, func.count(o.due_at)
     oldest = func.min(case((o.due_at.is_not(None), o.created_at)))
     query = select(name, waiting, func.count(o.id) - waiting, oldest, receivers.c.disabled_at)
-    query = query.outerjoin_from(receivers, outbox, o.receiver == name).group_by(
-        name, receivers.c.disabled_at
+    theirs = (o.receiver == name) & scope.has_request(o.request_id)
+    query = (
+        query.where(_is_seen(scope))
+        .outerjoin_from(receivers, outbox, theirs)
+        .group_by(name, receivers.c.disabled_at)
     )
     with store.database.connect() as connection:
         return [ReceiverBacklog(*row) for row in connection.execute(query.order_by(name)).all()]
 
 
-def in_trouble(connection: Connection) -> list[str]:
+def in_trouble(connection: Connection, scope: TenantScope = ALL_TENANTS) -> list[str]:
     """The receivers that are disabled, or have dead letters or notifications well past due."""
     name = receivers.c.name
-    dead = exists().where(o.receiver == name, o.due_at.is_(None))
-    late = exists().where(o.receiver == name, o.due_at < _clock.now() - _LATE)
-    disabled = receivers.c.disabled_at.is_not(None)
+    theirs = exists().where(o.receiver == name, scope.has_request(o.request_id))
+    dead, late = theirs.where(o.due_at.is_(None)), theirs.where(o.due_at < _clock.now() - _LATE)
+    disabled = receivers.c.disabled_at.is_not(None) & _is_seen(scope)
     return list(connection.scalars(select(name).where(disabled | dead | late)))
 
 
@@ -81,13 +87,14 @@ def retry(
     *,
     receiver: str | None = None,
     by: str | None = None,
+    scope: TenantScope = ALL_TENANTS,
 ) -> int:
     """Give these dead letters, or all, a fresh round of attempts, and enable their receivers.
 
     Returns how many.
     """
-    dead, name = _dead(ids, receiver), receivers.c.name
-    chosen = select(name).where(receivers.c.disabled_at.is_not(None))
+    dead, name = _dead(ids, receiver, scope), receivers.c.name
+    chosen = select(name).where(receivers.c.disabled_at.is_not(None), _is_seen(scope))
     if ids is not None:
         chosen = chosen.where(name.in_(select(o.receiver).where(*dead)))
     elif receiver is not None:  # its dead letter may have been dropped
@@ -136,9 +143,21 @@ def forget(store: Store, receiver: str, *, by: str | None = None) -> int:
     return count
 
 
-def _dead(ids: Collection[str] | None, receiver: str | None) -> list[ColumnElement[bool]]:
+def _is_seen(scope: TenantScope) -> ColumnElement[bool]:
+    """Of a receiver. Its name may be a tenant's, so it shows only to those whose news it has."""
+    if scope.is_all:
+        return true()
+    rows = outbox.alias().c
+    has_any = exists().where(rows.receiver == receivers.c.name)
+    has_theirs = has_any.where(scope.has_request(rows.request_id))
+    return has_theirs | ~has_any if scope.covers(None) else has_theirs
+
+
+def _dead(
+    ids: Collection[str] | None, receiver: str | None, scope: TenantScope = ALL_TENANTS
+) -> list[ColumnElement[bool]]:
     # What cannot be a name or an id matches nothing, and may be text that a driver refuses.
-    conditions: list[ColumnElement[bool]] = [o.due_at.is_(None)]
+    conditions: list[ColumnElement[bool]] = [o.due_at.is_(None), scope.has_request(o.request_id)]
     if ids is not None:
         conditions.append(o.id.in_([each for each in ids if NAME.fullmatch(each)]))
     if receiver is not None:

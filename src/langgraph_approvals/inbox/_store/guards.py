@@ -28,8 +28,9 @@ may be for the same thing. So neither turning tenants on nor turning them off fr
 def stopped(tool: ColumnElement[str], tenant: ColumnElement[str]) -> ColumnElement[bool]:
     """Whether an emergency stop holds back this tool's effects for this tenant."""
     s = stops.c
-    return exists().where(
-        or_(s.tool == tool, s.tool == EVERY_TOOL), or_(s.tenant == tenant, s.tenant == NO_TENANT)
+    of_tenant = or_(s.tenant == tenant, s.tenant == NO_TENANT)
+    return (
+        exists().where(or_(s.tool == tool, s.tool == EVERY_TOOL), of_tenant).correlate_except(stops)
     )
 
 

@@ -123,7 +123,13 @@ def decider_rows(request: RequestState) -> list[dict[str, object]]:
 def search_text(request: RequestState) -> str:
     """What runs comes first, since the end may be cut off."""
     asked = request.asked
-    names = [request.id, request.name, asked["thread_id"], asked.get("requested_by")]
+    names = [
+        request.id,
+        request.name,
+        asked["thread_id"],
+        asked.get("requested_by"),
+        request.tenant,
+    ]
     final = [asked.get("agent"), request.final_description, request.final_args]
     first = [asked["description"], asked["args"], request.original_args]
     words: dict[str, None] = {}

@@ -10,7 +10,7 @@ from datetime import datetime
 from itertools import product
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, exists, literal, or_, select, text, tuple_
+from sqlalchemy import ColumnElement, Connection, literal, or_, select, text, tuple_
 
 from ... import _clock
 from ..._model.errors import ApprovalError
@@ -19,16 +19,16 @@ from ..._model.policy import role_names
 from ..._model.request import ApprovalRequest
 from ..._model.statuses import STATUSES
 from .._errors import not_found
-from . import projections, reading, search
+from . import activity, guards, projections, reading, search
 from .columns import fingerprint
-from .tables import ANYBODY, EVERY_TOOL, IS_OPEN, calls, deciders, head, requests, stops
-from .tenant_scope import ALL_TENANTS, TenantScope
+from .tables import ANYBODY, IS_OPEN, NO_TENANT, calls, deciders, requests, stops
+from .tenant_scope import ALL_TENANTS, TenantScope, unindexed
 
 MAX_PAGE = 10_000
 _MAX_NAMES = 50
 _RECENT = 1_000
 r = requests.c
-_LISTED = (r.id, r.call_id, r.stuck, r.seq, r.urgency)
+_LISTED = (r.id, r.call_id, r.stuck, r.seq, r.urgency, r.tenant)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,8 +73,9 @@ class Filter:
     def tenants(self) -> TenantScope:
         return self.scope.narrowed(self.tenant)
 
-    def conditions(self) -> Iterator[ColumnElement[bool]]:
-        yield self.tenants.where(r.tenant)
+    def conditions(self, tenant: ColumnElement[str] = r.tenant) -> Iterator[ColumnElement[bool]]:
+        is_narrower = (self.thread_id, self.assignee) != (None, None)
+        yield self.tenants.where(unindexed(tenant) if is_narrower else tenant)
         thread = None if self.thread_id is None else fingerprint(str(self.thread_id))
         assignee = None if self.assignee is None else person(self.assignee)
         exact = (r.graph, r.tool, r.thread_key, r.assignee)
@@ -95,7 +96,7 @@ class Filter:
             yield r.happened == (self.outcome == "happened")
         if self.is_held:
             yield r.status == "approved"
-            yield exists().where(or_(stops.c.tool == r.tool, stops.c.tool == EVERY_TOOL))
+            yield guards.stopped(r.tool, r.tenant)
             yield r.call_id.in_(select(calls.c.id).where(IS_OPEN, calls.c.live))
         if not self.has_questions:
             yield r.mode != "outcome"
@@ -138,16 +139,24 @@ class Stop:
         tool: The tool that it holds back, or `None` for every tool.
         at: When it was set.
         by: Who set it, if they said.
+        tenant: The tenant that it is narrowed to, or `None` if it holds for all requests.
     """
 
     tool: str | None
     at: datetime
     by: str | None
+    tenant: str | None = None
+
+    def holds(self, request: ApprovalRequest) -> bool:
+        """Whether it is for this request's tool and tenant."""
+        return self.tool in (None, request.name) and self.tenant in (None, request.tenant)
 
 
-def get(connection: Connection, request_id: str) -> ApprovalRequest:
+def get(
+    connection: Connection, request_id: str, scope: TenantScope = ALL_TENANTS
+) -> ApprovalRequest:
     rows = connection.execute(select(*_LISTED).where(r.id == reading.checked_id(request_id))).all()
-    if not rows:
+    if not rows or not scope.covers(rows[0].tenant):
         raise not_found(request_id)
     return _public(connection, rows)[0]
 
@@ -173,9 +182,9 @@ def queue(
     source = requests if roles is None else deciders
     names = ("urgency", "seq") if urgent_first else ("seq",)
     order = [source.c[name] for name in names]
-    last = None if after is None else _position(connection, after)
+    last = None if after is None else _position(connection, after, only.scope)
     start = [literal(getattr(last, column.name), column.type) for column in order] if last else []
-    page = select(*_LISTED).where(*only.conditions(), _in_time(now)).limit(limit)
+    page = select(*_LISTED).where(*only.conditions(source.c.tenant), _in_time(now)).limit(limit)
     if roles is None and connection.dialect.name == "postgresql":
         # A range of one status. Given an equality, the planner may walk the index on seq alone,
         # past every request that has ended.
@@ -221,8 +230,9 @@ def history(
     if until is not None:
         page = page.where(r.created_at < until)
     if after is not None:
-        page = page.where(r.seq < _position(connection, after).seq)
-    if statuses is None and (only.graph, only.tool, only.thread_id) == (None, None, None):
+        page = page.where(r.seq < _position(connection, after, only.scope).seq)
+    is_whole = only.tenants.is_all and (only.graph, only.tool, only.thread_id) == (None, None, None)
+    if statuses is None and is_whole:
         return _public(connection, connection.execute(page).all())
     # The indexes are in order within one status.
     rows = [
@@ -241,7 +251,7 @@ def needs_attention(
     _check_limit(limit)
     page = select(*_LISTED, r.status).where(*only.conditions()).order_by(r.seq).limit(limit)
     if after is not None:
-        page = page.where(r.seq > _position(connection, after).seq)
+        page = page.where(r.seq > _position(connection, after, only.scope).seq)
     kinds: dict[str, AttentionKind] = {}
     rows = {}
     for row in connection.execute(page.where(r.stuck.is_not(None))).all():
@@ -253,10 +263,13 @@ def needs_attention(
     return [Attention(kinds[request.id], request) for request in listed]
 
 
-def by_ids(connection: Connection, ids: Sequence[str]) -> list[ApprovalRequest]:
+def by_ids(
+    connection: Connection, ids: Sequence[str], scope: TenantScope = ALL_TENANTS
+) -> list[ApprovalRequest]:
     """The requests that exist among these, in the order given."""
     ids = [each for each in dict.fromkeys(ids) if reading.REQUEST_ID.fullmatch(each)]
     rows = connection.execute(select(*_LISTED).where(r.id.in_(ids))).all()
+    rows = [row for row in rows if scope.covers(row.tenant)]
     return _public(connection, sorted(rows, key=lambda row: ids.index(row.id)))
 
 
@@ -265,11 +278,24 @@ def why_stuck(connection: Connection, request_id: str) -> str | None:
     return why
 
 
-def names(connection: Connection, of: Literal["tool", "graph"]) -> list[str]:
-    """The first tools or graphs by name, found by hopping along an index."""
+def names(
+    connection: Connection, of: Literal["tool", "graph", "tenant"], scope: TenantScope
+) -> list[str]:
+    """The first tools, graphs or tenants by name, found by hopping along an index."""
+    if scope.stored is None:
+        return (
+            _hop(connection, of, r.tenant > NO_TENANT) if of == "tenant" else _hop(connection, of)
+        )
+    if of == "tenant":
+        return [name for name in scope.stored if name]
+    found = {name for each in scope.stored for name in _hop(connection, of, r.tenant == each)}
+    return sorted(found)[:_MAX_NAMES]
+
+
+def _hop(connection: Connection, of: str, *only: ColumnElement[bool]) -> list[str]:
     found: list[str] = []
     while len(found) < _MAX_NAMES:
-        hop = select(r[of]).order_by(r[of]).limit(1)
+        hop = select(r[of]).where(*only).order_by(r[of]).limit(1)
         name = connection.scalar(hop.where(r[of] > found[-1]) if found else hop)
         if name is None:
             break
@@ -277,19 +303,20 @@ def names(connection: Connection, of: Literal["tool", "graph"]) -> list[str]:
     return found
 
 
-def recent_reviewers(connection: Connection) -> list[str]:
+def recent_reviewers(connection: Connection, scope: TenantScope) -> list[str]:
     """Who made the latest decisions."""
-    decided = select(r.decided_by).where(r.decided_at.is_not(None))
+    decided = select(r.decided_by).where(r.decided_at.is_not(None), scope.where(r.tenant))
     latest = connection.scalars(decided.order_by(r.decided_at.desc()).limit(_RECENT))
     return sorted({name for name in latest if name}, key=person)[:_MAX_NAMES]
 
 
-def full_id(connection: Connection, prefix: str) -> str:
+def full_id(connection: Connection, prefix: str, scope: TenantScope = ALL_TENANTS) -> str:
     """The one id that starts with `prefix`. Raises RequestNotFound, or ApprovalError for two."""
     start = prefix.strip().lower()
     if not re.fullmatch("[0-9a-f]{1,32}", start):
         raise not_found(prefix)
     within = r.id.between(start.ljust(32, "0"), start.ljust(32, "f"))
+    within &= scope.where(unindexed(r.tenant))
     found: Sequence[str] = connection.scalars(select(r.id).where(within).limit(2)).all()
     if not found:
         raise not_found(prefix)
@@ -298,14 +325,17 @@ def full_id(connection: Connection, prefix: str) -> str:
     return found[0]
 
 
-def cursor(connection: Connection) -> int:
-    """A number that grows whenever anything changes."""
-    return int(connection.execute(select(head.c.changes)).scalar_one())
+def cursor(connection: Connection, scope: TenantScope = ALL_TENANTS) -> int:
+    """A number that grows whenever anything changes for these tenants."""
+    return activity.cursor(connection, scope)
 
 
-def active_stops(connection: Connection) -> list[Stop]:
-    rows = connection.execute(select(stops).order_by(stops.c.tool)).all()
-    return [Stop(row.tool or None, row.at, row.by) for row in rows]
+def active_stops(connection: Connection, scope: TenantScope = ALL_TENANTS) -> list[Stop]:
+    """Those that hold for any of these tenants."""
+    s = stops.c
+    theirs = select(stops).where(or_(scope.where(s.tenant), s.tenant == NO_TENANT))
+    rows = connection.execute(theirs.order_by(s.tenant, s.tool)).all()
+    return [Stop(row.tool or None, row.at, row.by, row.tenant or None) for row in rows]
 
 
 def _in_time(now: datetime) -> ColumnElement[bool]:
@@ -320,11 +350,11 @@ def _check_limit(limit: int) -> None:
         )
 
 
-def _position(connection: Connection, request_id: str) -> _Position:
-    where = select(r.seq, r.urgency).where(r.id == reading.checked_id(request_id))
-    if (row := connection.execute(where).one_or_none()) is None:
+def _position(connection: Connection, request_id: str, scope: TenantScope) -> _Position:
+    where = select(r.seq, r.urgency, r.tenant).where(r.id == reading.checked_id(request_id))
+    if (row := connection.execute(where).one_or_none()) is None or not scope.covers(row.tenant):
         raise not_found(request_id)
-    return _Position(*row)
+    return _Position(row.seq, row.urgency)
 
 
 def _public(connection: Connection, rows: Sequence[Any]) -> list[ApprovalRequest]:

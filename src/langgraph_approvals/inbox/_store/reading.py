@@ -12,9 +12,9 @@ from ..._ledger.protocol import Stream
 from ..._model.request import ApprovalRequest, public_request
 from ..._model.state import CallState, RequestState
 from .._errors import not_found
-from . import chain
+from . import chain, guards
 from .columns import DatabaseNow, fingerprint
-from .tables import IS_OPEN, calls, events, requests
+from .tables import IS_OPEN, NO_TENANT, calls, events, requests
 
 REQUEST_ID = re.compile("[0-9a-f]{32}")
 
@@ -83,7 +83,7 @@ BY_IDS = calls_where(calls.c.id.in_(bindparam("ids", expanding=True)))
 OF_THREAD = (calls.c.thread_key == bindparam("thread"), calls.c.graph == bindparam("graph_name"))
 BY_THREAD = calls_where(*OF_THREAD)
 OPEN_OF_THREAD = calls_where(*OF_THREAD, IS_OPEN)
-_BY_KEY = calls_where(calls.c.held_key == bindparam("key"))
+_BY_KEY = calls_where(guards.HOLDS_KEY)
 _BY_REQUEST = calls_where(
     calls.c.id
     == select(requests.c.call_id).where(requests.c.id == bindparam("id")).scalar_subquery()
@@ -105,7 +105,10 @@ def call_of(connection: Connection, request_id: str) -> StoredCall:
     raise not_found(request_id)
 
 
-def key_holder(connection: Connection, key: str, *, is_fingerprint: bool) -> StoredCall | None:
-    """The call that holds a business key. A pruned call has only the key's fingerprint."""
-    found = load(connection, _BY_KEY, key=key if is_fingerprint else fingerprint(key))
+def key_holder(
+    connection: Connection, key: str, tenant: str | None, *, is_fingerprint: bool
+) -> StoredCall | None:
+    """A call that keeps a business key from this tenant. A pruned one has only its fingerprint."""
+    held = key if is_fingerprint else fingerprint(key)
+    found = load(connection, _BY_KEY, key=held, tenant=tenant or NO_TENANT)
     return next(iter(found.values()), None)

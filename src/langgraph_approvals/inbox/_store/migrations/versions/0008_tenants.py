@@ -39,11 +39,12 @@ def upgrade() -> None:
     )
     op.bulk_insert(stops, kept)
 
-    op.create_table(
+    activity = op.create_table(
         "approvals_activity",
         sa.Column("tenant", sa.Text, primary_key=True),
         sa.Column("changes", sa.BigInteger, nullable=False),
     )
+    op.bulk_insert(activity, [{"tenant": "", "changes": 0}])
 
 
 def _index(
