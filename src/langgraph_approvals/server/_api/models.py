@@ -8,6 +8,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 from ..._model.decisions import Decision, Reject
 from ..._model.request import ApprovalRequest, state_of
 from ..._model.statuses import STATUSES, Status
+from ..._model.tenants import tenant_names
 from ..._model.view import cut, view_of
 from ...inbox import Figures
 
@@ -31,6 +32,10 @@ def _short_note(note: str) -> str:
     return note
 
 
+def _tenant_filter(name: str) -> str:
+    return tenant_names(name)[0]
+
+
 _Time: TypeAlias = Annotated[AwareDatetime, AfterValidator(_usual_time)]
 
 
@@ -40,6 +45,9 @@ class _Input(BaseModel):
 
 
 class _OfTool(_Input):
+    tenant: Annotated[str, AfterValidator(_tenant_filter)] | None = Field(
+        None, min_length=1, description="Only this tenant's, if it is one of yours."
+    )
     graph: str | None = Field(None, min_length=1, description="Only this graph's.")
     tool: str | None = Field(None, min_length=1, description="Only this tool's.")
 
@@ -190,6 +198,7 @@ class RequestSummary(BaseModel):
     status: Status = Field(description="Where it stands.")
     mode: str = Field(description="`review`, `automatic`, `once`, `node` or `outcome`.")
     graph: str | None = Field(description="The name under which the graph is attached.")
+    tenant: str | None = Field(description="Whose it is, if its graph has tenants.")
     thread_id: str = Field(description="The thread that made the call.")
     tool_call_id: str | None = Field(description="The model's id for the call.")
     allowed_decisions: list[str] = Field(description="The types of decision that it takes.")
@@ -302,6 +311,10 @@ class Me(BaseModel):
 
     name: str = Field(description="What the ledger records.")
     roles: list[str] = Field(description="What policies are checked against.")
+    tenants: list[str] = Field(
+        [],
+        description="Whose requests you see, or `*` for all. Left out if there are none.",
+    )
 
 
 class Health(BaseModel):

@@ -161,7 +161,8 @@ def get_stats(service: ApiService, query: Annotated[models.StatsQuery, Query()])
 @router.get("/api/v1/me", **described(models.Me, 401))
 async def get_me(reviewer: ApiReviewer) -> Response:
     """Whom the credential names."""
-    return StrictJSON(models.Me.model_construct(name=reviewer.name, roles=reviewer.roles))
+    me = {"name": reviewer.name, "roles": reviewer.roles}
+    return StrictJSON(me | {"tenants": reviewer.tenants} if reviewer.tenants else me)
 
 
 @router.get("/metrics", response_class=PlainTextResponse, **described(None, 401))
@@ -191,6 +192,7 @@ def document() -> dict[str, Any]:
 @contextmanager
 def _listing(query: models.Listing) -> Iterator[tuple[Filter, int, str | None]]:
     only = Filter(
+        tenant=query.tenant,
         graph=query.graph,
         tool=query.tool,
         thread_id=query.thread_id,

@@ -93,7 +93,9 @@ def dashboard(page: CurrentPage) -> Response:
     chosen = chosen if chosen in _RANGES else "7d"
     _, period, count = _RANGES[chosen]
     pattern = "%H:%M" if period == "hour" else "%d %b"
-    stats = page.service.reports.recent_stats(count * PERIODS[period], period, page.only.tool)
+    stats = page.service.reports.recent_stats(
+        count * PERIODS[period], period, page.only.tool, page.only.tenant
+    )
     labels = [f"{part.since:{pattern}}" for part in stats.periods]
     plans: list[tuple[str, str, str, Callable[[float | None], str], Callable[[float], float]]] = [
         ("Approval rate", "Share of decisions", "approval_rate", percent, lambda _: 1),

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from ..._model.statuses import STATUSES
 from ..._model.text import visible
-from ...inbox._service import Filter
+from ...inbox._service import Filter, Stop
 from .._problems import Problem, StrictJSON
 from .markup import assigned
 from .page import PAGE_SIZE, CurrentPage, Page
@@ -39,7 +39,7 @@ def _listing(page: Page, template: str, items: list[ShownRequest], **values: obj
 
 def _choices(page: Page) -> dict[str, list[str]]:
     names = page.service.requests.names
-    return {"tool": names("tool"), "graph": names("graph")}
+    return {"tenant": names("tenant"), "tool": names("tool"), "graph": names("graph")}
 
 
 @router.get("/")
@@ -73,9 +73,13 @@ def live(page: CurrentPage) -> Response:
         for item in listed
     }
     fresh = sum(item.request.id not in states for item in top)
-    stops = {mark: visible(stop.tool or "any tool") for mark, stop in frame["stops"].items()}
+    stops = {mark: visible(_held_back(stop)) for mark, stop in frame["stops"].items()}
     whole = {"cursor": cursor, "counts": frame["counts"], "stops": stops}
     return StrictJSON({**whole, "requests": states, "fresh": fresh})
+
+
+def _held_back(stop: Stop) -> str:
+    return (stop.tool or "any tool") + (f" for {stop.tenant}" if stop.tenant else "")
 
 
 @router.get("/attention")

@@ -15,9 +15,11 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from ... import _clock
 from ..._model.request import ApprovalRequest
+from ..._model.tenants import tenant_names
 from ...inbox._service import Filter, Stop
 from ...inbox._service.reports import MAX_COUNT
 from .._auth import PageReviewer, csrf_token, known_reviewer, posted_form
+from .._problems import Problem
 from .._site import own_path, prefix, site_of
 from .markup import templates
 from .wording import ShownRequest
@@ -31,7 +33,19 @@ STATIC = {
 }
 VERSION = hashlib.sha256(b"".join(body for body, _ in STATIC.values())).hexdigest()[:12]
 LISTS = {"/": "Queue", "/attention": "Needs attention", "/history": "History"}
-_KEPT = ("q", "tool", "graph", "show", "status", "reviewer", "since", "until", "zone", "after")
+_KEPT = (
+    "q",
+    "tenant",
+    "tool",
+    "graph",
+    "show",
+    "status",
+    "reviewer",
+    "since",
+    "until",
+    "zone",
+    "after",
+)
 
 
 class WayBack(NamedTuple):
@@ -96,7 +110,11 @@ class Page:
     @property
     def only(self) -> Filter:
         search, tool, graph = (self.filters[name] or None for name in ("q", "tool", "graph"))
-        return Filter(search=search, tool=tool, graph=graph)
+        try:
+            tenant = next(iter(tenant_names(self.filters["tenant"].strip() or None)), None)
+        except ValueError as error:
+            raise Problem(422, str(error)) from None
+        return Filter(search=search, tenant=tenant, tool=tool, graph=graph)
 
     def queue(self, limit: int, after: str | None) -> list[ShownRequest]:
         """A page of the queue: by default, what still waits for this reviewer's word."""
@@ -120,7 +138,10 @@ class Page:
         counts = {"queue": overview.queue, "attention": overview.attention}
         return {
             "counts": {k: f"{MAX_COUNT}+" if n > MAX_COUNT else str(n) for k, n in counts.items()},
-            "stops": {f"{stop.at.isoformat()} {stop.tool!a}": stop for stop in overview.stops},
+            "stops": {
+                f"{stop.at.isoformat()} {stop.tool!a} {stop.tenant!a}": stop
+                for stop in overview.stops
+            },
         }
 
     def render(self, template: str, status: int = 200, /, **values: object) -> Response:
