@@ -415,6 +415,16 @@ def test_a_batchs_answers_come_before_a_grant_which_covers_the_rest(backend, sho
     assert statuses(result) == ["succeeded", "rejected"]
 
 
+@only("memory")
+def test_a_batchs_rejection_stands_though_the_budget_has_come_back(backend, shop, later):
+    thread = batched(backend, shop.tool(grants=True))
+    give(thread, max_calls=1, per=timedelta(hours=1))
+    [question] = thread.ask([call("A"), call("B")])["__interrupt__"]
+    later(hours=1)
+    result = thread.resume({question.id: {"decisions": ["reject"]}})
+    assert statuses(result)[-2:] == ["succeeded", "rejected"]
+
+
 @only("memory", "inbox-sqlite")
 def test_deleting_the_thread_deletes_its_grants(backend, shop):
     thread = Thread(build("toolnode", [shop.tool(grants=True)], backend.saver), backend)

@@ -26,7 +26,7 @@ from .conditions import (
 from .json_types import Json, JsonObject
 from .stored_names import stored_in
 from .text import visible
-from .values import over_limit
+from .values import over_limit, same
 
 _LONGEST = timedelta(days=36_500)
 _MOST_CALLS = 2**53
@@ -80,6 +80,9 @@ class Grant:
             )
         object.__setattr__(self, "sample", float(share))
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Grant) and same(grant_to_json(self), grant_to_json(other))
+
     def __hash__(self) -> int:
         return hash((frozenset(self.where), self.max_calls, self.per, self.expires_after))
 
@@ -109,11 +112,11 @@ def _by_path(given: object, name: str, example: str) -> dict[str, object]:
     return made
 
 
-def _total(path: str, given: object) -> int | Decimal:
+def _total(path: str, given: object) -> int | float | Decimal:
     number = checked_number(given, f"`max_total` of {quoted(path)}")
     if number < 0:
         raise ValueError(f"`max_total` of {quoted(path)} cannot be negative.")
-    return plain if isinstance(plain := number_to_json(number), int) else number
+    return given if type(given) is int or type(given) is float else number
 
 
 def total_limits(grant: Grant) -> dict[str, Decimal]:

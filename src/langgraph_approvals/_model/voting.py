@@ -170,6 +170,8 @@ def already_decided(call: CallState, request: RequestState) -> AlreadyDecided:
         what = f"was withdrawn by {visible(by)} at {request.withdrawn['at']}"
     elif request.decided and kind:
         who = "automatically" if request.decided.get("automatic") else f"by {by or 'a reviewer'}"
+        if grant := request.decided.get("grant"):
+            who = f"under grant {grant[:8]}{f' of {by}' if by else ''}"
         what = f"was already {_PAST[kind]} {visible(who)} at {request.decided['at']}"
     else:
         what = f"takes no decision: its status is {request.status}"
