@@ -2,7 +2,6 @@
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from langgraph_approvals import Approve
 from langgraph_approvals.testing import ScriptedModel
 
 from .harness import Thread
@@ -34,7 +33,8 @@ class Chat(Thread):
     def __init__(self, inbox, graph, backend=None, thread_id=None, **options):
         self.inbox, self.replies = inbox, []
         options.setdefault("on_resumed", lambda resumed: self.replies.append(resumed.reply))
-        super().__init__(inbox.attach(graph, name="returns", **options), thread_id=thread_id)
+        attached = inbox.attach(graph, **{"name": "returns", **options})
+        super().__init__(attached, thread_id=thread_id)
         self.backend, self.is_async = backend, bool(backend and backend.is_async)
         self.id = self.config["configurable"]["thread_id"]
 
@@ -44,10 +44,10 @@ class Chat(Thread):
     def waiting(self):
         return self.inbox.pending(thread_id=self.id)
 
-    def decide(self, decision=None):
+    def decide(self, decision="approve"):
         """Decide all that waits, and make one pass of a worker."""
         for request in self.waiting():
-            self.inbox.decide(request.id, decision or Approve(), by="ann")
+            self.inbox.decide(request.id, decision, by="ann")
         return self.inbox.resume_ready()
 
     def messages(self):

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, Unpack
 
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.errors import GraphInterrupt
 
 from .._flow import Flow, sleep
@@ -182,7 +183,7 @@ class BackgroundFlow(CallFlow):
             if listed["secrets"] != secrets or listed["call"] == self.record.call:
                 continue
             call = fold((yield from self.record.ledger.read(listed["call"])).events)
-            if not is_background(call):
+            if not is_background(call) or call.tenant != self.questions.tenant:
                 continue
             if not self._stands_for_repeats(call):
                 return None
@@ -208,12 +209,14 @@ class SideRun:
     """A worker's run of one background call.
 
     Attributes:
+        checkpointer: The thread's, which has its grants. The run's own is thrown away.
         require_thread: Raises if the thread has been deleted.
         has_started: Whether this run has started the effect.
     """
 
     call: str
     kept: KeptCall
+    checkpointer: BaseCheckpointSaver[str]
     require_thread: Callable[[], Flow[None]]
     has_started: bool = False
 
@@ -231,6 +234,7 @@ class SideRun:
                 "which runs in the background and cannot wait for anybody."
             )
         task.position, task.message_key = asked.get("position", 0), asked.get("message_key")
+        task.run.saver = replace(task.run.saver, checkpointer=self.checkpointer)
         identity = Identity(record, self.kept["secret"])
         flow = _SideFlow(gate, replace(call, for_customer=False), task, identity, binder, None)
         flow.side_run = self

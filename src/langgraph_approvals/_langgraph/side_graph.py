@@ -18,6 +18,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.pregel import Pregel
 from langgraph.pregel._read import PregelNode
+from langgraph.pregel._write import ChannelWrite
 from pydantic import BaseModel
 
 from .call_name import sent_calls
@@ -130,4 +131,13 @@ class SideGraph:
 def _node(
     bound: Any, triggers: list[str], mapper: Callable[[Any], Any] | None = None
 ) -> PregelNode:
-    return PregelNode(channels=[_CALL], triggers=triggers, bound=bound, mapper=mapper, subgraphs=[])
+    # Only a node with a writer makes its config the current one, by which gates find the agent.
+    writers: list[Any] = [ChannelWrite([])]
+    return PregelNode(
+        channels=[_CALL],
+        triggers=triggers,
+        bound=bound,
+        mapper=mapper,
+        writers=writers,
+        subgraphs=[],
+    )

@@ -29,6 +29,7 @@ from ... import _clock
 from ..._model.values import dumps
 from . import reading
 from .columns import DatabaseNow, Moment, fingerprint
+from .job_names import background_call
 from .leases import FREE, FROM_NOW, NO_FLUSH, TAKE_IF_FREE, bookkeeping, lasting, leases, send
 from .reading import StoredCall
 from .tables import IS_OPEN, calls, deciders, requests, wakes
@@ -109,7 +110,11 @@ _FLAG = update(requests).where(r.id == bindparam("request"), exists().where(*_MI
 _UNFLAG = (
     update(requests)
     .where(r.graph == bindparam("g"), r.thread_key == bindparam("t"), r.stuck.is_not(None))
+    .where(exists().where(c.id == r.call_id, c.thread_key == r.thread_key))
     .values(stuck=None)
+)
+_UNFLAG_CALL = (
+    update(requests).where(r.call_id == bindparam("call"), r.stuck.is_not(None)).values(stuck=None)
 )
 _WAITING = (
     select(r.id, r.call_id, r.graph, r.mode, r.stuck)
@@ -188,7 +193,10 @@ class Job:
         with self.store.writing(thread=self.thread_id) as writer:
             if self.store.database.is_postgres:  # if a crash takes it back, the visit is repeated
                 writer.defer(NO_FLUSH, {})
-            writer.defer(_UNFLAG, {"g": self.graph, "t": self._mine["t"]})
+            if call := background_call(self.thread_id):
+                writer.defer(_UNFLAG_CALL, {"call": call})
+            else:
+                writer.defer(_UNFLAG, {"g": self.graph, "t": self._mine["t"]})
             self._record(writer, served, flags)
             writer.defer(_DROP, self._mine)
             writer.defer(_UNTIL_NEXT, self._released(failures=0, forced=False, now=now))

@@ -81,7 +81,10 @@ def load(connection: Connection, statement: Executable, **values: object) -> dic
 BY_ID = calls_where(calls.c.id == bindparam("id"))
 BY_IDS = calls_where(calls.c.id.in_(bindparam("ids", expanding=True)))
 OF_THREAD = (calls.c.thread_key == bindparam("thread"), calls.c.graph == bindparam("graph_name"))
-BY_THREAD = calls_where(*OF_THREAD)
+BY_THREAD = calls_where(  # with its background calls, which `OF_THREAD` leaves out
+    calls.c.id.in_(select(requests.c.call_id).where(requests.c.thread_key == bindparam("thread"))),
+    calls.c.graph == bindparam("graph_name"),
+)
 OPEN_OF_THREAD = calls_where(*OF_THREAD, IS_OPEN)
 _BY_KEY = calls_where(guards.HOLDS_KEY)
 _BY_REQUEST = calls_where(

@@ -2,7 +2,9 @@
 
 from sqlalchemy import ColumnElement, delete, insert, select, text, update
 
+from .columns import fingerprint
 from .guards import stopped
+from .job_names import own_job
 from .tables import EVERY_TOOL, NO_TENANT, calls, requests, stops
 from .writing import Store
 
@@ -28,10 +30,13 @@ def lift_stop(store: Store, tool: str | None, by: str | None, tenant: str | None
         writer.note("stop_lifted", tool=tool, tenant=tenant, by=by)
         freed = (text("held"), ~stopped(calls.c.tool, calls.c.tenant))
         execute(update(calls).where(*freed).values(owed=writer.change))
-        threads = select(calls.c.graph, requests.c.thread_id).distinct()
+        threads = select(
+            calls.c.graph, requests.c.thread_id, calls.c.id, calls.c.thread_key
+        ).distinct()
         threads = threads.where(*freed, requests.c.call_id == calls.c.id)
-        for graph, thread_id in execute(threads).all():
-            writer.wake(graph, thread_id, store.now())
+        for graph, thread_id, call, key in execute(threads).all():
+            job = thread_id if key == fingerprint(thread_id) else own_job(call)
+            writer.wake(graph, job, store.now())
         writer.wakes_workers = True
     return True
 

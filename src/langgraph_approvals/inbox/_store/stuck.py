@@ -4,8 +4,10 @@ from sqlalchemy import select, update
 
 from ..._model.errors import ApprovalError
 from ..._model.request import ApprovalRequest
-from . import queries
-from .tables import requests, wakes
+from . import queries, reading
+from .columns import fingerprint
+from .job_names import job_name
+from .tables import calls, requests, wakes
 from .writing import Store
 
 r, w = requests.c, wakes.c
@@ -15,16 +17,19 @@ def retry(store: Store, request_id: str, by: str | None) -> ApprovalRequest:
     with store.writing() as writer:
         execute = writer.connection.execute
         request = queries.get(writer.connection, request_id)
-        row = execute(select(r.graph, r.thread_key, r.stuck).where(r.id == request_id)).one()
+        row = execute(select(r.graph, r.stuck).where(r.id == request_id)).one()
         if row.stuck is None:
             raise ApprovalError(
                 f"Request {request_id} is not stuck, so there is nothing to retry. Its status is "
                 f"{request.status}."
             )
-        theirs = r.thread_key == row.thread_key, r.graph == row.graph, r.stuck.is_not(None)
+        call = reading.call_of(writer.connection, request_id)
+        key = fingerprint(name := job_name(call.id, call.state))
+        of_job = select(calls.c.id).where(calls.c.thread_key == key, calls.c.graph == row.graph)
+        theirs = r.call_id.in_(of_job), r.stuck.is_not(None)
         execute(update(requests).where(*theirs).values(stuck=None))
-        writer.wake(row.graph, request.thread_id, store.now())
-        job = update(wakes).where(w.graph == row.graph, w.thread_key == row.thread_key)
+        writer.wake(row.graph, name, store.now())
+        job = update(wakes).where(w.graph == row.graph, w.thread_key == key)
         execute(job.values(failures=0, forced=True))
         writer.note("retried", request_id=request_id, tool=request.name, by=by)
         writer.wakes_workers = True

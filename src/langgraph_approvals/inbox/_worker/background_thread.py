@@ -62,7 +62,7 @@ class BackgroundThread(LocalThread):
         side = SideGraph(host, kept["input"], _require_gate, serde, agent)
         graph = side.graph
         graph.store, graph.context_schema = self._graph.store, self._graph.context_schema
-        run = SideRun(self._call, kept, partial(self._require_thread, kept))
+        run = SideRun(self._call, kept, self._checkpointer, partial(self._require_thread, kept))
         graph = graph.with_config(self._graph.config, configurable={SIDE_RUN: run})
         self._invoke(graph, side.input, config, context, durability="exit")
         return replies.own_message(side.results, kept["input"]["call"]["id"])

@@ -4,9 +4,11 @@ Its job and its lease are its own. Only the notice takes the thread's lease.
 """
 
 import logging
+from collections.abc import Mapping
 from contextlib import ExitStack
+from itertools import pairwise
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from ... import _clock
 from ..._flow import drive
@@ -250,7 +252,10 @@ class BackgroundVisit(Visit):
 
     def _end_of_turn(self) -> ThreadState | None:
         state = self._thread.look()
-        return state if self._is_own(state) else self._thread.end_of(self.job.thread_id)
+        if self._is_own(state):
+            return state
+        notice, key = notices.notice_id(self._call.state), self._kept["messages_key"]
+        return self._thread.end_of(self.job.thread_id) or _up_to_reply(state, key, notice)
 
     def _put_off(self, thread_id: str, *, is_paused: bool) -> None:
         request = self._call.state.current
@@ -258,6 +263,20 @@ class BackgroundVisit(Visit):
         longest = _clock.HEARTBEAT * (_LONGEST_REST if is_paused else 1)
         self._wait(min(max(age / 4, 0.02), longest))
         self.waits_for = thread_id
+
+
+def _up_to_reply(state: ThreadState, key: str, notice: str) -> ThreadState | None:
+    """For a turn that had stored the model's reply, but not its end, when a new message came."""
+    values = state.values
+    messages = values.get(key) if isinstance(values, Mapping) else values
+    messages = messages if isinstance(messages, list) else []
+    turns = [at for at, each in enumerate(messages) if isinstance(each, HumanMessage)]
+    for start, end in pairwise([*turns, len(messages)]):
+        last = messages[end - 1]
+        if messages[start].id == notice and isinstance(last, AIMessage) and not last.tool_calls:
+            own = messages[:end]
+            return ThreadState(values={**values, key: own} if isinstance(values, Mapping) else own)
+    return None
 
 
 def _is_paused(state: ThreadState) -> bool:
