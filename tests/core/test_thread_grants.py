@@ -10,6 +10,7 @@ from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from pydantic import BaseModel, ValidationError
+from support import weak_savers
 from support.harness import (
     Shop,
     Thread,
@@ -38,6 +39,7 @@ from langgraph_approvals import (
     revoke_grant,
 )
 from langgraph_approvals._gate.grants import CallGrants
+from langgraph_approvals._ledger import slots
 from langgraph_approvals.testing import ScriptedReviewer
 
 SMALL = {"amount": {"max": 50}}
@@ -165,6 +167,15 @@ def test_parallel_calls_never_pass_the_budget_and_the_rest_say_why(backend, shop
     assert len(pending(thread.invoke(None))) == 3
     [grant] = listed(thread)
     assert (grant.calls, grant.totals, len(shop.effects)) == (3, {"amount": 30}, 4)
+
+
+@pytest.mark.parametrize("kind", ["LastWins", "Lagging", "CannotList", "BaseRedisSaver"])
+def test_the_budget_holds_on_a_checkpointer_that_lacks_a_guarantee(kind, shop, monkeypatch):
+    monkeypatch.setattr(slots, "_probed", {})
+    thread = Thread(build("toolnode", [shop.tool(grants=True)], getattr(weak_savers, kind)()))
+    id = give(thread, max_calls=2)
+    assert len(pending(thread.ask([call(order) for order in "ABCD"]))) == 2
+    assert (len(shop.effects), revoke(thread, id).calls, listed(thread)) == (3, 2, [])
 
 
 def spend_in_a_process(store, url, config, name, barrier, results):

@@ -56,7 +56,8 @@ def _conditions(values: CallValues) -> Iterator[tuple[Choice, dict[str, JsonObje
         if _COMMAND.fullmatch(name) and isinstance(line, str) and (prefix := _prefix(line)):
             # Another host or folder makes it another command.
             same = (key for key in args if key != name and not _INCIDENTAL.fullmatch(key))
-            yield LIKE, {name: {"command_prefix": prefix}} | {k: {"equals": args[k]} for k in same}
+            others: dict[str, JsonObject] = {key: {"equals": args[key]} for key in same}
+            yield LIKE, {name: {"command_prefix": prefix}, **others}
             break
     yield TOOL, {}
 
