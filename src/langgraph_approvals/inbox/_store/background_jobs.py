@@ -7,9 +7,10 @@ from sqlalchemy import exists, select, update
 
 from . import reading
 from .columns import fingerprint
+from .job_names import own_job
 from .jobs import Job
 from .reading import StoredCall
-from .tables import wakes
+from .tables import calls, requests, wakes
 from .writing import Store
 
 w = wakes.c
@@ -26,6 +27,21 @@ def is_being_resumed(store: Store, graph: str, names: Collection[str]) -> bool:
     found = exists().where(*named, w.resume.is_not(None), w.due_at.is_not(None))
     with store.database.connect() as connection:
         return bool(connection.scalar(select(found)))
+
+
+def wake_alike(store: Store, call: StoredCall) -> None:
+    """Have the gate look again at the thread's other background requests for the same tool."""
+    asked, c, r = call.state.current.asked, calls.c, requests.c
+    alike = select(r.call_id).join_from(requests, calls, c.id == r.call_id)
+    alike = alike.where(r.thread_key == fingerprint(asked["thread_id"]), r.status == "pending")
+    alike = alike.where(
+        r.graph == call.graph, r.tool == asked["name"], c.thread_key != r.thread_key
+    )
+    with store.writing() as writer:
+        for other in writer.connection.scalars(alike.where(c.id != call.id)).all():
+            writer.connection.execute(update(calls).where(c.id == other).values(owed=writer.change))
+            writer.wake(call.graph, own_job(other), store.now())
+            writer.wakes_workers = True
 
 
 def end_rest(job: Job, due: datetime) -> None:

@@ -1,6 +1,7 @@
 """A thread as a background call needs it: for a run beside it, and for the turn of its notice."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,7 @@ from .._store.reading import StoredCall
 from .event_loops import GetLoop
 from .leases import ThreadLease
 from .local_thread import LocalThread
+from .position import ThreadState
 
 
 class ThreadDeleted(ApprovalError):
@@ -42,6 +44,13 @@ class BackgroundThread(LocalThread):
         self._call = call.id
         self._calls = KeptCalls(self._saver(), thread_id)
         self._hosts: Hosts = (graph.config or {})["configurable"][HOSTS]
+
+    def look(self, expected: Collection[str] = ()) -> ThreadState:
+        state = super().look(expected)
+        # A checkpoint does not say which node ran last.
+        may_have_stopped = state.unfinished and state.source == "loop" and not state.failed
+        stops = may_have_stopped and self._graph.interrupt_after_nodes
+        return replace(state, at_breakpoint=True) if stops else state
 
     def has_call(self) -> bool:
         return drive(self._calls.has(self._call))
@@ -100,11 +109,9 @@ class BackgroundThread(LocalThread):
                 # A run died with a message that only its input holds. Take it in, and stop there.
                 unmarked: RunnableConfig = {**config, "metadata": {}}
                 self._invoke(graph, None, unmarked, context, interrupt_before="*")
-            if state.unfinished:
-                closing = close_turn(graph, where, None, is_async=self._is_async)
-                self.wait_for(adrive(closing)) if self._is_async else drive(closing)
-                state = self.look()
-            input = self._hosts.input_with(notice, kept["messages_key"], state.values)
+            closing = close_turn(graph, where, None, is_async=self._is_async)
+            self.wait_for(adrive(closing)) if self._is_async else drive(closing)
+            input = self._hosts.input_with(notice, kept["messages_key"], self.look().values)
         self._invoke(graph, input, config, context, durability="sync")
 
     def _require_thread(self, kept: KeptCall) -> Flow[None]:

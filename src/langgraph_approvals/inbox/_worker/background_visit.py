@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from itertools import pairwise
 
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from ... import _clock
 from ..._flow import drive
@@ -30,7 +30,7 @@ from .claims import has_died, is_in_effect
 from .errors import NotMyTurn
 from .graphs import Resumed, call_user
 from .position import Position, ThreadState, position
-from .visit import Visit
+from .visit import PATIENCE, Visit
 
 logger = logging.getLogger("langgraph_approvals")
 
@@ -118,6 +118,8 @@ class BackgroundVisit(Visit):
         request = call.state.current
         if request.status == "approved":
             return not request.held or bool(call.owed)
+        if request.status == "pending":  # a grant that its thread was given may cover it now
+            return bool(call.owed and request.mode == "review" and request.asked.get("grants"))
         if self.job.resume and background.is_notice_due(call.state) and can_be_asked(call.state):
             return True  # a worker may have died between the failure and its `reconcile`
         return has_died(call) or request.waiting_inside
@@ -127,6 +129,8 @@ class BackgroundVisit(Visit):
         if not before.state.current.waiting_inside:
             self._begin()
             self._run_beside()
+        if "remember" in before.state.current.decision:
+            background_jobs.wake_alike(job.store, self._call)
         request = self._call.state.current
         if request.waiting_inside:
             self._append(self._call, voting.cancel(self._call.state, _ASKED, job.store.now()))
@@ -189,7 +193,7 @@ class BackgroundVisit(Visit):
         job, thread = self.job, self._thread
         thread_id = self._call.state.current.asked["thread_id"]
         # Looking needs no lease, and a thread may be paused for days.
-        if not job.resume and _is_paused(thread.look()):
+        if not job.resume and self._is_paused(thread.look()):
             return self._put_off(thread_id, is_paused=True)
         lease = self._keeper.lease(job.graph, thread_id)
         holding.callback(lambda: drive(lease.release()))
@@ -197,13 +201,13 @@ class BackgroundVisit(Visit):
             return self._put_off(thread_id, is_paused=False)
         state, notice = thread.look(), None
         if self._is_own(state):
-            if not state.unfinished or _is_paused(state):
+            if state.source == "loop" and (not state.unfinished or self._is_paused(state)):
                 return state
         elif self._has_notice(state):
             return state
-        elif _is_paused(state) or self._is_taken_on(thread_id, state):
+        elif (is_paused := self._is_paused(state)) or self._is_taken_on(thread_id, state):
             job.resume = None
-            return self._put_off(thread_id, is_paused=_is_paused(state))
+            return self._put_off(thread_id, is_paused=is_paused)
         else:
             notice = notices.notice(self._call.state, self._tools_message())
         self._begin()
@@ -234,6 +238,18 @@ class BackgroundVisit(Visit):
         # A later turn may have trimmed it away.
         return bool(self.job.resume) and self._thread.has_taken_input_of(self.job.thread_id)
 
+    def _is_paused(self, state: ThreadState) -> bool:
+        """Whether it waits for an answer: to an interrupt, or to a call that its client runs."""
+        if state.unfinished:
+            return state.interrupted or state.at_breakpoint
+        # Some graphs end every turn on a call that nobody answers.
+        last = last_exchange(_messages(state, self._kept["messages_key"]))
+        return bool(last and last.calls and not last.following) and self._age < PATIENCE
+
+    @property
+    def _age(self) -> float:
+        return (self.job.store.now() - self._call.state.current.moved_at).total_seconds()
+
     def _is_taken_on(self, thread_id: str, state: ThreadState) -> bool:
         """Whether somebody is going to finish a turn that a notice would close."""
         if not state.unfinished:
@@ -258,18 +274,19 @@ class BackgroundVisit(Visit):
         return self._thread.end_of(self.job.thread_id) or _up_to_reply(state, key, notice)
 
     def _put_off(self, thread_id: str, *, is_paused: bool) -> None:
-        request = self._call.state.current
-        age = (self.job.store.now() - request.moved_at).total_seconds()
         longest = _clock.HEARTBEAT * (_LONGEST_REST if is_paused else 1)
-        self._wait(min(max(age / 4, 0.02), longest))
+        self._wait(min(max(self._age / 4, 0.02), longest))
         self.waits_for = thread_id
+
+
+def _messages(state: ThreadState, key: str) -> list[BaseMessage]:
+    messages = state.values.get(key) if isinstance(state.values, Mapping) else state.values
+    return messages if isinstance(messages, list) else []
 
 
 def _up_to_reply(state: ThreadState, key: str, notice: str) -> ThreadState | None:
     """For a turn that had stored the model's reply, but not its end, when a new message came."""
-    values = state.values
-    messages = values.get(key) if isinstance(values, Mapping) else values
-    messages = messages if isinstance(messages, list) else []
+    values, messages = state.values, _messages(state, key)
     turns = [at for at, each in enumerate(messages) if isinstance(each, HumanMessage)]
     for start, end in pairwise([*turns, len(messages)]):
         last = messages[end - 1]
@@ -277,11 +294,3 @@ def _up_to_reply(state: ThreadState, key: str, notice: str) -> ThreadState | Non
             own = messages[:end]
             return ThreadState(values={**values, key: own} if isinstance(values, Mapping) else own)
     return None
-
-
-def _is_paused(state: ThreadState) -> bool:
-    """Whether it waits for an answer: to an interrupt, or to a call that its client runs."""
-    if state.unfinished:
-        return state.interrupted or state.at_breakpoint
-    last = map(last_exchange, state.message_lists())
-    return any(each and each.calls and not each.following for each in last)
