@@ -37,6 +37,14 @@ def verify(session: Session, anchor: str | None) -> None:
     elif report.ok:
         counts = f"{report.signed:,} signed, {report.pruned:,} pruned"
         say(f"The record is intact: {counted(report.events, 'event')} ({counts}).")
+        if report.signed and report.first_key_since is None:
+            say(
+                "Warning: APPROVALS_AUDIT_KEY has signed nothing yet. If it has been in use, the "
+                "record was cut short, or rewritten with an old key.",
+                "yellow",
+            )
+        elif report.first_key_since and report.first_key_since > 1:
+            say(f"APPROVALS_AUDIT_KEY took over at event {report.first_key_since:,}.")
         if report.anchor:
             say(f"Anchor, to keep elsewhere: {report.anchor}")
     else:

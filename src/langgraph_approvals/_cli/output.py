@@ -35,6 +35,7 @@ _IN_OUR_WORDS = {
     "Pass by=<name>": "Pass --by NAME",
     "wrong, correct it": "wrong, add --correct",
     ", or pass audit_key= to Inbox()": "",
+    ", or pass audit_key=[new, old] to Inbox()": "",
 }
 
 

@@ -321,10 +321,18 @@ class StopChanged(_Entry):
 
 
 class ReviewerChanged(_Entry):
-    type: Literal["reviewer_added", "reviewer_revoked"]
+    type: Literal["reviewer_added", "reviewer_changed", "reviewer_revoked"]
     name: Permanent[str]
     roles: NotRequired[Permanent[list[str]]]
     tenants: NotRequired[Permanent[list[str]]]
+
+
+class AuditKeyReplaced(_Entry):
+    """`retired` is the old key's id, and `consent` its signature on the new one's."""
+
+    type: Literal["audit_key_replaced"]
+    retired: str
+    consent: str
 
 
 class Pruned(_Entry):
@@ -340,7 +348,9 @@ class NotificationsChanged(_Entry):
     count: int
 
 
-InboxEvent: TypeAlias = Retried | StopChanged | ReviewerChanged | Pruned | NotificationsChanged
+InboxEvent: TypeAlias = (
+    Retried | StopChanged | ReviewerChanged | AuditKeyReplaced | Pruned | NotificationsChanged
+)
 """An event of the inbox itself, which belongs to no call."""
 
 _ALL = (*get_args(Event), *get_args(InboxEvent))

@@ -5,13 +5,15 @@ import re
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from ._errors import WrongAuditKey
 from ._store import chain, scans
+from ._store.audit_keys import REPLACED, replacement
 from ._store.writing import Store
 from ._streaming import Progress
 
 MAX_FINDINGS = 100
 _ANCHOR = re.compile("([0-9]{1,18}):([0-9a-f]{64})")
-_Kind: TypeAlias = Literal["changed", "missing", "unsigned", "anchor"]
+_Kind: TypeAlias = Literal["changed", "missing", "unsigned", "retired", "anchor"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,13 +21,13 @@ class AuditFinding:
     """One place where the record is not as it was written.
 
     Attributes:
-        kind: `changed` (also for an event that was moved or added), `missing`, `unsigned`, or
-            `anchor`.
+        kind: `changed` (also for an event that was moved or added), `missing`, `unsigned`,
+            `retired` (an audit key was used after it was replaced), or `anchor`.
         seq: The number of the event, where it is about one.
         message: The same for a person.
     """
 
-    kind: Literal["changed", "missing", "unsigned", "anchor"]
+    kind: Literal["changed", "missing", "unsigned", "retired", "anchor"]
     seq: int | None
     message: str
 
@@ -37,10 +39,12 @@ class AuditReport:
     Attributes:
         findings: What is wrong, up to the first 100.
         events: How many events were checked.
-        signed: How many of them are signed with the audit key.
+        signed: How many of them are signed with an audit key.
         pruned: How many of them no longer have their contents.
         anchor: The number and hash of the last sealed event. Keep it outside the database, and
             pass it to a later check. `None` if there is no such event, or there are findings.
+        first_key_since: The number of the first event that is signed with the first of this
+            process's audit keys. `None` if that key has signed nothing.
     """
 
     findings: list[AuditFinding]
@@ -48,6 +52,7 @@ class AuditReport:
     signed: int
     pruned: int
     anchor: str | None
+    first_key_since: int | None = None
 
     @property
     def ok(self) -> bool:
@@ -64,6 +69,12 @@ def verify(
     walk = _Walk(store, anchor)
     with scans.whole_chain(store, progress) as record:
         store.require_key(record.key_id, "checked")
+        if not all(key_id in store.keys for key_id in record.retired_keys):
+            raise WrongAuditKey(
+                f"Earlier events of the inbox at {store.database} are signed with an audit key "
+                "that has been replaced, and this process lacks it. Nothing was checked. Set "
+                "APPROVALS_AUDIT_KEY_OLD too, or pass audit_key=[new, old] to Inbox()."
+            )
         for row in record.rows:
             walk.step(row)
     return walk.finish(record)
@@ -85,6 +96,11 @@ class _Walk:
         self.hash = ""
         self.events = self.signed = self.pruned = 0
         self.anchored = False
+        self.key_id: str | None = None
+        self.retired: set[str] = set()
+        self.first_key_since: int | None = None
+        # Read before the record is, so that a replacement during the check is no finding.
+        self.known_as_retired = store.keys.retired
         # Each emptied event goes in once, and once more with the prune that answers for it.
         self.unexplained = 0
 
@@ -99,16 +115,17 @@ class _Walk:
 
     def step(self, row: scans.EventRow) -> None:
         seq, position = row["seq"], row["position"]
+        key = self.store.keys.get(row["key_id"])
         if seq > self.seq + 1:
             self.gap(seq - 1)  # and with them went the hash that this one links to
-        elif not chain.holds(
-            self.hash if position is None else position, row, self.store.audit_key
-        ):
+        elif not chain.holds(self.hash if position is None else position, row, key):
             self.found("changed", seq, f"Event {seq} was changed, moved or added.")
         if row["key_id"] is not None:
             self.signed += 1
         elif self.signed:
             self.found("unsigned", seq, f"Event {seq} is not signed, as earlier ones are.")
+        if key:
+            self._check_key(row)
         self._check_contents(row)
         self.events += 1
         self.seq = max(seq, 0)
@@ -116,6 +133,20 @@ class _Walk:
             self.anchored |= self.anchor == (seq, row["hash"])
             # The stored hash, so that one change is one finding and not the rest of the record.
             self.sealed, self.hash = self.seq, str(row["hash"])
+
+    def _check_key(self, row: scans.EventRow) -> None:
+        """One key signs at a time, and only its holder can hand over to the next."""
+        seq, old, new, keys = row["seq"], self.key_id, row["key_id"], self.store.keys
+        if old is not None and new != old:
+            consent = (old, keys.consent(old, new))
+            hands_over = row["type"] == REPLACED and replacement(row["content"]) == consent
+            if new in self.retired or not hands_over:
+                message = f"Event {seq} is signed with an audit key that was not in use by then."
+                return self.found("retired", seq, message)
+            self.retired.add(old)
+        self.key_id = new
+        if new == keys.first and self.first_key_since is None:
+            self.first_key_since = seq
 
     def _check_contents(self, row: scans.EventRow) -> None:
         seq, content, content_hash = row["seq"], row["content"], row["content_hash"]
@@ -143,7 +174,14 @@ class _Walk:
             self.found("changed", sealed, f"Event {sealed} is not the one that was written.")
         if self.unexplained and not self.findings:
             self.found("missing", None, "Some contents are missing that no prune accounts for.")
-        if self.store.key_id and self.events and not self.signed:
+        if record.key_id in self.retired | self.known_as_retired:
+            self.found(
+                "retired",
+                None,
+                "The inbox is back on an audit key that was replaced. An older backup was "
+                "restored, or somebody who has that key changed the record.",
+            )
+        if self.store.keys and self.events and not self.signed:
             self.found(
                 "unsigned",
                 None,
@@ -163,4 +201,5 @@ class _Walk:
             signed=self.signed,
             pruned=self.pruned,
             anchor=f"{self.sealed}:{self.hash}" if self.sealed and not self.findings else None,
+            first_key_since=self.first_key_since,
         )

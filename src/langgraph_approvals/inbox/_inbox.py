@@ -1,7 +1,6 @@
 """The `Inbox` class. The work is done in the modules that it hands over to."""
 
-import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Literal, Self, TextIO, TypeVar
 
@@ -16,6 +15,7 @@ from ._notify.slack import Slack
 from ._notify.webhook import Webhook
 from ._service import Access, Attention, Filter, Reviewer, Service, Stop, Trusted
 from ._service.reviewers import LINK_LIFE
+from ._store.audit_keys import AuditKeys
 from ._store.database import DEFAULT_URL as DEFAULT_URL
 from ._store.database import Database
 from ._store.dead_letters import DeadLetter, ReceiverBacklog
@@ -41,7 +41,8 @@ class Inbox:
     Args:
         url: `sqlite:///path` or `postgresql://...`. An empty database is set up.
         audit_key: A secret with which events are signed. The default is `APPROVALS_AUDIT_KEY`.
-            Once an event is signed, every process that writes needs the same key.
+            Once an event is signed, every process that writes needs the same key. To replace it,
+            give `[new, old]`: the new key signs, and old ones still verify.
         notify: Who is told of requests. Their names are recorded, so that every process writes
             their notifications. A worker of an inbox that was given them delivers these.
 
@@ -53,7 +54,7 @@ class Inbox:
         self,
         url: str = DEFAULT_URL,
         *,
-        audit_key: str | bytes | None = None,
+        audit_key: str | bytes | Sequence[str | bytes] | None = None,
         notify: Iterable[Webhook | Slack] = (),
     ) -> None:
         receivers = checked(notify)
@@ -61,7 +62,9 @@ class Inbox:
         self._dispatcher.add(receivers)
 
     @classmethod
-    def _existing(cls, url: str = DEFAULT_URL, *, audit_key: str | bytes | None = None) -> Self:
+    def _existing(
+        cls, url: str = DEFAULT_URL, *, audit_key: str | bytes | Sequence[str | bytes] | None = None
+    ) -> Self:
         """Open an inbox that is there already. Raises ApprovalError where there is none."""
         inbox = cls.__new__(cls)
         inbox._open(url, audit_key, create=False)
@@ -77,16 +80,13 @@ class Inbox:
     def _open(
         self,
         url: str,
-        audit_key: str | bytes | None,
+        audit_key: str | bytes | Sequence[str | bytes] | None,
         *,
         create: bool,
         clock: Callable[[], datetime] | None = None,
     ) -> None:
-        if audit_key is not None and not (isinstance(audit_key, str | bytes) and audit_key):
-            raise ValueError("audit_key must be a secret of text or bytes, and not empty.")
-        key = audit_key or os.environ.get("APPROVALS_AUDIT_KEY") or None
-        key = key.encode(errors="surrogateescape") if isinstance(key, str) else key
-        self._store = Store(Database(url, create=create), key, clock)
+        keys = AuditKeys(audit_key)
+        self._store = Store(Database(url, create=create), keys, clock)
         self._dispatcher = Dispatcher(self._store)
         self._workers = WorkerResources(self._store, self._dispatcher)
         self._graphs = graphs = self._workers.graphs

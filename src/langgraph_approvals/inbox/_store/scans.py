@@ -10,6 +10,7 @@ from sqlalchemy import Connection, RowMapping, Select, func, select, union
 
 from .._errors import InboxUnavailable
 from .._streaming import Progress
+from .audit_keys import retired_on_record
 from .database import Database
 from .sealing import POSITION
 from .tables import RAW_EVENT, calls, events, head, requests, seal
@@ -36,6 +37,7 @@ class Chain:
     key_id: str | None
     sealed_seq: int
     sealed_hash: str
+    retired_keys: frozenset[str]
     rows: Iterator[EventRow]
 
 
@@ -49,7 +51,8 @@ def whole_chain(store: Store, progress: Progress | None) -> Iterator[Chain]:
         closing(_streamed(connection, statement, progress)) as rows,
     ):
         last_seq, key_id, sealed_seq, sealed_hash = connection.execute(_ENDS).one()
-        yield Chain(last_seq, key_id, sealed_seq, sealed_hash, rows)
+        retired = retired_on_record(connection)
+        yield Chain(last_seq, key_id, sealed_seq, sealed_hash, retired, rows)
 
 
 @contextmanager

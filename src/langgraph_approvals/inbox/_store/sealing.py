@@ -13,6 +13,7 @@ from sqlalchemy import Connection, RowMapping, bindparam, case, func, select, up
 
 from .._errors import InboxUnavailable
 from . import chain
+from .audit_keys import AuditKeys
 from .database import Database
 from .script import Script
 from .tables import RAW_EVENT, events, head, seal
@@ -51,10 +52,9 @@ class Sealer:
 
     _running: bool
 
-    def __init__(self, database: Database, audit_key: bytes | None) -> None:
+    def __init__(self, database: Database, keys: AuditKeys) -> None:
         self._database = database
-        self._key = audit_key
-        self._key_id = chain.key_id(audit_key)
+        self._keys = keys
         self._own_process()
         database.before_close.append(self._finish)
 
@@ -129,15 +129,17 @@ class Sealer:
 
     def _unsealed(self, connection: Connection) -> list[RowMapping]:
         rows = list(connection.execute(_UNSEALED).mappings())
-        return rows if rows and rows[0]["inbox_key_id"] in (None, self._key_id) else []
+        bound = rows[0]["inbox_key_id"] if rows else None
+        return rows if bound is None or bound in self._keys else []
 
     def _link(self, script: Script, rows: list[RowMapping]) -> None:
         previous, sealed = str(rows[0]["previous"]), rows[0]["sealed"]
         script.add(_LOCK)
         for row in rows:
             # An event whose mark is wrong keeps it, so that every later check finds the event.
-            if chain.holds(row["position"], row, self._key):
-                previous = chain.link(previous, row, self._key if row["key_id"] else None)
+            key = self._keys.get(row["key_id"])
+            if chain.holds(row["position"], row, key):
+                previous = chain.link(previous, row, key)
                 script.add(_LINK, {"hash": previous, "event": row["seq"], "sealed": sealed})
             else:
                 previous = str(row["hash"])

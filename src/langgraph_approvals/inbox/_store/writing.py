@@ -32,6 +32,7 @@ from ..._model.event_types import FORMAT, Event, InboxEvent, moves
 from ..._model.state import CallState, fold
 from .._errors import WrongAuditKey
 from . import chain, guards, projections
+from .audit_keys import REPLACED, AuditKeys, retired_on_record
 from .columns import AnyText, DatabaseNow, Moment, fingerprint
 from .database import Database
 from .guards import Outdated as Outdated
@@ -104,19 +105,20 @@ class Store:
     def __init__(
         self,
         database: Database,
-        audit_key: bytes | None,
+        keys: AuditKeys,
         clock: Callable[[], datetime] | None = None,
     ) -> None:
         self.database = database
         self._clock = clock
-        self.audit_key = audit_key
-        self.key_id = chain.key_id(audit_key)
+        self.keys = keys
         self.on_append: list[Callable[[Writer, Appended], None]] = []
         self.on_work: set[Callable[[], None]] = set()
         self.known_graphs: set[str] = set()
-        self.sealer = Sealer(database, audit_key)
+        self.sealer = Sealer(database, keys)
         with database.connect() as connection:
             identity, key_id, has_unsealed = connection.execute(_START).one()
+            if len(keys) > 1:
+                keys.retired = retired_on_record(connection)
         self.identity: str = identity
         self.inbox_key_id: str | None = key_id
         if has_unsealed:
@@ -134,6 +136,31 @@ class Store:
             thread: The id of the thread whose other writers are shut out. Without it, that is the
                 thread of the append that comes first. If none does, all writers are.
         """
+        keys = self.keys
+        if len(keys) > 1 and keys.first != self.inbox_key_id and keys.first not in keys.retired:
+            self._replace_key()
+        with self._transaction(thread) as writer:
+            yield writer
+
+    def _replace_key(self) -> None:
+        """Bind the inbox to the first key, with all other writers shut out."""
+        keys = self.keys
+        with self._transaction(None) as writer:
+            bound = writer.connection.scalar(_KEY_ID)
+            keys.retired |= retired_on_record(writer.connection)
+            if (
+                bound in keys
+                and bound != keys.first
+                and keys.retired.isdisjoint((bound, keys.first))
+            ):
+                writer.replace_key(bound)
+        if writer.has_events:
+            keys.retired |= {bound}
+        elif bound == keys.first:
+            self.inbox_key_id = bound
+
+    @contextmanager
+    def _transaction(self, thread: str | None) -> Iterator["Writer"]:
         database = self.database
         with database.connect() as connection, database.begun(connection) as script:
             writer = Writer(self, connection, script)
@@ -142,7 +169,7 @@ class Store:
             yield writer
             writer.finish()
         if writer.has_events:
-            self.inbox_key_id = self.key_id
+            self.inbox_key_id = writer.key_id
             if database.is_postgres:
                 self.sealer.soon()
         for appended in writer.appended:
@@ -153,12 +180,24 @@ class Store:
 
     def require_key(self, inbox_key_id: str | None, otherwise: str = "changed") -> None:
         """Raise unless this process may add to, or check, events that are signed with this key."""
-        if inbox_key_id not in (None, self.key_id):
+        if inbox_key_id is not None and inbox_key_id not in self.keys:
             raise WrongAuditKey(
                 f"The inbox at {self.database} signs its events with an audit key, and this "
-                f"process has {'a different one' if self.key_id else 'none'}. Nothing was "
-                f"{otherwise}. Set APPROVALS_AUDIT_KEY, or pass audit_key= to Inbox()."
+                f"process has {'a different one' if self.keys else 'none'}. Nothing was "
+                f"{otherwise}. Set APPROVALS_AUDIT_KEY, or pass audit_key= to Inbox(). While a key "
+                "is being replaced, give both: the old one goes in APPROVALS_AUDIT_KEY_OLD."
             )
+
+    def signing_key(self, inbox_key_id: str | None) -> str | None:
+        """The id of the key for new events, in an inbox that is bound to this one."""
+        self.require_key(inbox_key_id)
+        if inbox_key_id in self.keys.retired:
+            raise WrongAuditKey(
+                f"The inbox at {self.database} is back on an audit key that was replaced, so "
+                "nothing was changed. If you restored a backup, restart this process. Otherwise "
+                "run `approvals audit verify`."
+            )
+        return inbox_key_id or self.keys.first
 
 
 class Writer:
@@ -174,6 +213,7 @@ class Writer:
         self.change = secrets.randbits(62) + 1
         self.wakes_workers = False
         self.has_events = False
+        self.key_id: str | None = None
         self.appended: list[Appended] = []
         self._connection = connection
         self._script = script
@@ -203,7 +243,7 @@ class Writer:
             return
         if not self._locks:
             # No unsigned event may be under way while the first signed one binds the inbox.
-            binds = store.key_id is not None and store.inbox_key_id is None
+            binds = store.keys.first is not None and store.inbox_key_id is None
             self._is_exclusive = binds or not names
             self._take(_INBOX, shared=not self._is_exclusive)
         for name in () if self._is_exclusive else names:
@@ -212,11 +252,20 @@ class Writer:
 
     def note(self, kind: str, /, **fields: object) -> None:
         """Put an event of the inbox itself, which belongs to no call, on the record."""
+        self.key_id = self.store.signing_key(self.connection.scalar(_KEY_ID))
+        self._note(kind, fields)
+
+    def replace_key(self, old: str) -> None:
+        """Retire the inbox's key. The new one signs this event, whose link covers all before."""
+        keys = self.store.keys
+        self.key_id = keys.first
+        self._note(REPLACED, {"retired": old, "consent": keys.consent(old, keys.first)})
+
+    def _note(self, kind: str, fields: Mapping[str, object]) -> None:
         given = {key: value for key, value in fields.items() if value is not None}
         event = cast(
             InboxEvent, {"v": FORMAT, "type": kind, "at": self.store.now().isoformat(), **given}
         )
-        self.store.require_key(self.connection.scalar(_KEY_ID))
         self._add_events([event], 0, call_id=None, graph=None, tool=fields.get("tool"))
 
     def append(self, call: StoredCall, new: Sequence[Event], *, wake: bool = False) -> StoredCall:
@@ -237,7 +286,7 @@ class Writer:
         self._script.add(_FACTS, {"call": call.id, "key": key, "tool": tool, "tenant": tenant})
         rows = self._script.send()
         facts = guards.Facts(*rows[0][:-2])
-        self.store.require_key(facts.audit_key_id)
+        self.key_id = self.store.signing_key(facts.audit_key_id)
         guards.check(facts, call.state, state, new)
 
         # The stop may have been lifted since it turned the gate away.
@@ -322,12 +371,12 @@ class Writer:
         self, new: Sequence[Event | InboxEvent], position: int, **columns: object
     ) -> None:
         store, self.has_events = self.store, True
-        self.defer(_NUMBER, {"count": len(new), "key_id": store.key_id})
+        self.defer(_NUMBER, {"count": len(new), "key_id": self.key_id})
         for index, event in enumerate(new):
-            row: dict[str, object] = {**columns, **chain.split(event), "key_id": store.key_id}
+            row: dict[str, object] = {**columns, **chain.split(event), "key_id": self.key_id}
             row.update(request_id=event.get("request_id"), type=event["type"])
             row["at"] = datetime.fromisoformat(event["at"])
-            row["hash"] = chain.mark(position + index, row, store.audit_key)
+            row["hash"] = chain.mark(position + index, row, store.keys.get(self.key_id))
             self.defer(_ADD_EVENT, {**row, "back": len(new) - 1 - index})
 
 
