@@ -8,10 +8,12 @@ from datetime import datetime
 from typing import TextIO
 
 from .._model.errors import ApprovalError
+from .._model.json_types import JsonObject
 from .._model.request import public_event
 from .._model.text import visible
 from .._model.values import dumps, portable
 from ._store import chain, scans
+from ._store.tenant_scope import ALL_TENANTS, TenantScope
 from ._store.writing import Store
 from ._streaming import Progress, checked_span
 
@@ -34,6 +36,7 @@ def export(
     since: datetime | None = None,
     until: datetime | None = None,
     progress: Progress | None = None,
+    scope: TenantScope = ALL_TENANTS,
 ) -> int:
     if format not in FORMATS:
         raise ValueError('format must be "jsonl" or "csv".')
@@ -42,17 +45,25 @@ def export(
     since, until = checked_span(since, until)
     sheet = csv.writer(file, lineterminator="\n") if format == "csv" else None
     count = 0
-    with scans.in_order(store, since, until, progress) as rows:
+    with scans.in_order(store, since, until, progress, scope) as rows:
         if sheet:
             sheet.writerow(_COLUMNS)
         for row in rows:
             record = portable(_record(row))
+            if not (scope.is_all or row["request_id"] or _is_only_about(scope, record["data"])):
+                continue
             if sheet:
                 sheet.writerow([_cell(record[name]) for name in _COLUMNS])
             else:
                 file.write(dumps(record) + "\n")
             count += 1
     return count
+
+
+def _is_only_about(scope: TenantScope, data: JsonObject) -> bool:
+    """Of an event of the inbox itself, such as a stop, or a reviewer who was added."""
+    named = data.get("tenants") or [data.get("tenant")]
+    return isinstance(named, list) and all(isinstance(n, str) and scope.covers(n) for n in named)
 
 
 def _record(row: scans.EventRow) -> dict[str, object]:

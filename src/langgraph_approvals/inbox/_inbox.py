@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Literal, Self, TextIO, TypeVar
 
+from langchain_core.runnables import RunnableConfig
+
 from .._model.request import ApprovalEvent, ApprovalRequest
 from .._model.statuses import Status
 from .._threads import Graph
@@ -94,8 +96,10 @@ class Inbox:
             self._store, lambda name: graphs[name].graph if name in graphs else None
         )
 
-    def _service(self, by: str | None = None, roles: Collection[str] = ()) -> Service:
-        return self._access.service(Trusted(by, roles))
+    def _service(
+        self, by: str | None = None, roles: Collection[str] = (), tenant: str | None = None
+    ) -> Service:
+        return self._access.service(Trusted(by, roles, tenant))
 
     def __repr__(self) -> str:
         return f"<Inbox at {self._access.location}>"
@@ -123,6 +127,7 @@ class Inbox:
         graph: G,
         *,
         name: str,
+        tenant: Callable[[RunnableConfig], object] | None = None,
         context: object = None,
         config: Mapping[str, object] | Callable[[ApprovalRequest], object] | None = None,
         on_resumed: Callable[[Resumed], object] | None = None,
@@ -141,6 +146,8 @@ class Inbox:
             graph: The outermost compiled graph.
             name: What every process calls this graph. A worker resumes a request with the graph
                 that was last attached under its name.
+            tenant: Names the tenant of each request, given the run's config. If it raises or
+                gives no name, the call fails. A worker's run keeps its request's tenant.
             context: The `context` for a worker's runs, or a callable that makes it from the
                 `ApprovalRequest`.
             config: The same for their config. The worker adds `thread_id` and `requested_by`.
@@ -162,6 +169,7 @@ class Inbox:
             self._workers,
             graph,
             name=name,
+            tenant=tenant,
             context=context,
             config=config,
             on_resumed=on_resumed,
@@ -174,6 +182,7 @@ class Inbox:
     def pending(
         self,
         *,
+        tenant: str | None = None,
         graph: str | None = None,
         tool: str | None = None,
         thread_id: str | None = None,
@@ -186,6 +195,7 @@ class Inbox:
         """A page of the requests that wait for a decision, oldest first.
 
         Args:
+            tenant: Only this tenant's.
             graph: Only this graph's.
             tool: Only this tool's.
             thread_id: Only this thread's.
@@ -199,7 +209,9 @@ class Inbox:
             after: The last id of the page before.
         """
         only = Filter(graph=graph, tool=tool, thread_id=thread_id, search=search, assignee=assignee)
-        return self._service().requests.queue(only, roles=role, limit=limit, after=after)
+        return self._service(tenant=tenant).requests.queue(
+            only, roles=role, limit=limit, after=after
+        )
 
     def history(
         self,
@@ -208,6 +220,7 @@ class Inbox:
         since: datetime | None = None,
         until: datetime | None = None,
         reviewer: str | None = None,
+        tenant: str | None = None,
         graph: str | None = None,
         tool: str | None = None,
         thread_id: str | None = None,
@@ -217,7 +230,7 @@ class Inbox:
     ) -> list[ApprovalRequest]:
         """A page of all requests, whatever became of them, newest first.
 
-        `graph`, `tool`, `thread_id`, `search`, `limit` and `after` are as for `pending`.
+        The arguments that are not named here are as for `pending`.
 
         Args:
             status: Only those with this status, or any of these.
@@ -226,13 +239,14 @@ class Inbox:
             reviewer: Only those that this person voted on, decided or settled.
         """
         only = Filter(graph=graph, tool=tool, thread_id=thread_id, search=search, reviewer=reviewer)
-        return self._service().requests.history(
+        return self._service(tenant=tenant).requests.history(
             only, statuses=status, since=since, until=until, limit=limit, after=after
         )
 
     def attention(
         self,
         *,
+        tenant: str | None = None,
         graph: str | None = None,
         tool: str | None = None,
         thread_id: str | None = None,
@@ -245,7 +259,7 @@ class Inbox:
         The arguments are as for `pending`. `after` is the last `request.id` of the page before.
         """
         only = Filter(graph=graph, tool=tool, thread_id=thread_id, search=search)
-        return self._service().requests.attention(only, limit=limit, after=after)
+        return self._service(tenant=tenant).requests.attention(only, limit=limit, after=after)
 
     def get(self, id: str) -> ApprovalRequest:
         """A request as it stands, with its events. Raises `RequestNotFound`."""
@@ -358,39 +372,55 @@ class Inbox:
         """Have a worker try a stuck request's thread again. Raises `ApprovalError` if not stuck."""
         return self._service(by).decisions.retry(id)
 
-    def pause(self, tool: str | None = None, *, by: str | None = None) -> bool:
+    def pause(
+        self, tool: str | None = None, *, tenant: str | None = None, by: str | None = None
+    ) -> bool:
         """The emergency stop: from now on no effect of this tool, or of any tool, starts.
 
-        Effects that have started run on. Requests can still be made and decided.
+        Effects that have started run on. Requests can still be made and decided. With `tenant`,
+        the stop holds only for that tenant's requests.
 
         Returns:
             False if this stop was set already.
         """
-        return self._service(by).operations.pause(tool)
+        return self._service(by).operations.pause(tool, tenant)
 
-    def unpause(self, tool: str | None = None, *, by: str | None = None) -> bool:
-        """Lift the stop that `pause` set with the same `tool`. Workers resume what it held back.
+    def unpause(
+        self, tool: str | None = None, *, tenant: str | None = None, by: str | None = None
+    ) -> bool:
+        """Lift the stop that `pause` set with the same `tool` and `tenant`.
+
+        Workers resume what it held back.
 
         Returns:
             False if there was no such stop.
         """
-        return self._service(by).operations.unpause(tool)
+        return self._service(by).operations.unpause(tool, tenant)
 
-    def stops(self) -> list[Stop]:
-        """The emergency stops that are set."""
-        return self._service().operations.stops()
+    def stops(self, *, tenant: str | None = None) -> list[Stop]:
+        """The emergency stops that are set, or those of them that hold for one tenant."""
+        return self._service(tenant=tenant).operations.stops()
 
     def reviewers(self) -> list[Reviewer]:
         """Those who may sign in to the server, by name."""
         return self._service().reviewers.all()
 
-    def add_reviewer(self, name: str, *, roles: Collection[str] = (), by: str | None = None) -> str:
+    def add_reviewer(
+        self,
+        name: str,
+        *,
+        roles: Collection[str] = (),
+        tenants: Collection[str] = (),
+        by: str | None = None,
+    ) -> str:
         """Let somebody sign in. Raises `ApprovalError` if the name is taken.
+
+        `roles` and `tenants` are as for a `Reviewer`.
 
         Returns:
             Their token, for the pages and the API. Only its hash is stored.
         """
-        return self._service(by).reviewers.add(name, roles)
+        return self._service(by).reviewers.add(name, roles, tenants)
 
     def revoke_reviewer(self, name: str, *, by: str | None = None) -> Reviewer:
         """End a reviewer's token, links and sessions. Their votes and decisions stand."""
@@ -416,9 +446,11 @@ class Inbox:
         """Stop writing notifications for a receiver. Returns how many it will now never get."""
         return self._service(by).operations.forget_receiver(name)
 
-    def dead_letters(self, *, receiver: str | None = None, limit: int = 100) -> list[DeadLetter]:
-        """The notifications that are no longer tried, oldest first."""
-        return self._service().operations.dead_letters(receiver, limit)
+    def dead_letters(
+        self, *, tenant: str | None = None, receiver: str | None = None, limit: int = 100
+    ) -> list[DeadLetter]:
+        """The notifications that are no longer tried, oldest first: all, or one tenant's."""
+        return self._service(tenant=tenant).operations.dead_letters(receiver, limit)
 
     def retry_dead_letters(
         self,
@@ -457,6 +489,7 @@ class Inbox:
         since: datetime | None = None,
         until: datetime | None = None,
         period: Literal["hour", "day", "week"] | None = None,
+        tenant: str | None = None,
         graph: str | None = None,
         tool: str | None = None,
     ) -> Stats:
@@ -466,10 +499,11 @@ class Inbox:
             since: Count from this time on. It needs a time zone.
             until: Count up to this time. The default is now.
             period: Also give the figures for each of these, in UTC. Weeks start on Monday.
+            tenant: Only this tenant's.
             graph: Only this graph's.
             tool: Only this tool's.
         """
-        reports = self._service().reports
+        reports = self._service(tenant=tenant).reports
         return reports.stats(since=since, until=until, period=period, graph=graph, tool=tool)
 
     def verify_audit(self, *, anchor: str | None = None) -> AuditReport:
@@ -491,13 +525,16 @@ class Inbox:
         format: Literal["jsonl", "csv"] = "jsonl",
         since: datetime | None = None,
         until: datetime | None = None,
+        tenant: str | None = None,
     ) -> int:
         """Stream the events from `since` up to `until` to an open text file, oldest first.
+
+        With `tenant`, only those of its requests, and those of the inbox that are about it alone.
 
         Returns:
             The number of events.
         """
-        return self._service().reports.export_audit(file, format, since, until)
+        return self._service(tenant=tenant).reports.export_audit(file, format, since, until)
 
     def prune(self, *, older_than: timedelta, by: str | None = None, dry_run: bool = False) -> int:
         """Drop for good the arguments, results and messages of finished requests.

@@ -20,6 +20,7 @@ from .._model.permissions import person
 from ._figures import Figures, Stats
 from ._store.database import Database
 from ._store.scans import EventRow, by_call
+from ._store.tenant_scope import ALL_TENANTS, TenantScope
 from ._streaming import Progress, checked_span
 
 Period: TypeAlias = Literal["hour", "day", "week"]
@@ -40,12 +41,13 @@ def stats(
     graph: str | None = None,
     tool: str | None = None,
     progress: Progress | None = None,
+    scope: TenantScope = ALL_TENANTS,
 ) -> Stats:
     since, until = checked_span(since, until)
     if period is not None and period not in PERIODS:
         raise ValueError('period must be "hour", "day" or "week".')
     tally = _Tally(since, until, PERIODS[period] if period else None)
-    with by_call(database, since, until, graph, tool, progress) as rows:
+    with by_call(database, since, until, graph, tool, progress, scope) as rows:
         for _, of_call in groupby(rows, lambda row: row["call_id"]):
             _count_call(of_call, tally)
     return tally.result()

@@ -68,6 +68,7 @@ class Reports(Calls):
             graph=graph,
             tool=tool,
             progress=progress,
+            scope=self._scope.narrowed(tenant),
         )
 
     def recent_stats(
@@ -111,6 +112,7 @@ class Reports(Calls):
             since=since,
             until=until,
             progress=progress,
+            scope=self._scope,
         )
 
     def _recent(self, key: Hashable, scan: Callable[[], T]) -> T:

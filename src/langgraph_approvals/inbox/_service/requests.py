@@ -118,7 +118,7 @@ class Requests(Calls):
     def cursor(self) -> int:
         """A number that differs once anything in sight has changed. Read it before the rest."""
         with self._store.database.connect() as connection:
-            return queries.cursor(connection)
+            return queries.cursor(connection, self._scope)
 
     def names(self, of: Literal["tool", "graph", "tenant"]) -> list[str]:
         """The first tools, graphs or tenants that have a request, by name."""

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, case, delete, exists, func, se
 
 from ... import _clock
 from ..._model.errors import ApprovalError
+from ..._model.tenants import EVERY_TENANT
 from ..._model.text import clipped, shown
 from .outbox import NAME
 from .outbox_tables import messages, outbox, rate_limits, receivers
@@ -107,6 +108,7 @@ def retry(
             update(outbox).where(*dead).values(due_at=_clock.now(), attempts=0)
         ).rowcount
         if count or enabled:
+            writer.concerns(*(scope.stored or [EVERY_TENANT]))
             writer.note("notifications_retried", count=count, by=by)
     return count
 
@@ -122,6 +124,7 @@ def drop(
     gone = delete(outbox).where(*_dead(ids, receiver))
     with store.writing() as writer:
         if count := writer.connection.execute(gone).rowcount:
+            writer.concerns(EVERY_TENANT)
             writer.note("notifications_dropped", count=count, by=by)
     return count
 
@@ -139,6 +142,7 @@ def forget(store: Store, receiver: str, *, by: str | None = None) -> int:
         execute(delete(messages).where(messages.c.receiver == receiver))
         execute(delete(rate_limits).where(rate_limits.c.receiver == receiver))
         count = execute(delete(outbox).where(o.receiver == receiver)).rowcount
+        writer.concerns(EVERY_TENANT)
         writer.note("receiver_forgotten", receiver=receiver, count=count, by=by)
     return count
 

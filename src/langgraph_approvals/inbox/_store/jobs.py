@@ -234,6 +234,7 @@ class Job:
         return dumps(asdict(self.resume)) if self.resume else None
 
     def _record(self, writer: Writer, served: Mapping[str, int], flags: Mapping[str, str]) -> None:
+        writer.concerns_job(self.graph, self._mine["t"])
         for call, news in served.items():
             writer.defer(_SERVED, {"call": call, "news": news})
         for request_id, why in flags.items():

@@ -52,6 +52,7 @@ def empty(store: Store, candidates: list[str], before: datetime, by: str | None)
         execute(update(calls).where(c.id.in_(ids)).values(pruned=True))
         outbox.prune(writer.connection, ids)
         count = execute(update(requests).where(r.call_id.in_(ids)).values(search=None)).rowcount
+        writer.concerns(*execute(select(c.tenant).where(c.id.in_(ids)).distinct()).scalars())
         writer.note(
             "pruned", by=by, before=before.isoformat(), requests=count, checksum=f"{checksum:064x}"
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeAlias
 
-from sqlalchemy import Connection, RowMapping, Select, func, select, union
+from sqlalchemy import Connection, RowMapping, Select, func, or_, select, union
 
 from .._errors import InboxUnavailable
 from .._streaming import Progress
@@ -14,6 +14,7 @@ from .audit_keys import retired_on_record
 from .database import Database
 from .sealing import POSITION
 from .tables import RAW_EVENT, calls, events, head, requests, seal
+from .tenant_scope import ALL_TENANTS, TenantScope
 from .writing import Store
 
 EventRow: TypeAlias = RowMapping
@@ -57,15 +58,24 @@ def whole_chain(store: Store, progress: Progress | None) -> Iterator[Chain]:
 
 @contextmanager
 def in_order(
-    store: Store, since: datetime | None, until: datetime | None, progress: Progress | None
+    store: Store,
+    since: datetime | None,
+    until: datetime | None,
+    progress: Progress | None,
+    scope: TenantScope = ALL_TENANTS,
 ) -> Iterator[Iterator[EventRow]]:
-    """The events so far, with `thread_id`, and `is_sealed` for those that have their hash."""
+    """The events so far, with `thread_id`, and `is_sealed` for those that have their hash.
+
+    The scope leaves out none of the inbox's own events, which name no request.
+    """
     with store.database.connect() as connection:
         last_seq = connection.execute(select(head.c.seq)).scalar_one()
     _try_to_seal(store)
     is_sealed = (e.seq <= select(seal.c.seq).scalar_subquery()).label("is_sealed")
     statement = select(events, r.thread_id, is_sealed).where(e.seq <= last_seq).order_by(e.seq)
     statement = statement.outerjoin_from(events, requests, r.id == e.request_id)
+    if not scope.is_all:
+        statement = statement.where(or_(e.request_id.is_(None), scope.where(r.tenant)))
     if since:
         statement = statement.where(e.at >= since)
     if until:
@@ -85,12 +95,21 @@ def by_call(
     graph: str | None,
     tool: str | None,
     progress: Progress | None,
+    scope: TenantScope = ALL_TENANTS,
 ) -> Iterator[Iterator[EventRow]]:
     """The skeletons of each call that had an event in this range, or waited during it."""
     exact = [column == value for column, value in ((e.graph, graph), (e.tool, tool)) if value]
     statement = select(e.seq, e.call_id, e.tool, e.at, e.skeleton).order_by(e.call_id, e.seq)
     statement = statement.where(e.request_id.is_not(None), *exact)
-    if since:
+    if not scope.covers(None):  # start from the tenants' own rows, and read nobody else's
+        theirs = select(r.call_id).where(scope.where(r.tenant))
+        if since:
+            is_recent = select(calls.c.updated_at >= since).where(calls.c.id == r.call_id)
+            theirs = theirs.where(or_(r.status == "pending", is_recent.scalar_subquery()))
+        statement = statement.where(e.call_id.in_(theirs))
+    else:
+        statement = statement.where(scope.has_request(e.request_id))
+    if since and scope.covers(None):
         # Any other call was over before the range began, or began after its end.
         later = events.alias().c
         active = select(later.call_id).where(later.at >= since)

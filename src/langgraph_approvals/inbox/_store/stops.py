@@ -2,6 +2,7 @@
 
 from sqlalchemy import ColumnElement, delete, insert, select, text, update
 
+from ..._model.tenants import EVERY_TENANT
 from .columns import fingerprint
 from .guards import stopped
 from .job_names import own_job
@@ -17,6 +18,7 @@ def set_stop(store: Store, tool: str | None, by: str | None, tenant: str | None 
             return False
         row = {"tool": tool or EVERY_TOOL, "tenant": tenant or NO_TENANT}
         execute(insert(stops).values(**row, at=store.now(), by=by))
+        writer.concerns(tenant or EVERY_TENANT)
         writer.note("stop_set", tool=tool, tenant=tenant, by=by)
     return True
 
@@ -27,6 +29,7 @@ def lift_stop(store: Store, tool: str | None, by: str | None, tenant: str | None
         execute = writer.connection.execute
         if not execute(delete(stops).where(_named(tool, tenant))).rowcount:
             return False
+        writer.concerns(tenant or EVERY_TENANT)
         writer.note("stop_lifted", tool=tool, tenant=tenant, by=by)
         freed = (text("held"), ~stopped(calls.c.tool, calls.c.tenant))
         execute(update(calls).where(*freed).values(owed=writer.change))

@@ -31,6 +31,7 @@ def retry(store: Store, request_id: str, by: str | None) -> ApprovalRequest:
         writer.wake(row.graph, name, store.now())
         job = update(wakes).where(w.graph == row.graph, w.thread_key == key)
         execute(job.values(failures=0, forced=True))
+        writer.concerns(request.tenant)
         writer.note("retried", request_id=request_id, tool=request.name, by=by)
         writer.wakes_workers = True
         return queries.get(writer.connection, request_id)

@@ -31,7 +31,7 @@ from ... import _clock, _observing
 from ..._model.event_types import FORMAT, Event, InboxEvent, moves
 from ..._model.state import CallState, fold
 from .._errors import WrongAuditKey
-from . import chain, guards, projections
+from . import activity, chain, guards, projections
 from .audit_keys import REPLACED, AuditKeys, retired_on_record
 from .columns import AnyText, DatabaseNow, Moment, fingerprint
 from .database import Database
@@ -220,6 +220,8 @@ class Writer:
         self._locks: set[str] = set()
         self._is_exclusive = False
         self._is_direct = False
+        self._tenants: set[str] = set()
+        self._jobs: set[tuple[str, str]] = set()
 
     @property
     def connection(self) -> Connection:
@@ -249,6 +251,14 @@ class Writer:
         for name in () if self._is_exclusive else names:
             if name not in self._locks:
                 self._take(name, shared=False)
+
+    def concerns(self, *tenants: str | None) -> None:
+        """Have these tenants' pages look again. `*` is everybody's. An append does it itself."""
+        self._tenants.update(tenant or NO_TENANT for tenant in tenants)
+
+    def concerns_job(self, graph: str, thread_key: str) -> None:
+        """The same, for the tenants of the calls that a worker's job is about."""
+        self._jobs.add((graph, thread_key))
 
     def note(self, kind: str, /, **fields: object) -> None:
         """Put an event of the inbox itself, which belongs to no call, on the record."""
@@ -293,6 +303,7 @@ class Writer:
         wake |= not facts.is_stopped and any(event["type"] == "held" for event in new)
         wake |= any(event.get("late") for event in new)  # no run is there to tell the thread
         after = replace(call, state=state)
+        self.concerns(tenant)
         row = projections.record_columns(state)
         if moved := any(map(moves, new)):
             after.owed, after.silence = self.change if wake else None, 0.0
@@ -330,6 +341,11 @@ class Writer:
         if not self.has_events:
             self.lock()
             self._script.add(_COUNT)
+        # Under the lock on `head`, so that the order of these rows cannot cause a deadlock.
+        for tenant in self._tenants:
+            self._script.add(activity.COUNT, {"tenant": tenant})
+        for graph, thread_key in self._jobs:
+            self._script.add(activity.COUNT_FOR_JOB, {"g": graph, "t": thread_key})
         is_postgres = self.store.database.is_postgres
         # The mark of a `note` has no position to tie it down, so a copy of it would be sealed too.
         if self.has_events and (self._is_exclusive or not is_postgres):

@@ -1,0 +1,266 @@
+"""Every route, as a reviewer of one tenant meets it in an inbox that others use too.
+
+A new route fails the first test until it is entered in one of the three tables.
+"""
+
+import itertools
+import json
+import re
+from datetime import timedelta
+
+import pytest
+from fastapi.routing import iter_route_contexts
+from langgraph.checkpoint.memory import InMemorySaver
+from starlette.testclient import TestClient
+from support.harness import Shop, Thread, build, call
+
+from langgraph_approvals import Policy, _clock
+from langgraph_approvals.inbox import Inbox, Webhook
+from langgraph_approvals.inbox._service import reports
+from langgraph_approvals.inbox._store import jobs, outbox
+from langgraph_approvals.server import create_app
+
+UNKNOWN = "f" * 32
+SECRET = "whsec_" + "a" * 32
+APPROVE = {"type": "approve"}
+
+# These show the inbox. Each has the queries to try. What another tenant does must change no byte.
+SHOWING = {
+    "GET /api/v1/requests": ["", "status=any", "mine=true", "q=refund", "tenant=zeta", "tenant=*"],
+    "GET /api/v1/attention": ["", "tenant=zeta"],
+    "GET /api/v1/stats": ["", "tenant=zeta", "since=2020-01-01T00:00:00Z"],
+    "GET /api/v1/me": [""],
+    "GET /metrics": [""],
+    "GET /": ["", "show=all", "show=assigned", "q=zeta", "tenant=zeta"],
+    "GET /live": ["list=1"],
+    "GET /attention": [""],
+    "GET /history": ["", "status=held", "reviewer=zeta-person"],
+    "GET /dashboard": ["", "tenant=zeta"],
+}
+
+# These take an id, where `{id}` stands: in the path, the query or the body. Each has what to send.
+# Another tenant's id must give the very answer that an unknown one gives, and change nothing.
+BY_ID = {
+    "GET /api/v1/requests": {"cursor": "{id}"},
+    "GET /api/v1/attention": {"cursor": "{id}"},
+    "GET /api/v1/requests/{id}": {},
+    "POST /api/v1/requests/{id}/decision": APPROVE,
+    "POST /api/v1/requests/{id}/settle": {"happened": True},
+    "POST /api/v1/requests/{id}/comments": {"text": "hello"},
+    "POST /api/v1/requests/{id}/assign": {"to": "ana"},
+    "POST /api/v1/requests/{id}/escalate": {},
+    "POST /api/v1/requests/{id}/retry": {},
+    "POST /api/v1/requests/{id}/withdraw": {},
+    "POST /api/v1/decisions": {"decisions": [{"id": "{id}", "decision": APPROVE}]},
+    "GET /": {"done": "{id}"},
+    "GET /live": {"ids": "{id}"},
+    "GET /attention": {"after": "{id}"},
+    "GET /history": {"after": "{id}"},
+    "GET /requests/{id}": {},
+    "GET /requests/{id}/next": {},
+    "GET /requests/{id}/preview.txt": {},
+    "GET /requests/{id}/edit": {},
+    "GET /requests/{id}/sent": {},
+    "POST /requests/{id}/decide": APPROVE,
+    "POST /requests/{id}/edit": {"step": "back"},
+    "POST /requests/{id}/settle": {"happened": "yes"},
+    "POST /requests/{id}/retry": {},
+    "POST /requests/{id}/withdraw": {},
+    "POST /requests/{id}/comment": {"comment": "hello"},
+    "POST /requests/{id}/assign": {"to": "ana"},
+    "POST /requests/{id}/escalate": {},
+    "POST /bulk": {**APPROVE, "id": "{id}"},
+    "GET /bulk": {**APPROVE, "id": "{id}"},
+    "POST /bulk/send": {**APPROVE, "id": "{id}"},
+    "GET /bulk/done": {**APPROVE, "id": "{id}"},
+}
+
+# These hold nothing of any tenant's, or have a test of their own.
+ELSEWHERE = {
+    "GET /healthz",
+    "HEAD /healthz",
+    "GET /openapi.json",
+    "GET /static/{id}",
+    "GET /sign-in",
+    "POST /sign-in",
+    "POST /sign-out",
+    "GET /sign-in/sign-in",
+    "GET /attention/sign-in",
+    "GET /history/sign-in",
+    "GET /dashboard/sign-in",
+    "GET /requests/{id}/sign-in",
+    "GET /requests/{id}/edit/sign-in",
+    "POST /notifications/{id}/retry",  # below
+    "POST /slack/actions",  # tests/notify/test_tenant_slack.py
+}
+
+
+class World:
+    def __init__(self, inbox):
+        self.inbox, self.app, self.numbers = inbox, create_app(inbox), itertools.count()
+
+    def reviewer(self, name, *tenants):
+        """A client that is signed in to the API and to the pages."""
+        token = self.inbox.add_reviewer(name, roles=["finance"], tenants=tenants)
+        client = TestClient(self.app, headers={"Authorization": f"Bearer {token}"})
+        page = client.post("/sign-in", data={"token": token})
+        client.csrf = re.search('name="csrf" value="([^"]+)"', page.text)[1]
+        client.follow_redirects = False
+        return client
+
+    def ask(self, tenant, *, fails=False):
+        """A request whose graph, tool and order are named after its tenant."""
+        word, shop = tenant or "plain", Shop()
+        shop.during = lambda _: 1 / (not fails)
+        policy = Policy(escalate_after=timedelta(days=1), escalate_to=["head"])
+        tool = shop.tool(policy=policy, preview=lambda: word, validate=None)
+        tool.name = f"refund_{word}"
+        graph = build("toolnode", [tool], InMemorySaver(), handle_errors=True)
+        name = f"{word}-{next(self.numbers)}"
+        thread = Thread(self.inbox.attach(graph, name=name, tenant=tenant and (lambda _: tenant)))
+        thread.ask(call(word, name=tool.name))
+        return thread.pending()[0].id
+
+    def bustle(self, tenant):
+        """A bit of everything, as this tenant."""
+        inbox, by = self.inbox, f"{tenant or 'plain'}-person"
+        waiting, failed, stuck = self.ask(tenant), self.ask(tenant, fails=True), self.ask(tenant)
+        inbox.comment(waiting, "hello", by=by)
+        inbox.assign(waiting, "ana", by=by)
+        inbox.decide(failed, "approve", by=by)
+        inbox.resume_ready()
+        inbox.decide(stuck, "approve", by=by)
+        [job] = jobs.claim(inbox._store, [inbox.get(stuck).graph], 1)
+        job.failed({}, [stuck], "It is stuck.", 1)
+        inbox.decide(self.ask(tenant), "approve", by=by)
+        inbox._graphs.clear()  # so that no worker takes it
+        if tenant:
+            inbox.pause(tenant=tenant, by=by)
+        while sent := outbox.claim(inbox._store, "hook"):
+            outbox.failed(inbox._store, sent, f"{by} is away", retry_after=None, final=True)
+
+
+@pytest.fixture
+def world(inbox_url):
+    # On record only: this process has no receiver, so it sends nothing.
+    Inbox(inbox_url, notify=[Webhook("http://127.0.0.1:1", secret=SECRET, name="hook")]).close()
+    with Inbox(inbox_url) as inbox:
+        yield World(inbox)
+
+
+@pytest.fixture
+def stand_still(monkeypatch):
+    at = _clock.now() + timedelta(seconds=1)
+    monkeypatch.setattr(_clock, "now", lambda: at)
+
+
+def send(client, route, values, id):
+    method, path = route.split()
+    values = json.loads(json.dumps(values).replace("{id}", id))
+    if method == "GET":
+        sent = {"params": values}
+    else:
+        sent = {"json": values} if "/api/" in path else {"data": {**values, "csrf": client.csrf}}
+    answer = client.request(method, path.replace("{id}", id), **sent)
+    seen = f"{answer.headers.get('location')} {answer.text}"
+    return answer.status_code, seen.replace(id, "ID")
+
+
+def look(client):
+    answers = {
+        f"{route}?{query}": client.get(f"{route.split()[1]}?{query}")
+        for route, queries in SHOWING.items()
+        for query in queries
+    }
+    assert {answer.status_code for answer in answers.values()} == {200}
+    return {address: answer.text for address, answer in answers.items()}
+
+
+def test_every_route_is_known(world):
+    routes = {
+        f"{method} {re.sub('{[^}]+}', '{id}', route.path)}"
+        for route in iter_route_contexts(world.app.routes)
+        for method in route.methods
+    }
+    assert routes == {*SHOWING, *BY_ID, *ELSEWHERE}
+
+
+@pytest.mark.parametrize(
+    ("inbox_url", "own", "others"),
+    [
+        ("sqlite", "acme", ["zeta", None]),
+        ("postgres", None, ["zeta"]),
+        pytest.param("postgres", "acme", ["zeta", None], marks=pytest.mark.full),
+        pytest.param("sqlite", None, ["zeta"], marks=pytest.mark.full),
+    ],
+    indirect=["inbox_url"],
+)
+def test_nothing_that_other_tenants_do_shows_anywhere(world, stand_still, own, others):
+    ana = world.reviewer("ana", *filter(None, [own]))
+    empty = look(ana)
+    world.bustle(own)
+    before = look(ana)
+    for route in {*SHOWING} - {"GET /api/v1/me"}:
+        assert any(before[key] != empty[key] for key in before if key.startswith(f"{route}?"))
+    for tenant in others:
+        world.bustle(tenant)
+    for address, text in look(ana).items():
+        assert text == before[address], address
+    everything = world.reviewer("root", "*").get("/api/v1/requests?status=any").json()["items"]
+    assert {each["tenant"] for each in everything} == {own, *others}
+
+
+def test_another_tenants_id_is_an_unknown_one(world, stand_still):
+    ana, theirs = world.reviewer("ana", "acme", "beta"), [world.ask("zeta"), world.ask(None)]
+    before = [world.inbox.events(each) for each in theirs]
+    for route, values in BY_ID.items():
+        unknown = send(ana, route, values, UNKNOWN)
+        if "{id}" in route and not route.endswith("/next"):
+            assert unknown[0] == 404, route
+        for other in theirs:
+            assert send(ana, route, values, other) == unknown, route
+    assert [world.inbox.events(each) for each in theirs] == before
+
+    own = world.ask("acme")  # so that the answers above did not come from a wrong body
+    for route, values in BY_ID.items():
+        if not route.endswith("/next"):
+            assert send(ana, route, values, own) != send(ana, route, values, UNKNOWN), route
+
+
+def test_a_reviewer_sends_only_their_own_dead_letters_again(world):
+    for tenant in ("acme", "zeta"):
+        world.bustle(tenant)
+    ana, theirs = world.reviewer("ana", "acme"), world.inbox.dead_letters(tenant="zeta")
+    assert 0 < len(theirs) < len(world.inbox.dead_letters())
+    send(ana, "POST /notifications/{id}/retry", {}, "hook")
+    assert world.inbox.dead_letters() == theirs
+
+
+def test_a_large_inboxs_figures_are_not_shared_between_tenants(world, monkeypatch):
+    monkeypatch.setattr(reports, "FEW_EVENTS", 0)
+    clients = {name: world.reviewer(name, name) for name in ("acme", "zeta")}
+    for name in clients:
+        world.ask(name)
+    for path in ("/metrics", "/dashboard"):
+        for name, client in clients.items():
+            assert set(re.findall(r"refund_(\w+)", client.get(path).text)) == {name}
+
+
+def test_a_page_hears_of_its_own_tenants_changes_and_of_a_stop_for_all(world):
+    ana, inbox = world.reviewer("ana", "acme"), world.inbox
+    own = world.ask("acme")
+
+    def is_heard(change):
+        cursor = ana.get("/live").json()["cursor"]
+        change()
+        return ana.get("/live", params={"cursor": cursor}).status_code == 200
+
+    assert is_heard(lambda: inbox.decide(own, "approve", by="bo"))
+    [job] = jobs.claim(inbox._store, [inbox.get(own).graph], 1)
+    assert is_heard(lambda: job.failed({}, [own], "It is stuck.", 1))
+    assert is_heard(lambda: inbox.retry(own))
+    assert is_heard(lambda: inbox.pause(tenant="acme"))
+    assert is_heard(inbox.pause)
+    assert not is_heard(lambda: inbox.pause(tenant="zeta"))
+    assert ana.get("/api/v1/me").json()["tenants"] == ["acme"]
+    assert ana.get("/api/v1/requests?tenant=%0A").status_code == 422
