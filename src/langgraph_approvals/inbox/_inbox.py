@@ -135,6 +135,7 @@ class Inbox:
         busy_timeout: timedelta = timedelta(seconds=60),
         finish_approved: bool = False,
         bare_answers: bool = False,
+        hosts: Mapping[str, object] | None = None,
     ) -> G:
         """A copy of the graph that keeps its requests here. Use it in place of the original.
 
@@ -164,6 +165,8 @@ class Inbox:
             bare_answers: Whether a resume may answer without an id, as chat front ends do. Such
                 an answer satisfies no policy, and counts only for the pause that was stored
                 before its run began to wait for the thread.
+            hosts: For `background=True`, each sub-agent or `ToolNode` that a tool or a function
+                calls, under a name that every process uses. The graph's own are found by itself.
         """
         return attach(
             self._workers,
@@ -177,6 +180,7 @@ class Inbox:
             busy_timeout=busy_timeout,
             finish_approved=finish_approved,
             bare_answers=bare_answers,
+            hosts=hosts,
         )
 
     def pending(

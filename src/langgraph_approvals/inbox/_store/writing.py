@@ -28,6 +28,7 @@ from sqlalchemy import (
 )
 
 from ... import _clock, _observing
+from ..._model.background import needs_worker
 from ..._model.event_types import FORMAT, Event, InboxEvent, moves
 from ..._model.state import CallState, fold
 from .._errors import WrongAuditKey
@@ -36,6 +37,7 @@ from .audit_keys import REPLACED, AuditKeys, retired_on_record
 from .columns import AnyText, DatabaseNow, Moment, fingerprint
 from .database import Database
 from .guards import Outdated as Outdated
+from .job_names import job_name
 from .outbox_tables import receivers
 from .reading import StoredCall
 from .script import Script
@@ -290,9 +292,9 @@ class Writer:
             Outdated, KeyHeld, Stopped: Let these end the transaction.
         """
         state, version = fold([*call.state.events, *new]), len(call.state.events)
-        tool, thread_id = state.requests[0].name, state.requests[0].asked["thread_id"]
+        tool, job = state.requests[0].name, job_name(call.id, state)
         key, tenant = projections.held_key(state, pruned=call.pruned), state.tenant or NO_TENANT
-        self.lock(_of_thread(thread_id), *guards.locks(key))
+        self.lock(_of_thread(job), *guards.locks(key))
         self._script.add(_FACTS, {"call": call.id, "key": key, "tool": tool, "tenant": tenant})
         rows = self._script.send()
         facts = guards.Facts(*rows[0][:-2])
@@ -302,6 +304,7 @@ class Writer:
         # The stop may have been lifted since it turned the gate away.
         wake |= not facts.is_stopped and any(event["type"] == "held" for event in new)
         wake |= any(event.get("late") for event in new)  # no run is there to tell the thread
+        wake |= needs_worker(state)
         after = replace(call, state=state)
         self.concerns(tenant)
         row = projections.record_columns(state)
@@ -313,10 +316,10 @@ class Writer:
             self.defer(_SET_CALL if moved else _NOTE_CALL, {**row, "call": call.id})
         else:
             row.update(id=call.id, graph=call.graph, tool=tool, tenant=tenant, pruned=False)
-            row.update(thread_key=fingerprint(thread_id), is_async=call.is_async)
+            row.update(thread_key=fingerprint(job), is_async=call.is_async)
             self.defer(_ADD_CALL, row)
         if moved and (due := self.store.now() if wake else projections.timer(state)):
-            self.wake(call.graph, thread_id, due)
+            self.wake(call.graph, job, due)
             self.wakes_workers |= wake
         self._add_events(new, version, call_id=call.id, graph=call.graph, tool=tool)
         self._save_requests(call, state, new)
