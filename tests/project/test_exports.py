@@ -20,7 +20,7 @@ EXPORTS = {
         RequestExpired RequestNotFound Resumed Slack Stats ThreadBusy Webhook Worker""",
     ".middleware": "ApprovalMiddleware",
     ".otel": "instrument uninstrument",
-    ".server": "Reviewer create_app",
+    ".server": "OIDC Reviewer create_app",
     ".terminal": "arun ask run",
     ".testing": "ScriptedModel ScriptedReviewer tool_call",
 }

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 import click
 
@@ -17,7 +18,11 @@ from ..inbox import Inbox, Worker
 from .output import print_json, say
 from .reviewers import DEFAULT_PORT, open_or_make
 from .session import Session
+from .sso_options import sso_from, sso_options
 from .worker import load_inbox, log_to_stderr
+
+if TYPE_CHECKING:
+    from ..server import OIDC
 
 logger = logging.getLogger("langgraph_approvals")
 
@@ -39,6 +44,7 @@ logger = logging.getLogger("langgraph_approvals")
     "--worker/--no-worker", default=True, help="With MODULE:INBOX, whether a worker runs."
 )
 @click.option("--access-log", is_flag=True, help="Log a line for each HTTP request.")
+@sso_options
 @click.pass_obj
 def serve(
     session: Session,
@@ -48,6 +54,7 @@ def serve(
     prefix: str,
     worker: bool,
     access_log: bool,
+    **sso_settings: object,
 ) -> None:
     """Serve the review pages and the HTTP API.
 
@@ -55,6 +62,7 @@ def serve(
     plain HTTP: beyond this machine, put a proxy with TLS in front of it.
     """
     need_server_extra()
+    sso = sso_from(sso_settings)
     prefix = f"/{prefix.strip('/')}".rstrip("/")
     if not all(char.isascii() and (char.isalnum() or char in "/-_.") for char in prefix):
         raise click.UsageError("--prefix takes letters, digits, and / - _ . only.")
@@ -67,10 +75,15 @@ def serve(
             print_json({"url": url, "worker": works})
         lines = [f"Serving the inbox at {inbox._access.location} on {url}/"]
         lines += _advice(session, inbox, listener, target, works)
+        if sso:
+            callback = f"{sso._page_url or url}/sso/callback"
+            lines.append(f"People sign in at {sso._issuer}. Its redirect URI is {callback}")
+        elif not inbox.reviewers():
+            lines += _first_reviewer(session, inbox, target)
         for line in lines:
             say(line, stderr=session.json)
         log_to_stderr(as_json=session.json)
-        run(inbox, listener, worker=works, prefix=prefix, access_log=access_log)
+        run(inbox, listener, worker=works, prefix=prefix, access_log=access_log, sso=sso)
 
 
 def _advice(
@@ -91,14 +104,16 @@ def _advice(
         )
     if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
         yield "Other machines can reach this address, and it has no TLS. Put a proxy in front."
-    if not inbox.reviewers():
-        yield "There is no reviewer yet, so nobody can sign in. In another terminal, run:"
-        named = target or session.db or os.environ.get("APPROVALS_DB")
-        yield "  approvals reviewers add NAME" + (
-            f" --db {shlex.quote(inbox._access.location)}" if named else ""
-        )
-        if named and inbox._access.is_location_partial:
-            yield "That URL leaves out the password and any options: put them back."
+
+
+def _first_reviewer(session: Session, inbox: Inbox, target: str | None) -> Iterator[str]:
+    yield "There is no reviewer yet, so nobody can sign in. In another terminal, run:"
+    named = target or session.db or os.environ.get("APPROVALS_DB")
+    yield "  approvals reviewers add NAME" + (
+        f" --db {shlex.quote(inbox._access.location)}" if named else ""
+    )
+    if named and inbox._access.is_location_partial:
+        yield "That URL leaves out the password and any options: put them back."
 
 
 def need_server_extra() -> None:
@@ -140,6 +155,7 @@ def run(
     worker: bool,
     prefix: str = "",
     access_log: bool = False,
+    sso: "OIDC | None" = None,
 ) -> None:
     """Serve until SIGTERM or Ctrl-C."""
     import uvicorn
@@ -147,7 +163,7 @@ def run(
 
     from ..server import create_app
 
-    app = create_app(inbox)
+    app = create_app(inbox, sso=sso)
     config = uvicorn.Config(
         Router([Mount(prefix, app)]) if prefix else app,
         log_level="info" if access_log else "warning",

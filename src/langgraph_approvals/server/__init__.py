@@ -16,5 +16,6 @@ if _missing := [
 
 from ..inbox import Reviewer
 from ._app import create_app
+from ._sso.settings import OIDC
 
-__all__ = ["Reviewer", "create_app"]
+__all__ = ["OIDC", "Reviewer", "create_app"]

@@ -11,6 +11,8 @@ route that calls `sign_in`. The same form takes a reviewer's token.
 
 import hmac
 import inspect
+import math
+from datetime import timedelta
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -57,7 +59,7 @@ async def api_reviewer(request: Request) -> Reviewer:
 
 async def page_reviewer(request: Request) -> Reviewer:
     """The session's reviewer, or whom `authenticate` names. Checks the CSRF token of a POST."""
-    reviewer = await _signed_in(request)
+    reviewer = await signed_in(request)
     if reviewer is None:
         raise Problem(401, "Sign in first.")
     if request.method not in _READS:
@@ -69,7 +71,7 @@ ApiReviewer = Annotated[Reviewer, Depends(api_reviewer)]
 PageReviewer = Annotated[Reviewer, Depends(page_reviewer)]
 
 
-async def _signed_in(request: Request) -> Reviewer | None:
+async def signed_in(request: Request) -> Reviewer | None:
     """Who is signed in to the pages, if anybody. It checks no CSRF token."""
     site, reviewer, session = site_of(request), None, ""
     if site.authenticate is not None:
@@ -108,11 +110,16 @@ def sign_in(request: Request, response: Response, secret: str) -> Reviewer | Non
     started = site.access.start_session(secret.strip())
     if started is None:
         return None
+    set_session(request, response, started[1], SESSION_LIFE)
+    return started[0]
+
+
+def set_session(request: Request, response: Response, session: str, life: timedelta) -> None:
+    """Give the browser this session, and end the one that it had. It blocks."""
+    site, seconds = site_of(request), math.ceil(life.total_seconds())
     if earlier := request.cookies.get(site.cookie_name):
         site.access.end_session(earlier)
-    life = int(SESSION_LIFE.total_seconds())
-    response.set_cookie(site.cookie_name, started[1], max_age=life, **_cookie(request))
-    return started[0]
+    response.set_cookie(site.cookie_name, session, max_age=seconds, **cookie_options(request))
 
 
 def sign_out(request: Request, response: Response) -> None:
@@ -120,7 +127,7 @@ def sign_out(request: Request, response: Response) -> None:
     site = site_of(request)
     if session := request.cookies.get(site.cookie_name):
         site.access.end_session(session)
-    response.delete_cookie(site.cookie_name, **_cookie(request))
+    response.delete_cookie(site.cookie_name, **cookie_options(request))
 
 
 def check_origin(request: Request) -> None:
@@ -165,6 +172,8 @@ async def _check_csrf(request: Request) -> None:
 
 def _signed(request: Request, until: str) -> str:
     reviewer, session = request.scope["approvals.signed_in"]
+    if site_of(request).sso is not None:
+        session = ""  # any tab may start a new one unasked, and the others' forms must still work
     message = dumps([until, reviewer.name, session]).encode()
     return f"{until}.{hmac.digest(site_of(request).csrf_key, message, 'sha256').hex()}"
 
@@ -193,8 +202,10 @@ def _host(origin: str) -> str | None:
         return None
 
 
-def _cookie(request: Request) -> dict[str, Any]:
+def cookie_options(request: Request) -> dict[str, Any]:
     # The browser's word counts too, for a proxy that does not pass on the scheme.
     tls = request.scope["scheme"] == "https" or request.headers.get("origin", "")[:6] == "https:"
+    if (sso := site_of(request).sso) and sso._page_url:
+        tls |= sso._page_url.startswith("https:")
     # Lax, so that a link in a chat or an email opens the request and not the sign-in page.
     return {"path": prefix(request) or "/", "secure": tls, "httponly": True, "samesite": "lax"}

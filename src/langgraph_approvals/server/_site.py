@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from ..inbox import Inbox, Reviewer
 from ._problems import Problem
+from ._sso.settings import OIDC
 
 Authenticate: TypeAlias = Callable[[Request], Awaitable[Reviewer | None] | Reviewer | None]
 
@@ -20,6 +21,8 @@ class Site:
 
     Attributes:
         authenticate: The application's own sign-in. With it, tokens, links and sessions are off.
+        sso: The provider through which people sign in to the pages.
+        login_url: The application's own sign-in page.
         error_page: Set by the pages. It answers every problem outside the API, a 401 too (with
             the sign-in page, or a redirect to it). It runs on the event loop, perhaps while the
             database is down, so it must do no I/O.
@@ -27,6 +30,8 @@ class Site:
 
     inbox: Inbox
     authenticate: Authenticate | None
+    sso: OIDC | None = None
+    login_url: str | None = None
     error_page: Callable[[Request, Problem], Response] | None = None
 
     def __post_init__(self) -> None:

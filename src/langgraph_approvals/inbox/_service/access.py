@@ -1,6 +1,8 @@
 """The way in: what needs no caller, because it comes before anybody is known."""
 
-from .._store import credentials, queries
+from datetime import timedelta
+
+from .._store import credentials, queries, sso_reviewers
 from .._store.writing import Store
 from .caller import Caller, Reviewer
 from .decisions import Decisions
@@ -69,6 +71,18 @@ class Access:
         """Trade a token, or the secret of a link, for a session. None if it is neither."""
         started = credentials.start_session(self._store, secret, SESSION_LIFE)
         return (reviewer_of(started[0]), started[1]) if started else None
+
+    def admit(self, subject: str, reviewer: Reviewer, label: str, life: timedelta) -> str:
+        """A session for somebody whom a provider vouches for. Raises NotAllowed."""
+        name, roles, tenants = reviewer.name, reviewer.roles, reviewer.tenants
+        return sso_reviewers.admit(self._store, subject, name, roles, tenants, label, life)
+
+    def dismiss(self, subject: str) -> None:
+        sso_reviewers.dismiss(self._store, subject)
+
+    def label_of(self, name: str) -> str:
+        """What the provider last called this person. Empty for anybody else."""
+        return sso_reviewers.label_of(self._store, name)
 
     def end_session(self, session: str) -> None:
         credentials.end_session(self._store, session)

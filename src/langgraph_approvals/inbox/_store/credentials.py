@@ -15,7 +15,7 @@ from ..._model.permissions import person
 from ..._model.text import clipped, shown
 from ..._model.values import dumps
 from .columns import fingerprint
-from .reviewer_tables import keys, reviewers, sessions
+from .reviewer_tables import keys, labels, reviewers, sessions
 from .writing import Store
 
 
@@ -25,6 +25,7 @@ class StoredReviewer(NamedTuple):
     added_at: datetime
     token_hash: str
     tenants: list[str]
+    subject: str | None
 
 
 def add(
@@ -43,6 +44,7 @@ def add(
         writer.connection.execute(
             insert(reviewers).values(**row, token_hash=_hash(token), created_at=_clock.now())
         )
+        writer.connection.execute(delete(labels).where(labels.c.person == row["person"]))
         writer.note(
             "reviewer_added", name=name, roles=list(roles), tenants=list(tenants) or None, by=by
         )
@@ -52,7 +54,7 @@ def add(
 def revoke(store: Store, name: str, by: str | None) -> StoredReviewer:
     with store.writing() as writer:
         execute = writer.connection.execute
-        found = _named(writer.connection, name)
+        found = named(writer.connection, name)
         execute(delete(sessions).where(sessions.c.token_hash == found.token_hash))
         execute(delete(reviewers).where(_called(name)))
         writer.note("reviewer_revoked", name=found.name, by=by)
@@ -61,7 +63,7 @@ def revoke(store: Store, name: str, by: str | None) -> StoredReviewer:
 
 def listed(store: Store) -> list[StoredReviewer]:
     with store.database.connect() as connection:
-        return _all(connection)
+        return matching(connection)
 
 
 def by_name(store: Store, name: str) -> StoredReviewer | None:
@@ -80,7 +82,12 @@ def by_session(store: Store, session: str) -> StoredReviewer | None:
 def new_link(store: Store, name: str, life: timedelta) -> str:
     """The secret of a sign-in link, which works once."""
     with store.database.transaction() as connection:
-        return _issue(connection, "link", _named(connection, name).token_hash, life)
+        if (found := named(connection, name)).subject:
+            raise ApprovalError(
+                f"{shown(found.name)} signs in through single sign-on, which a link would bypass. "
+                "Send them the page's own address."
+            )
+        return issue(connection, "link", found.token_hash, life)
 
 
 def start_session(store: Store, secret: str, life: timedelta) -> tuple[StoredReviewer, str] | None:
@@ -94,7 +101,7 @@ def start_session(store: Store, secret: str, life: timedelta) -> tuple[StoredRev
     with store.database.transaction() as connection:
         if owner and not connection.execute(delete(sessions).where(*link)).rowcount:
             return None
-        return found, _issue(connection, "session", found.token_hash, life)
+        return found, issue(connection, "session", found.token_hash, life)
 
 
 def end_session(store: Store, session: str) -> None:
@@ -108,7 +115,7 @@ def csrf_key(store: Store) -> bytes:
         return bytes.fromhex(stored.scalar_one())
 
 
-def _issue(connection: Connection, kind: str, token_hash: str, life: timedelta) -> str:
+def issue(connection: Connection, kind: str, token_hash: str, life: timedelta) -> str:
     now, secret = _clock.now(), _new_secret(kind)
     connection.execute(delete(sessions).where(sessions.c.expires_at < now))
     connection.execute(
@@ -130,17 +137,22 @@ def _called(name: str) -> ColumnElement[bool]:
     return reviewers.c.person == fingerprint(person(name))
 
 
-def _all(connection: Connection, *conditions: ColumnElement[bool]) -> list[StoredReviewer]:
+def matching(connection: Connection, *conditions: ColumnElement[bool]) -> list[StoredReviewer]:
     return [
         StoredReviewer(
-            row.name, json.loads(row.roles), row.created_at, row.token_hash, json.loads(row.tenants)
+            row.name,
+            json.loads(row.roles),
+            row.created_at,
+            row.token_hash,
+            json.loads(row.tenants),
+            row.subject,
         )
         for row in connection.execute(select(reviewers).where(*conditions)).all()
     ]
 
 
 def _one(connection: Connection, condition: ColumnElement[bool]) -> StoredReviewer | None:
-    return next(iter(_all(connection, condition)), None)
+    return next(iter(matching(connection, condition)), None)
 
 
 def _lookup(store: Store, condition: ColumnElement[bool]) -> StoredReviewer | None:
@@ -148,7 +160,7 @@ def _lookup(store: Store, condition: ColumnElement[bool]) -> StoredReviewer | No
         return _one(connection, condition)
 
 
-def _named(connection: Connection, name: str) -> StoredReviewer:
+def named(connection: Connection, name: str) -> StoredReviewer:
     if (found := _one(connection, _called(name))) is None:
         raise ApprovalError(
             f"There is no reviewer named {shown(clipped(name, 80))}. `approvals reviewers list` "

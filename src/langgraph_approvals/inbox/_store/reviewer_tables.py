@@ -14,7 +14,17 @@ reviewers = Table(
     Column("token_hash", Text, nullable=False),
     Column("created_at", Moment, nullable=False),
     Column("tenants", Text, nullable=False, server_default="[]"),  # a JSON list
+    Column("subject", Text),  # with single sign-on: the fingerprint of the issuer and `sub`
     Index("approvals_reviewers_token", "token_hash", unique=True),
+    Index("approvals_reviewers_subject", "subject", unique=True),
+)
+
+# What pages show beside a name from single sign-on. It outlasts the reviewer, as decisions do.
+labels = Table(
+    "approvals_labels",
+    metadata,
+    Column("person", Text, primary_key=True),
+    Column("label", AnyText, nullable=False),
 )
 
 sessions = Table(

@@ -1,7 +1,7 @@
 """What works without credentials: static files, signing in, and error pages."""
 
 import re
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from fastapi import APIRouter
 from starlette.requests import Request
@@ -32,7 +32,7 @@ async def static(request: Request, name: str) -> Response:
     return Response(body, media_type=kind, headers={"Cache-Control": cache})
 
 
-def _landing(address: str) -> str:
+def landing_for(address: str) -> str:
     """Where to go after signing in: one of our own pages, whatever was asked for."""
     path, _, query = address.partition("?")
     found = _LANDING.match(path)
@@ -42,21 +42,57 @@ def _landing(address: str) -> str:
     return (found.group() if found else "/") + (f"?{query}" if query else "")
 
 
+def sso_link(request: Request, landing: str) -> str:
+    """Where single sign-on starts: on the host to which it comes back, for its cookie's sake."""
+    sso = site_of(request).sso
+    pages = (sso and sso._page_url) or prefix(request)
+    return f"{pages}/sso/start?{urlencode({'next': landing})}"
+
+
+def _login_link(request: Request, login_url: str, landing: str) -> str:
+    parts, back = urlsplit(login_url), prefix(request) + landing
+    if "next" in dict(parse_qsl(parts.query, keep_blank_values=True)):
+        return login_url
+    if parts.netloc not in ("", request.url.netloc):
+        back = f"{request.url.scheme}://{request.url.netloc}{back}"
+    query = "&".join(filter(None, (parts.query, urlencode({"next": back}))))
+    return parts._replace(query=query).geturl()
+
+
+def _sign_in_form(
+    request: Request, status: int, landing: str, *, refused: bool = False, lost: bool = False
+) -> Response:
+    sso = sso_link(request, landing) if site_of(request).sso else None
+    return html(request, "sign_in", status, next=landing, refused=refused, lost=lost, sso=sso)
+
+
+def _send_to_sign_in(request: Request, address: str) -> Response:
+    if request.method == "POST":
+        detail = "Your session had ended, so nothing was sent. Sign in, then decide again."
+        return html(request, "not_signed_in", 401, detail=detail, again=address)
+    if not (request.url.query and "referer" in request.headers):
+        return RedirectResponse(address, 303)
+    # It may be a search form, which `form-action` keeps from being redirected to another site.
+    response = html(request, "not_signed_in", detail="Taking you to sign in.", again=address)
+    response.headers["Refresh"] = f"0; url={RedirectResponse(address).headers['location']}"
+    return response
+
+
 def _query(request: Request) -> str:
     return urlencode(request.query_params.multi_items(), errors="replace")
 
 
 @router.get(SIGN_IN_PATH)
 async def sign_in_page(request: Request) -> Response:
-    landing = _landing(request.query_params.get("next") or f"/?{_query(request)}")
+    landing = landing_for(request.query_params.get("next") or f"/?{_query(request)}")
     if site_of(request).authenticate is not None:
         return RedirectResponse(prefix(request) + landing, 303)
-    return html(request, "sign_in", next=landing, refused=False)
+    return _sign_in_form(request, 200, landing)
 
 
 async def sign_in_for_page(request: Request) -> Response:
     """A link that was made from one page's address. The browser keeps its fragment."""
-    landing = _landing(f"{own_path(request)}?{_query(request)}")
+    landing = landing_for(f"{own_path(request)}?{_query(request)}")
     return RedirectResponse(link(request, SIGN_IN_PATH, next=landing), 303)
 
 
@@ -68,10 +104,10 @@ router.get(SIGN_IN_PATH * 2)(sign_in_for_page)
 @router.post(SIGN_IN_PATH)
 def start_session(request: Request, posted: Posted) -> Response:
     form = texts(posted)
-    landing = _landing(form.get("next", ""))
+    landing = landing_for(form.get("next", ""))
     response = RedirectResponse(prefix(request) + landing, 303)
     if sign_in(request, response, form.get("token", "")) is None:
-        return html(request, "sign_in", 401, next=landing, refused=True)
+        return _sign_in_form(request, 401, landing, refused=True)
     return response
 
 
@@ -88,10 +124,14 @@ def error_page(request: Request, problem: Problem) -> Response:
     status, path = problem.status_code, own_path(request)
     if request.method == "POST" and path.startswith("/bulk"):
         path = "/"  # the selection was in the body
-    back = _landing(f"{path}?{_query(request)}")
-    if status == 401 and site_of(request).authenticate is None:
-        lost = request.method == "POST"
-        response = html(request, "sign_in", 401, next=back, refused=False, lost=lost)
+    back = landing_for(f"{path}?{_query(request)}")
+    site = site_of(request)
+    if status == 401 and site.sso:
+        response = _send_to_sign_in(request, sso_link(request, back))
+    elif status == 401 and site.login_url:
+        response = _send_to_sign_in(request, _login_link(request, site.login_url, back))
+    elif status == 401 and site.authenticate is None:
+        response = _sign_in_form(request, 401, back, lost=request.method == "POST")
     else:
         detail = "Sign in to the application, then come back." if status == 401 else problem.detail
         title = _TITLES.get(status, problem.title)

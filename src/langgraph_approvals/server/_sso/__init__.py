@@ -1,0 +1,1 @@
+"""Single sign-on. Only `provider` imports Authlib, and only `routes` imports that."""

@@ -1,0 +1,79 @@
+"""A sign-in that is under way. The browser holds it, so any server process can finish it.
+
+Each has a signed cookie of its own, so that tabs do not disturb each other.
+"""
+
+import base64
+import hmac
+import json
+import secrets
+from dataclasses import astuple, dataclass
+from datetime import timedelta
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from ... import _clock
+from .._auth import cookie_options
+from .._site import prefix, site_of
+
+SSO_PATH = "/sso"
+_LIFE = timedelta(hours=1)
+# Browsers keep 4 KB in a cookie, and proxies take about 8 KB of them.
+_MAX_LANDING = 1_500
+_MAX_BYTES = 5_000
+
+
+@dataclass(frozen=True)
+class Attempt:
+    state: str
+    nonce: str
+    verifier: str
+    redirect_uri: str
+    landing: str
+    until: int
+
+    @classmethod
+    def new(cls, redirect_uri: str, landing: str) -> "Attempt":
+        if len(landing) > _MAX_LANDING:
+            landing = landing.partition("?")[0]
+        state, nonce, verifier = (secrets.token_urlsafe(size) for size in (16, 16, 32))
+        until = int((_clock.now() + _LIFE).timestamp())
+        return cls(state, nonce, verifier, redirect_uri, landing, until)
+
+    @classmethod
+    def of(cls, request: Request, state: str) -> "Attempt | None":
+        """The one that this browser began with this state."""
+        text, _, signature = request.cookies.get(_cookie(request, state), "").partition(".")
+        if not hmac.compare_digest(
+            signature.encode(errors="replace"), _sign(request, text).encode()
+        ):
+            return None
+        attempt = cls(*json.loads(base64.urlsafe_b64decode(text + "==")))
+        is_live = attempt.state == state and attempt.until > _clock.now().timestamp()
+        return attempt if is_live else None
+
+    def keep(self, request: Request, response: Response) -> None:
+        text = base64.urlsafe_b64encode(json.dumps(astuple(self)).encode()).decode().rstrip("=")
+        name, value = _cookie(request, self.state), f"{text}.{_sign(request, text)}"
+        options = cookie_options(request) | {"path": prefix(request) + SSO_PATH}
+        response.set_cookie(name, value, max_age=int(_LIFE.total_seconds()), **options)
+        size = len(name + value)
+        for other, its in reversed(request.cookies.items()):  # browsers send the oldest first
+            if other.startswith(_cookie(request, "")) and other.replace("-", "_").isidentifier():
+                size += len(other + its)
+                if size > _MAX_BYTES:
+                    response.delete_cookie(other, **options)
+
+    def forget(self, request: Request, response: Response) -> None:
+        options = cookie_options(request) | {"path": prefix(request) + SSO_PATH}
+        response.delete_cookie(_cookie(request, self.state), **options)
+
+
+def _cookie(request: Request, state: str) -> str:
+    return f"{site_of(request).cookie_name}_{state[:8]}"
+
+
+def _sign(request: Request, text: str) -> str:
+    message = f"sign-in {text}".encode(errors="replace")
+    return hmac.digest(site_of(request).csrf_key, message, "sha256").hex()

@@ -1,0 +1,131 @@
+"""Talking to the provider, through Authlib.
+
+Authlib checks the issuer of the discovery document, and the ID token's signature, issuer,
+audience, times and nonce. It passes over a reply that has no ID token, and limits each read but not
+a whole exchange. Nothing is kept between sign-ins, so new keys count at once, and so does the
+withdrawal of old ones.
+"""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import anyio
+import httpx2
+from authlib.common.errors import AuthlibBaseError
+from authlib.integrations.starlette_client import StarletteIntegration, StarletteOAuth2App
+
+from ..._model.text import clipped, shown
+from .._problems import Problem
+from .attempt import Attempt
+from .claims import lacks_any
+from .settings import DISCOVERY_PATH, OIDC, is_private
+
+log = logging.getLogger("langgraph_approvals.server")
+
+_CLOCK_SKEW = 60
+_ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
+
+
+class _Unusable(Exception):
+    """A reply that Authlib has no objection to, and that cannot sign anybody in."""
+
+
+async def authorization_url(sso: OIDC, attempt: Attempt) -> str:
+    with _explained(sso):
+        client = await _discovered(sso)
+        made = await client.create_authorization_url(
+            attempt.redirect_uri,
+            state=attempt.state,
+            nonce=attempt.nonce,
+            code_verifier=attempt.verifier,
+        )
+        return str(made["url"])
+
+
+async def verified_claims(sso: OIDC, attempt: Attempt, code: str) -> Mapping[str, object]:
+    with _explained(sso):
+        client = await _discovered(sso)
+        token = await client.fetch_access_token(
+            attempt.redirect_uri, code=code, code_verifier=attempt.verifier
+        )
+        claims = await client.parse_id_token(token, attempt.nonce, leeway=_CLOCK_SKEW)
+        if claims is None:
+            raise _Unusable("it sent no ID token")
+        if claims["exp"] <= claims["iat"]:
+            raise _Unusable("its ID token has expired")
+        if not (lacks_any(sso, claims) and "userinfo_endpoint" in client.server_metadata):
+            return claims
+        # Given the ID token's claims, Authlib checks that these are about the same person.
+        more = await client.userinfo(token={**token, "userinfo": claims})
+        if "email" in claims and claims["email"] != more.get("email"):
+            more.pop("email_verified", None)
+        if "email" not in claims:
+            claims.pop("email_verified", None)
+        return {**more, **claims}
+
+
+async def _discovered(sso: OIDC) -> StarletteOAuth2App:
+    client = StarletteOAuth2App(
+        StarletteIntegration("sso"),
+        client_id=sso._client_id,
+        client_secret=sso._client_secret,
+        server_metadata_url=sso._issuer + DISCOVERY_PATH,
+        client_kwargs={"scope": sso._scope, "code_challenge_method": "S256", "timeout": None},
+    )
+    metadata = await client.load_server_metadata()
+    for name in (*_ENDPOINTS, *metadata.keys() & {"userinfo_endpoint"}):
+        if not is_private(str(metadata.get(name))):
+            raise _Unusable(f"its {name} is missing, or lacks https")
+    methods = metadata.get("token_endpoint_auth_methods_supported") or ()
+    if "client_secret_post" in methods and "client_secret_basic" not in methods:
+        client.client_kwargs["token_endpoint_auth_method"] = "client_secret_post"
+    return client
+
+
+@contextmanager
+def _explained(sso: OIDC) -> Iterator[None]:
+    """Limits the time, and turns whatever goes wrong into a page and a line of the log."""
+    try:
+        with anyio.fail_after(sso._timeout):
+            yield
+    except Exception as error:  # Authlib lets a reply of the wrong shape raise what it will
+        cause = shown(clipped(f"{type(error).__name__}: {error}", 500))
+        log.warning("Single sign-on at %s failed: %s", sso._issuer, cause)
+        raise _problem(error) from None
+
+
+def _problem(error: Exception) -> Problem:
+    match error:
+        case TimeoutError():
+            return Problem(504, "The sign-in provider took too long to answer. Try again.")
+        case httpx2.TransportError():
+            return Problem(502, "The sign-in provider cannot be reached. Try again in a moment.")
+        case httpx2.HTTPStatusError(response=response):
+            why = f"it answered with the status {response.status_code}"
+        case AuthlibBaseError():
+            why = _reason(error)
+        case _Unusable():
+            why = str(error)
+        case _:
+            why = "it is not OpenID Connect"
+    return Problem(
+        502,
+        f"The sign-in provider's answer cannot be used: {why}. Try again. If it happens again, "
+        "tell whoever runs this inbox: the server's log has the cause.",
+    )
+
+
+def _reason(error: AuthlibBaseError) -> str:
+    reasons = {
+        "mismatching_issuer": "it names another issuer",
+        "'iss'": "it names another issuer",
+        "'aud'": "it is meant for another audience",
+        "'azp'": "it is meant for another audience",
+        "'nonce'": "it belongs to another sign-in",
+        "expired_token": "its ID token has expired",
+        "invalid_client": "it does not accept this server's client id and secret",
+        "invalid_grant": "its code has expired, or was used before",
+    }
+    found = (words for sign, words in reasons.items() if sign in str(error))
+    return next(found, f"it failed with {shown(clipped(str(error.error), 80))}")

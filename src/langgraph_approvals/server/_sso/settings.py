@@ -1,0 +1,126 @@
+"""What an application says about its OpenID Connect provider."""
+
+import ipaddress
+from collections.abc import Collection, Mapping
+from datetime import timedelta
+from importlib.util import find_spec
+from urllib.parse import urlsplit
+
+from ..._model.policy import role_names
+
+DISCOVERY_PATH = "/.well-known/openid-configuration"
+MAX_SESSION_LIFE = timedelta(days=7)
+# OpenID Connect Core, 5.1: a provider may let people set these for themselves.
+_CHOSEN = (
+    "name", "given_name", "family_name", "middle_name", "nickname", "preferred_username",
+    "profile", "picture", "website", "phone_number",
+)  # fmt: skip
+
+
+class OIDC:
+    """Sign-in through an OpenID Connect provider, for `create_app(sso=)`. Needs the `sso` extra.
+
+    Register `<the pages' address>/sso/callback` with the provider as the redirect URI. A claim
+    may be a dotted path, such as `realm_access.roles`.
+
+    Args:
+        issuer: The provider's address, such as `https://login.example.com/realms/shop`.
+        client_id: What the provider calls this application.
+        client_secret: Its secret.
+        roles_claim: The claim that lists a person's roles or groups. Without any, they are refused.
+        tenants_claim: The claim that lists their tenants. Without it, they have none.
+        roles: Maps values of `roles_claim` to a role or several. Other values then count for
+            nothing. By default each value is a role.
+        name_claim: The claim that is a person's name in the ledger, and is compared with
+            `requested_by`. It must be one that they cannot choose. `email` counts only if the
+            provider says that it is verified.
+        scopes: What to ask for besides `openid`.
+        page_url: Where browsers reach the pages. By default, each HTTP request says so.
+        session_life: How long a session lasts, up to 7 days. By default as long as the provider's
+            ID token, and at most 12 hours.
+        timeout: The seconds that the provider has for each of a sign-in's two steps.
+    """
+
+    def __init__(
+        self,
+        issuer: str,
+        client_id: str,
+        client_secret: str,
+        *,
+        roles_claim: str = "roles",
+        tenants_claim: str | None = None,
+        roles: Mapping[str, str | Collection[str]] | None = None,
+        name_claim: str = "sub",
+        scopes: Collection[str] = ("profile", "email"),
+        page_url: str | None = None,
+        session_life: timedelta | None = None,
+        timeout: float = 10,
+    ) -> None:
+        if not (find_spec("authlib") and find_spec("httpx2")):
+            raise ImportError(
+                "Single sign-on needs the `sso` extra of langgraph-approvals, which brings authlib "
+                "and httpx2. Install the extra, or those packages."
+            )
+        self._issuer = _address("issuer", issuer).removesuffix(DISCOVERY_PATH)
+        if not is_private(self._issuer):
+            raise ValueError("issuer must start with https://, unless it is on this machine.")
+        self._client_id = _word("client_id", client_id)
+        self._client_secret = _word("client_secret", client_secret)
+        self._roles_claim = _claim("roles_claim", roles_claim)
+        self._tenants_claim = (
+            None if tenants_claim is None else _claim("tenants_claim", tenants_claim)
+        )
+        self._name_claim = _claim("name_claim", name_claim)
+        if not (roles is None or (isinstance(roles, Mapping) and roles)):
+            raise TypeError("roles maps the provider's words to yours: {'Finance': 'finance'}.")
+        self._roles = roles and {str(key): role_names(held) for key, held in roles.items()}
+        asked = scopes if isinstance(scopes, str) else " ".join(scopes)
+        self._scope = " ".join(dict.fromkeys(["openid", *asked.replace(",", " ").split()]))
+        self._page_url = None if page_url is None else _address("page_url", page_url)
+        if session_life is not None and not (
+            isinstance(session_life, timedelta) and timedelta(0) < session_life <= MAX_SESSION_LIFE
+        ):
+            raise ValueError("session_life must be a timedelta above zero, of at most 7 days.")
+        self._session_life = session_life
+        if not (isinstance(timeout, int | float) and timeout > 0):
+            raise ValueError("timeout must be a number of seconds above zero.")
+        self._timeout = timeout
+
+    def __repr__(self) -> str:
+        return f"<OIDC for {self._client_id} at {self._issuer}>"
+
+
+def is_private(url: str) -> bool:
+    """Whether what is sent there is hidden from the network."""
+    parts = urlsplit(url)
+    if parts.scheme != "http":
+        return parts.scheme == "https"
+    try:
+        return (
+            parts.hostname == "localhost" or ipaddress.ip_address(parts.hostname or "").is_loopback
+        )
+    except ValueError:
+        return False
+
+
+def _word(what: str, value: object) -> str:
+    if not (isinstance(value, str) and value.strip()):
+        raise ValueError(f"{what} must be text, and not empty.")
+    return value.strip()  # a secret that is read from a file ends with a line break
+
+
+def _claim(what: str, value: object) -> str:
+    if (claim := _word(what, value)) in _CHOSEN:
+        raise ValueError(
+            f"{what} cannot be {claim!r}, which people may choose for themselves. Use a claim that "
+            "only the provider or its administrators set."
+        )
+    return claim
+
+
+def _address(what: str, value: object) -> str:
+    parts = urlsplit(_word(what, value))
+    has_more = parts.query or parts.fragment or parts.username
+    if parts.scheme not in ("http", "https") or not parts.hostname or has_more:
+        raise ValueError(f"{what} must look like https://example.com/path.")
+    return parts.geturl().rstrip("/")
