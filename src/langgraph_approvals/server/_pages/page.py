@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib.resources import files
 from typing import Annotated, NamedTuple, TypedDict
 from urllib.parse import urlencode
@@ -148,6 +148,8 @@ class Page:
         # Only an id is in the address, so no link can put words into the notice.
         done = self.among([self.query.get("done", "")])
         shared = {"link": self.link, "filters": self.filters, "done": done, **self.frame()}
+        if (site := site_of(self.request)).sso:
+            shared["label_of"] = cache(site.access.label_of)
         shared["way_back"] = WayBack(self.link(self.origin), LISTS[self.origin])
         return html(self.request, template, status, **shared, **values)
 
