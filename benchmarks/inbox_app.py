@@ -26,6 +26,8 @@ from langgraph_approvals.inbox import Inbox, Worker
 
 AMOUNT = 40
 NOTE = "By the way"
+LATER = "later-"
+"""An order whose id starts with this is refunded in the background."""
 
 
 class Log:
@@ -57,10 +59,21 @@ def model(state):
     last = state["messages"][-1]
     if isinstance(last, ToolMessage):
         return {"messages": [AIMessage(f"Told: {last.content}")]}
+    if is_notice(last):
+        return {"messages": [AIMessage(f"News: {last.response_metadata['approval']['status']}")]}
     if last.content.startswith(NOTE):
         return {"messages": [AIMessage("Noted.")]}
-    call = {"name": "refund", "args": {"order_id": last.content, "amount": AMOUNT}, "id": "call-1"}
+    args = {"order_id": last.content, "amount": AMOUNT}
+    call = {"name": tool_for(last.content), "args": args, "id": "call-1"}
     return {"messages": [AIMessage("", tool_calls=[call])]}
+
+
+def tool_for(order):
+    return "refund_later" if order.startswith(LATER) else "refund"
+
+
+def is_notice(message):
+    return message.response_metadata.get("approval", {}).get("notice", False)
 
 
 def is_traceable(order):
@@ -92,10 +105,6 @@ class App(ExitStack):
             with closing(Log(folder)) as own:
                 return any(line["order"] == order_id for line in own.read("effect"))
 
-        @requires_approval(
-            validate=lambda order_id: log.write("check", order=order_id), reconcile=was_refunded
-        )
-        @tool
         def refund(order_id: str, amount: int) -> str:
             """Refund an order."""
             self._dawdle()
@@ -103,7 +112,15 @@ class App(ExitStack):
             self._dawdle()
             return "refunded"
 
-        builder = StateGraph(MessagesState).add_node(model).add_node("tools", ToolNode([refund]))
+        options = {
+            "validate": lambda order_id: log.write("check", order=order_id),
+            "reconcile": was_refunded,
+        }
+        tools = [
+            requires_approval(tool(refund), **options),
+            requires_approval(tool(tool_for(LATER))(refund), background=True, **options),
+        ]
+        builder = StateGraph(MessagesState).add_node(model).add_node("tools", ToolNode(tools))
         builder.add_edge(START, "model").add_edge("tools", "model")
         builder.add_conditional_edges("model", tools_condition)
         self.alone = builder.compile(checkpointer=self._saver())
@@ -116,9 +133,9 @@ class App(ExitStack):
         return self.inbox.attach(self.alone, name="refunds", on_resumed=tell, **options)
 
     def ask(self, order, graph=None):
-        """Run a new thread up to its pause, and return the request's id."""
+        """Run a new thread up to its request, and return the request's id."""
         state = (graph or self.graph).invoke({"messages": [HumanMessage(order)]}, thread(order))
-        return pending(state)[0].id
+        return (pending(state) or self.inbox.pending(thread_id=order))[0].id
 
     def spawn_worker(self):
         command = [sys.executable, __file__, self.folder, self.url, str(self.slowness)]

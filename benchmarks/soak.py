@@ -19,7 +19,18 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from gate import Postgres, table
-from inbox_app import AMOUNT, NOTE, App, end, is_traceable, thread, until
+from inbox_app import (
+    AMOUNT,
+    LATER,
+    NOTE,
+    App,
+    end,
+    is_notice,
+    is_traceable,
+    thread,
+    tool_for,
+    until,
+)
 from langchain_core.messages import HumanMessage
 from sqlalchemy import func, select
 
@@ -48,7 +59,10 @@ class Soak:
         self.chat = app.report_replies(finish_approved=True)
 
     def run(self):
-        orders = [f"order-{number}" for number in range(self.args.requests)]
+        orders = [
+            f"{LATER * (self.random.random() < self.args.background)}order-{number}"
+            for number in range(self.args.requests)
+        ]
         self.workers = [self.app.spawn_worker() for _ in range(self.args.workers)]
         for order in orders:
             self.ids[order] = self.app.ask(order)
@@ -95,7 +109,7 @@ class Soak:
         decision = {"type": kind}
         if kind == "edit":
             args = {"order_id": order, "amount": EDITED}
-            decision["edited_action"] = {"name": "refund", "args": args}
+            decision["edited_action"] = {"name": tool_for(order), "args": args}
         self.log.write("sent", order=order, decision=kind)
         while time.monotonic() < self.deadline:
             try:
@@ -199,7 +213,10 @@ class Soak:
                     for line in ran
                 ),
                 "decisions lost, or two winners": stored == [winner] and acted,
-                "threads stranded": has_ended(state, resumed[order], written[order]),
+                "threads stranded": (has_replied if request.background else has_ended)(
+                    state, resumed[order], written[order]
+                ),
+                "notices lost, repeated or untrue": is_told_truly(request, state, ran),
                 "messages lost": all(texts.count(line["text"]) == 1 for line in written[order]),
                 "questions that `reconcile` could settle": not (asked and is_traceable(order)),
                 "`unknown` not accounted for": request.status != "unknown"
@@ -243,6 +260,22 @@ def has_ended(state, resumed, written):
     return bool(re.fullmatch("human ai tool( ai)?( human( ai)?)* human ai", kinds))
 
 
+def has_replied(state, resumed, written):
+    """Whether the agent has answered the notice, and the application has heard that answer."""
+    messages = state.values["messages"]
+    news = {each.text for each in messages if each.text.startswith("News")}
+    replies = {line["reply"] for line in resumed} - {None}
+    # A customer who writes after a kill in the notice's turn gets one answer to both.
+    return not state.tasks and messages[-1].type == "ai" and news == replies and (news or written)
+
+
+def is_told_truly(request, state, ran):
+    told = [each.text for each in state.values["messages"] if is_notice(each)]
+    if len(told) != request.background:
+        return False
+    return all(("has run" in text or "did take effect" in text) == bool(ran) for text in told)
+
+
 def parse(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--database", choices=["postgres", "sqlite"], default="postgres")
@@ -250,6 +283,7 @@ def parse(argv=None):
     parser.add_argument("--workers", type=int, default=4)
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--writers", type=float, default=0.25, help="share of customers who write")
+    parser.add_argument("--background", type=float, default=0.3, help="share of background calls")
     parser.add_argument("--outage", type=float, default=2, help="seconds without PostgreSQL")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--limit", type=float, default=900, help="seconds until it gives up")
@@ -275,6 +309,7 @@ def main():
         faults["runs past the time limit"] = late
         counts = {
             "requests": len(soak.ids),
+            "of them in the background": sum(order.startswith(LATER) for order in soak.ids),
             "decisions sent": len(soak.log.read("sent")),
             "refused, since another was first": len(soak.log.read("refused")),
             "tries that met no database": len(soak.log.read("unavailable")),

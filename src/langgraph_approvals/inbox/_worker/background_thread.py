@@ -89,7 +89,7 @@ class BackgroundThread(LocalThread):
             where = drive(self._saver().newest_with(self._id, MARK, token))
         except NotImplementedError:  # a checkpointer that keeps no history
             return False
-        saved = where and drive(self._saver().call("get_tuple", where))
+        saved = drive(self._saver().call("get_tuple", where)) if where else None
         return bool(saved and saved.metadata.get("source") == "loop")
 
     def take_turn(

@@ -194,11 +194,13 @@ class BackgroundVisit(Visit):
         thread_id = self._call.state.current.asked["thread_id"]
         # Looking needs no lease, and a thread may be paused for days.
         if not job.resume and self._is_paused(thread.look()):
-            return self._put_off(thread_id, is_paused=True)
+            self._put_off(thread_id, is_paused=True)
+            return None
         lease = self._keeper.lease(job.graph, thread_id)
         holding.callback(lambda: drive(lease.release()))
         if not lease.try_take(take_over=take_over):
-            return self._put_off(thread_id, is_paused=False)
+            self._put_off(thread_id, is_paused=False)
+            return None
         state, notice = thread.look(), None
         if self._is_own(state):
             if state.source == "loop" and (not state.unfinished or self._is_paused(state)):
@@ -207,7 +209,8 @@ class BackgroundVisit(Visit):
             return state
         elif (is_paused := self._is_paused(state)) or self._is_taken_on(thread_id, state):
             job.resume = None
-            return self._put_off(thread_id, is_paused=is_paused)
+            self._put_off(thread_id, is_paused=is_paused)
+            return None
         else:
             notice = notices.notice(self._call.state, self._tools_message())
         self._begin()
