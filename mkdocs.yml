@@ -30,6 +30,7 @@ nav:
   - How to operate:
       - Decide from an inbox: how-to/inbox.md
       - Say who may decide: how-to/policies.md
+      - Keep tenants apart: how-to/tenants.md
       - Serve customers: how-to/web-app.md
       - Go to production: how-to/production.md
       - Serve the API: how-to/api.md

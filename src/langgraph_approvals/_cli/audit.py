@@ -67,6 +67,7 @@ def verify(session: Session, anchor: str | None) -> None:
 )
 @click.option("--output", "-o", metavar="FILE", help="A new file, in place of standard output.")
 @options.time_range
+@options.tenant("Only the events that are this tenant's.")
 @click.pass_obj
 def export(
     session: Session,

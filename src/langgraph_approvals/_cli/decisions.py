@@ -72,7 +72,7 @@ def _finish(
     if after.status == "approved":
         when = "takes it up" if after.background else "resumes the thread"
         say(f"It goes ahead when a worker {when}.", stderr=True)
-        warn_of_stops(session, after.name)
+        warn_of_stops(session, after)
 
 
 def _additions(

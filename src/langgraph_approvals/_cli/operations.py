@@ -1,19 +1,36 @@
 """`retry`, and the emergency stop."""
 
+import shlex
+
 import click
 
+from .._model.request import ApprovalRequest
+from ..inbox import Stop
 from . import options, request_text
 from .output import moment, print_json, say
 from .session import Session
 
 
-def warn_of_stops(session: Session, tool: str | None = None) -> None:
-    """Name the emergency stops that are set, or those that hold back one tool."""
-    for stop in session.inbox.stops():
-        if tool is None or stop.tool in (tool, None):
+def warn_of_stops(session: Session, request: ApprovalRequest | None = None) -> None:
+    """Name the emergency stops that are set, or those that hold back one request."""
+    for stop in session.inbox.stops(tenant=session.tenant):
+        if request is None or stop.holds(request):
             who = f" by {stop.by}" if stop.by else ""
-            words = f"An emergency stop holds back {stop.tool or 'every tool'}"
+            words = f"An emergency stop holds back {_what(stop.tool, stop.tenant)}"
             say(f"{words}, set{who} at {moment(stop.at)}.", "yellow", stderr=True)
+
+
+def _for(tenant: str | None) -> str:
+    return f" for the tenant {tenant}" if tenant else ""
+
+
+def _what(tool: str | None, tenant: str | None) -> str:
+    return f"{tool or 'every tool'}{_for(tenant)}"
+
+
+def _lifts(stop: Stop) -> str:
+    words = [*filter(None, [stop.tool]), *(["--tenant", stop.tenant] if stop.tenant else [])]
+    return f"`{shlex.join(['approvals', 'unpause', *words])}`"
 
 
 def _print_stops(session: Session, changed: bool) -> None:
@@ -22,6 +39,7 @@ def _print_stops(session: Session, changed: bool) -> None:
 
 @click.command()
 @click.argument("tool", required=False)
+@options.tenant("Stop only this tenant's effects.")
 @options.by(required=False)
 @click.pass_obj
 def pause(session: Session, tool: str | None, by: str | None) -> None:
@@ -30,33 +48,39 @@ def pause(session: Session, tool: str | None, by: str | None) -> None:
     Approved effects are held back too. Those that have started run on, and requests can still be
     made and decided.
     """
-    changed = session.inbox.pause(tool, by=by)
+    tenant = session.tenant
+    changed = session.inbox.pause(tool, tenant=tenant, by=by)
     if session.json:
         _print_stops(session, changed)
     else:
-        which = f"of {tool} " if tool else ""
-        say(f"{'Paused' if changed else 'Already paused'}. No effect {which}starts until unpause.")
+        which = (f" of {tool}" if tool else "") + _for(tenant)
+        say(f"{'Paused' if changed else 'Already paused'}. No effect{which} starts until unpause.")
     if tool and not session.inbox.history(tool=tool, limit=1):
         words = f"This inbox has never had a call to {tool}. Check the spelling"
         say(f"Warning: {words}, or pause every tool.", "yellow", stderr=True)
+    if tenant and not session.inbox.history(tenant=tenant, limit=1):
+        words = f"This inbox has never had a call{_for(tenant)}. Check the spelling"
+        say(f"Warning: {words} and the case, or leave out --tenant.", "yellow", stderr=True)
 
 
 @click.command()
 @click.argument("tool", required=False)
+@options.tenant("The tenant that the stop was set for.")
 @options.by(required=False)
 @click.pass_obj
 def unpause(session: Session, tool: str | None, by: str | None) -> None:
     """Lift the stop that pause set with the same TOOL."""
-    changed = session.inbox.unpause(tool, by=by)
+    what = _what(tool, session.tenant)
+    changed = session.inbox.unpause(tool, tenant=session.tenant, by=by)
     if not changed and (others := session.inbox.stops()):
-        lifts = ", ".join(f"`approvals unpause {stop.tool or ''}".strip() + "`" for stop in others)
+        lifts = ", ".join(map(_lifts, others))
         raise click.ClickException(
-            f"There is no stop on {tool or 'every tool'} as such, so nothing changed. Those that "
+            f"There is no stop on {what} as such, so nothing changed. Those that "
             f"are set are lifted by: {lifts}."
         )
     if session.json:
         return _print_stops(session, changed)
-    say(f"Lifted the stop on {tool or 'every tool'}." if changed else "No stop is set.")
+    say(f"Lifted the stop on {what}." if changed else "No stop is set.")
     warn_of_stops(session)
 
 

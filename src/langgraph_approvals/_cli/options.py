@@ -8,6 +8,7 @@ from typing import TypeVar
 import click
 
 from .. import _clock
+from .._model.tenants import EVERY_TENANT, tenant_names
 from .._model.text import clipped, shown
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -98,6 +99,27 @@ def by(*, required: bool) -> Callable[[F], F]:
 def roles(words: str = "A role of yours. Repeat it for more.") -> Callable[[F], F]:
     return click.option(
         "--role", "roles", metavar="ROLE", multiple=True, callback=_roles, help=words
+    )
+
+
+def tenants(_context: object, _option: object, given: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        return tenant_names([name.strip() for name in given])
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _tenant(context: click.Context, option: object, given: tuple[str, ...]) -> None:
+    names = tenants(context, option, given)
+    if len(names) > 1:  # or a stop for two tenants would hold only for the last
+        raise click.BadParameter("give one tenant at a time")
+    context.obj.tenant = names[0] if names and names != (EVERY_TENANT,) else None
+
+
+def tenant(words: str = "Only this tenant's.") -> Callable[[F], F]:
+    """Add `--tenant`, which narrows the command's `Session`."""
+    return click.option(
+        "--tenant", metavar="NAME", multiple=True, callback=_tenant, expose_value=False, help=words
     )
 
 

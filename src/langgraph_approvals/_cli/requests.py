@@ -24,6 +24,7 @@ _AFTER = click.option("--after", metavar="ID", help="The last id of the page bef
 
 @click.command("list")
 @options.filters
+@options.tenant()
 @click.option("--thread", metavar="ID", help="Only this thread's.")
 @options.roles("Only what this role may decide now. Repeat it for more.")
 @click.option("--search", metavar="WORDS", help="Only those that hold all these words or phrases.")
@@ -76,7 +77,7 @@ def list_requests(
         print_json(page)
     elif page:
         _list(page, with_status=bool(statuses))
-    elif statuses or roles or after or only != Filter():
+    elif statuses or roles or after or session.tenant or only != Filter():
         say("No request matches.")
     else:
         say("No request is waiting.")
@@ -91,6 +92,7 @@ def _list(page: list[ApprovalRequest], *, with_status: bool) -> None:
         "ID": [cell(request_text.short(each.id), "cyan") for each in page],
         "Age": [cell(span(now - each.created_at)) for each in page],
         "Status": [cell(each.status, request_text.status_style(each.status)) for each in page],
+        "Tenant": [cell(clipped(each.tenant or "", 60)) for each in page],
         "Tool": [cell(clipped(each.name, 60)) for each in page],
         "Needs": [
             cell(request_text.needs(each) if each.status == "pending" else "") for each in page
@@ -103,7 +105,7 @@ def _list(page: list[ApprovalRequest], *, with_status: bool) -> None:
             text.append(cell(f" ({clipped(each.problem, 100)})", "red"))
     if not with_status:
         del columns["Status"]
-    for name in ("Needs", "Assignee"):
+    for name in ("Tenant", "Needs", "Assignee"):
         if not any(columns[name]):
             del columns[name]
     draw(table(list(columns), zip(*columns.values(), strict=True), whole=2 + with_status))
@@ -128,6 +130,7 @@ def show(session: Session, id: str) -> None:
 
 @click.command()
 @options.filters
+@options.tenant()
 @_LIMIT
 @_AFTER
 @click.pass_obj
@@ -141,17 +144,19 @@ def attention(
     page = found[:limit]
     if session.json:
         return print_json(page)
+    has_tenants = any(each.request.tenant for each in page)
     rows = [
         (
             cell(request_text.short(each.request.id), "cyan"),
             cell(each.kind, "red"),
+            *[each.request.tenant or ""] * has_tenants,
             request_text.title(each.request, 200),
             clipped(_why(each), 300),
         )
         for each in page
     ]
     if rows:
-        draw(table(["ID", "Kind", "Request", "Why"], rows, whole=2), "")
+        draw(table(["ID", "Kind", *["Tenant"] * has_tenants, "Request", "Why"], rows, whole=2), "")
     else:
         say("Nothing needs attention.")
     kinds = {each.kind for each in page}

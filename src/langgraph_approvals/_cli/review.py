@@ -28,6 +28,7 @@ _WAIT_FOR_A_WORKER = 4.0
 @options.by(required=False)
 @options.roles()
 @options.filters
+@options.tenant()
 @click.pass_obj
 def review(
     session: Session,
@@ -60,8 +61,10 @@ def review(
             decided.append(after)
     if session.json:
         return print_json(decided)
-    waiting = len(session.inbox.pending(graph=graph, tool=tool))
-    yours = session.inbox.pending(graph=graph, tool=tool, role=roles, limit=1)
+    waiting = len(session.inbox.pending(tenant=session.tenant, graph=graph, tool=tool))
+    yours = session.inbox.pending(
+        tenant=session.tenant, graph=graph, tool=tool, role=roles, limit=1
+    )
     left = f"{waiting}{' or more' if waiting >= 100 else ''} still waiting"
     why = ", for other roles (see --role)" if waiting and not yours else ""
     say(
@@ -74,7 +77,9 @@ def _queue(
 ) -> Iterator[ApprovalRequest]:
     """One at a time, so that each is shown as it stands, and new ones join the end."""
     after = None
-    while page := session.inbox.pending(graph=graph, tool=tool, role=roles, limit=1, after=after):
+    while page := session.inbox.pending(
+        tenant=session.tenant, graph=graph, tool=tool, role=roles, limit=1, after=after
+    ):
         [request] = page
         after = request.id
         if not permissions(state_of(request), _clock.now(), by).has_voted:

@@ -8,6 +8,7 @@ from .. import _clock
 from .._model.errors import ApprovalError
 from ..inbox import Inbox, InboxUnavailable
 from ..inbox._service.reviewers import LINK_LIFE, MAX_LINK_LIFE
+from . import options
 from .output import console, moment, print_json, say, table
 from .session import Session
 
@@ -22,23 +23,35 @@ def reviewers() -> None:
 @reviewers.command()
 @click.argument("name")
 @click.option("--role", "roles", multiple=True, metavar="ROLE", help="It may be repeated.")
+@click.option(
+    "--tenant",
+    "tenants",
+    multiple=True,
+    metavar="NAME",
+    callback=options.tenants,
+    help="Whose requests they see. Repeat it for more, or give '*' for all. Without it, they see "
+    "only requests that have no tenant.",
+)
 @click.pass_obj
-def add(session: Session, name: str, roles: tuple[str, ...]) -> None:
+def add(session: Session, name: str, roles: tuple[str, ...], tenants: tuple[str, ...]) -> None:
     """Add a reviewer, and print their token. Only its hash is stored."""
-    token = open_or_make(session).add_reviewer(name, roles=roles)
+    token = open_or_make(session).add_reviewer(name, roles=roles, tenants=tenants)
     held = sorted(set(roles))
     # Not an error, since a directory's group names have commas.
-    if any("," in role for role in held):
-        say(
-            "Warning: A role with a comma in it is one role. For several, revoke this reviewer, "
-            "and add them again with --role once for each.",
-            stderr=True,
-        )
+    for kind, names in (("role", held), ("tenant", tenants)):
+        if any("," in each for each in names):
+            say(
+                f"Warning: A {kind} with a comma in it is one {kind}. For several, revoke this "
+                f"reviewer, and add them again with --{kind} once for each.",
+                stderr=True,
+            )
     if session.json:
-        return print_json({"name": name, "roles": held, "token": token})
+        theirs = {"tenants": tenants} if tenants else {}
+        return print_json({"name": name, "roles": held, **theirs, "token": token})
+    sees = f", for {'all tenants' if '*' in tenants else ', '.join(tenants)}" if tenants else ""
     say(
-        f"Added {name} with {'the roles ' + ', '.join(held) if held else 'no role'}. This token "
-        "signs in to the pages, and is the API's bearer token. It is not shown again.",
+        f"Added {name} with {'the roles ' + ', '.join(held) if held else 'no role'}{sees}. This "
+        "token signs in to the pages, and is the API's bearer token. It is not shown again.",
         stderr=True,
     )
     click.echo(token)
@@ -47,17 +60,23 @@ def add(session: Session, name: str, roles: tuple[str, ...]) -> None:
 @reviewers.command("list")
 @click.pass_obj
 def list_reviewers(session: Session) -> None:
-    """List the reviewers and their roles."""
+    """List the reviewers with their roles and tenants."""
     found = session.inbox.reviewers()
     if session.json:
         print_json(found)
     elif found:
+        has_tenants = any(who.tenants for who in found)
         rows = [
-            (who.name, ", ".join(who.roles) or "-", moment(who.added_at))
+            (
+                who.name,
+                ", ".join(who.roles) or "-",
+                *[", ".join(who.tenants) or "-"] * has_tenants,
+                moment(who.added_at),
+            )
             for who in found
             if who.added_at
         ]
-        console().print(table(("Name", "Roles", "Added"), rows))
+        console().print(table(("Name", "Roles", *["Tenants"] * has_tenants, "Added"), rows))
     else:
         say("There is no reviewer. `approvals reviewers add NAME` adds one.")
 

@@ -22,10 +22,12 @@ class Session:
     Attributes:
         db: `--db` as it was typed, if it was.
         json: Whether `--json` was given.
+        tenant: What `--tenant` has narrowed the command to.
     """
 
     db: str | None = None
     json: bool = False
+    tenant: str | None = None
     _inbox: Inbox | None = None
 
     @property
@@ -49,7 +51,7 @@ class Session:
         return self._inbox
 
     def service(self, by: str | None = None, roles: Collection[str] = ()) -> Service:
-        return self.inbox._service(by, roles)
+        return self.inbox._service(by, roles, self.tenant)
 
     def require_same(self, inbox: Inbox, target: str | None) -> None:
         """Refuse a `--db` that is not the inbox of the application which `target` names."""

@@ -73,6 +73,7 @@ def _facts(request: ApprovalRequest, more: Mapping[str, str]) -> RenderableType:
         "status": request.status,
         "tool": request.name,
         "agent": request.agent,
+        "tenant": request.tenant,
         "graph": request.graph,
         "thread": request.thread_id,
         "background": request.background and request.events and agent_words(state_of(request)),
