@@ -9,14 +9,13 @@ from .._flow import Flow
 from .._langgraph.task import Task
 from .._ledger.grant_protocol import GrantUnusable
 from .._ledger.protocol import INBOX_KEY
-from .._ledger.record import LostRace, Record
+from .._ledger.record import Record
 from .._ledger.thread_grants import ThreadGrants
 from .._model import events
 from .._model.decisions import remembers
 from .._model.errors import ApprovalError
 from .._model.event_types import moves
 from .._model.granting import Ask, Use, granted_by, is_grantable
-from .._model.permissions import is_overdue
 from .._model.state import RequestState
 from .answers import Answers
 from .options import Gate
@@ -111,27 +110,6 @@ class CallGrants:
         yield from self._record.commit()  # an approval that loses a race gives none
         yield from self._thread.load()
         yield from self._thread.give(request, request.decided)
-        for other in (yield from self._thread.records()) if self._record.in_inbox else ():
-            yield from self._approve_in_background(other)
-
-    def _approve_in_background(self, other: Record) -> Flow[None]:
-        """A paused call's own gate runs again with this one. A background call's does not."""
-        while True:
-            request, now = other.state.current, other.now()
-            waits = request.status == "pending" and not is_overdue(request, now)
-            if not (waits and request.is_background and request.name == self._task.tool):
-                return
-            if not is_untouched(request):
-                return
-            yield from self._load()
-            if not isinstance(use := (yield from self._thread.take(other.call, request)), Use):
-                return
-            other.state.extend([use.event(request.id, now)])
-            try:
-                yield from other.commit()
-            except LostRace:
-                if other.state.current.status != "pending":
-                    yield from self._give_back(use.given.id, other)
 
     # Starting
 
@@ -168,12 +146,8 @@ class CallGrants:
     def give_back(self) -> Flow[None]:
         """Once the call has ended on record: return what it took for an approval that lost."""
         id, self._taken = self._taken, None
-        if id:
-            yield from self._give_back(id, self._record)
-
-    def _give_back(self, id: str, record: Record) -> Flow[None]:
-        if not any(each.get("grant") == id for each in record.state.events):
-            yield from self._thread.give_back(id, record.call)
+        if id and not any(each.get("grant") == id for each in self._record.state.events):
+            yield from self._thread.give_back(id, self._record.call)
 
 
 def is_untouched(request: RequestState) -> bool:
