@@ -244,6 +244,7 @@ class Visit:
         job.resume = Resume(token, state.checkpoint_id, list(dict.fromkeys(ids)), is_async, tries)
         if not job.renew(durable=not any(call.state.current.is_open for call in here)):
             raise NotMyTurn
+        here.sort(key=lambda call: call.state.tenant is None)  # an older request has none to keep
         first = here[0].public(here[0].state.current.id) if here else self._requests(ids)[0]
         watched = [c for c in self._calls.values() if not (job.forced and problems.may_skip(c))]
         ended = [*self._ended.values(), *(c for c in watched if _may_be_told(c, before, state))]
