@@ -17,7 +17,8 @@ EXPORTS = {
     ".inbox": """request_tools
         Attention DeadLetter ReceiverBacklog Reviewer Stop
         AlreadyDecided AuditFinding AuditReport Figures Inbox InboxUnavailable NotAllowed
-        RequestExpired RequestNotFound Resumed Slack Stats ThreadBusy Webhook Worker""",
+        RequestExpired RequestNotFound Resumed Slack Stats ThreadBusy Webhook Worker
+        Simulation Suggestion""",
     ".middleware": "ApprovalMiddleware",
     ".otel": "instrument uninstrument",
     ".server": "OIDC Reviewer create_app",

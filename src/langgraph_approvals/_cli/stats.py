@@ -54,6 +54,9 @@ def stats(
         for column in made.columns[1:]:
             column.justify = "right"
         draw("", made)
+    if granted := found.total.granted:
+        share = f"{found.total.spared_rate:.1%}"
+        say(f"\nGrants approved {counted(granted, 'call')}, which spared {share} of the questions.")
     if count := found.total.unapproved_effects:
         words = f"{counted(count, 'effect')} started without a passed check and an approval"
         say(f"Warning: {words}. Run `approvals audit verify`.", "bold red", stderr=True)

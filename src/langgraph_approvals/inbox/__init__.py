@@ -19,6 +19,7 @@ from ._notify.webhook import Webhook
 from ._public_worker import Worker
 from ._request_tools import request_tools
 from ._service import Attention, Reviewer, Stop
+from ._simulation.results import Simulation, Suggestion
 from ._store.dead_letters import DeadLetter, ReceiverBacklog
 from ._worker.errors import ThreadBusy
 from ._worker.graphs import Resumed
@@ -38,9 +39,11 @@ __all__ = [
     "RequestNotFound",
     "Resumed",
     "Reviewer",
+    "Simulation",
     "Slack",
     "Stats",
     "Stop",
+    "Suggestion",
     "ThreadBusy",
     "Webhook",
     "Worker",

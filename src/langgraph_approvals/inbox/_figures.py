@@ -14,6 +14,9 @@ class Figures:
     Attributes:
         requests: Calls that were put to a reviewer, replacement requests included.
         automatic: Calls that `when` let through without a reviewer.
+        granted: Calls that a grant approved in a reviewer's place. They are not among `requests`.
+        spared_rate: `granted` as a share of `granted` and `requests` together: the questions
+            that grants spared, from 0 to 1.
         approved: Requests that reviewers approved as they were.
         edited: Requests that they approved with an edit.
         rejected: Requests that they rejected.
@@ -54,6 +57,8 @@ class Figures:
     failed: int = 0
     unknown: int = 0
     unapproved_effects: int = 0
+    granted: int = 0
+    spared_rate: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)

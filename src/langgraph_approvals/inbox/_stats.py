@@ -151,10 +151,12 @@ def _figures(cells: list[_Cell]) -> Figures:
         counts.update(cell.counts)
         waits.update(cell.waits)
     decided = sum(counts[name] for name in _DECISIONS.values())
+    questions = counts["granted"] + counts["requests"]
     ages = [cell.longest_wait for cell in cells if cell.longest_wait is not None]
     return Figures(
         **counts,
         approval_rate=(counts["approved"] + counts["edited"]) / decided if decided else None,
+        spared_rate=counts["granted"] / questions if questions else 0.0,
         median_decision_seconds=_quantile(waits, 0.5),
         p95_decision_seconds=_quantile(waits, 0.95),
         backlog_age_seconds=max(ages, default=None),
@@ -201,6 +203,7 @@ class _Request:
     waiting_since: datetime | None = None
     put_to_reviewer: bool = False
     decision: tuple[str, datetime] | None = None
+    granted_at: datetime | None = None
     approvers: set[str] = field(default_factory=set)
     approved: bool = False
     checked: bool = False
@@ -225,6 +228,7 @@ class _Request:
             case "reopened":
                 self._end_approval()
                 self.decision, self.waiting_since = None, self.waiting_since or at
+                self.granted_at = None
             case "checked":
                 self.checked = self.approved
             case "started" | "released":
@@ -256,6 +260,8 @@ class _Request:
         self.approved = kind in ("approve", "edit") and enough and self.mode is not None
         if not event.get("automatic"):
             self.decision = _DECISIONS[kind], at
+        elif "grant" in event:
+            self.granted_at = at
         elif self.mode != "once":
             self._count(at, "automatic")
 
@@ -273,7 +279,9 @@ class _Request:
 
     def finish(self) -> None:
         self._stop_waiting(None)
-        if self.put_to_reviewer:
+        if self.granted_at:
+            self._count(self.granted_at, "granted")
+        elif self.put_to_reviewer:
             self._count(self.asked_at, "requests")
             if self.decision:
                 name, at = self.decision

@@ -12,6 +12,7 @@ from .reports import Reports
 from .requests import Requests
 from .reviewers import SESSION_LIFE, Reviewers, reviewer_of
 from .scan_cache import ScanCache
+from .simulations import Simulations
 from .teamwork import Teamwork
 from .withdrawals import Withdrawals
 
@@ -28,6 +29,7 @@ class Service:
         self.operations = Operations(store, caller)
         self.reviewers = Reviewers(store, caller)
         self.reports = Reports(store, caller, cache)
+        self.simulations = Simulations(store, caller, cache)
 
 
 class Access:

@@ -19,6 +19,8 @@ GAUGES = {
     "worker_lag_seconds": ((), "How long the oldest work has waited for a worker to take it."),
     "stops": ((), "Emergency stops that are set."),
     "day_approval_ratio": (("tool",), "The approval rate of the last 24 hours."),
+    "day_granted": (("tool",), "Calls of the last 24 hours that a grant approved."),
+    "day_spared_ratio": (("tool",), "Those, as a share of all calls that needed an approval."),
     "day_decision_median_seconds": (("tool",), "The median time to decision of the last 24 hours."),
     "day_decision_p95_seconds": (("tool",), "Its 95th percentile."),
     "day_unapproved_effects": (
@@ -30,6 +32,8 @@ _FROM_FIGURES = {
     "backlog": "backlog",
     "backlog_age_seconds": "backlog_age_seconds",
     "day_approval_ratio": "approval_rate",
+    "day_granted": "granted",
+    "day_spared_ratio": "spared_rate",
     "day_decision_median_seconds": "median_decision_seconds",
     "day_decision_p95_seconds": "p95_decision_seconds",
 }

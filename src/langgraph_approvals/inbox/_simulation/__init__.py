@@ -1,0 +1,1 @@
+"""What a grant would have done, and which grants the past decisions speak for."""
