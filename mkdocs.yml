@@ -20,22 +20,26 @@ nav:
   - How to gate:
       - Gate a tool: how-to/gate-a-tool.md
       - Show the reviewer: how-to/show-the-reviewer.md
+      - Test an agent: how-to/test-an-agent.md
+      - Move from interrupt(): how-to/migrate.md
+  - How to decide:
       - Edit and respond: how-to/decide.md
       - Decide in a terminal: how-to/terminal.md
-      - Ask less with grants: how-to/grants.md
-      - Test an agent: how-to/test-an-agent.md
       - Answer from a chat front end: how-to/front-ends.md
-      - Move from interrupt(): how-to/migrate.md
+      - Ask less with grants: how-to/grants.md
       - Settle an unknown outcome: how-to/unknown-outcome.md
-  - How to operate:
+  - How to use an inbox:
       - Decide from an inbox: how-to/inbox.md
       - Say who may decide: how-to/policies.md
-      - Keep tenants apart: how-to/tenants.md
       - Serve customers: how-to/web-app.md
-      - Go to production: how-to/production.md
-      - Serve the API: how-to/api.md
+      - Let the conversation go on: how-to/background.md
       - Use the review pages: how-to/review-pages.md
+      - Serve the API: how-to/api.md
       - Send notifications: how-to/notifications.md
+  - How to operate:
+      - Go to production: how-to/production.md
+      - Use the Agent Server: how-to/agent-server.md
+      - Keep tenants apart: how-to/tenants.md
       - Audit: how-to/audit.md
       - Back up and upgrade: how-to/backup.md
   - Explanation:
