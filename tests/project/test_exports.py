@@ -18,14 +18,15 @@ EXPORTS = {
         Attention DeadLetter ReceiverBacklog Reviewer Stop
         AlreadyDecided AuditFinding AuditReport Figures Inbox InboxUnavailable NotAllowed
         RequestExpired RequestNotFound Resumed Slack Stats ThreadBusy Webhook Worker
-        Simulation Suggestion""",
+        GrantNotFound InboxGrant Simulation Suggestion""",
     ".middleware": "ApprovalMiddleware",
     ".otel": "instrument uninstrument",
     ".server": "OIDC Reviewer create_app",
     ".terminal": "arun ask run",
     ".testing": "ScriptedModel ScriptedReviewer tool_call",
 }
-INBOX_IO = """close decide events export_audit get pause pending prune resume_ready retry settle
+INBOX_IO = """grant grants revoke_grant
+    close decide events export_audit get pause pending prune resume_ready retry settle
     withdraw comment assign escalate
     stats unpause verify_audit history attention stops reviewers add_reviewer revoke_reviewer
     sign_in_link receivers forget_receiver dead_letters retry_dead_letters drop_dead_letters"""

@@ -31,6 +31,8 @@ class StoredDecision(TypedDict, total=False):
     message: str
     shown: str
     """In an edit that may run only as it was previewed, the mark of that preview."""
+    remember: JsonObject
+    """The terms of a grant for the thread, which has the request's id."""
 
 
 class StoredDiff(TypedDict):
@@ -95,6 +97,15 @@ class RequestFields(FixedArguments, total=False):
     """It was asked before any call of its message ran, and its call waits for the others."""
     background: Permanent[bool | None]
     """Its thread goes on. A worker runs the effect, and tells the thread the outcome."""
+    grants: Permanent[bool | list[str] | None]
+    """Whether the tool takes grants: from anybody, or from people with one of these roles."""
+    sampled_by: Permanent[str | None]
+    """The grant that covers the call, and drew it for a person to see."""
+    sampled_for_thread: Permanent[bool | None]
+    over_budget: Permanent[str | None]
+    """The grant that would cover the call, were its budget not used up."""
+    decimals: list[str] | None
+    """The paths in the parsed arguments and the details whose text stands for a `Decimal`."""
     agent: str | None
     conversation: list[StoredMessage] | None
     preview: StoredPreview | None
@@ -153,6 +164,12 @@ class Decided(_OfDecision):
 
     type: Literal["decided"]
     automatic: NotRequired[Permanent[bool]]
+    grant: NotRequired[Permanent[str]]
+    """The grant that approved. `by` and `roles` are then its author's."""
+    for_thread: NotRequired[Permanent[bool]]
+    """That grant is the thread's, and not the inbox's."""
+    spent: NotRequired[dict[str, str]]
+    """What the call takes from each of that grant's totals, as exact decimals."""
 
 
 class Reopened(_OfRequest):
@@ -276,6 +293,13 @@ class Told(_OfRequest):
     type: Literal["told"]
 
 
+class GrantSuspended(_OfRequest):
+    """A person did not approve this sample, so its grant approves no more. It only annotates."""
+
+    type: Literal["grant_suspended"]
+    grant: Permanent[str]
+
+
 class Unknown(_OfClaim):
     """The claim died, and nobody knows whether the effect happened."""
 
@@ -303,7 +327,7 @@ Move: TypeAlias = (
     | Held | Started | Released | Paused | Succeeded | Failed | Unknown | Settled
 )  # fmt: skip
 
-Event: TypeAlias = Move | Caught | Replayed | Told | Commented | Assigned
+Event: TypeAlias = Move | GrantSuspended | Caught | Replayed | Told | Commented | Assigned
 """An event of a call. A stream may also hold types that a later release has added."""
 
 
@@ -335,6 +359,28 @@ class AuditKeyReplaced(_Entry):
     consent: str
 
 
+class GrantGiven(_Entry):
+    """Pruning leaves it whole, as it does every event of the inbox itself."""
+
+    type: Literal["grant_given"]
+    grant: Permanent[str]
+    tool: Permanent[str]
+    graph: NotRequired[str]
+    tenant: NotRequired[Permanent[str]]
+    roles: NotRequired[Permanent[list[str]]]
+    terms: JsonObject
+
+
+class GrantRevoked(_Entry):
+    """With a `name`, it ended because that reviewer, its author, was revoked."""
+
+    type: Literal["grant_revoked"]
+    grant: Permanent[str]
+    tool: Permanent[str]
+    tenant: NotRequired[Permanent[str]]
+    name: NotRequired[Permanent[str]]
+
+
 class Pruned(_Entry):
     type: Literal["pruned"]
     before: str
@@ -349,7 +395,14 @@ class NotificationsChanged(_Entry):
 
 
 InboxEvent: TypeAlias = (
-    Retried | StopChanged | ReviewerChanged | AuditKeyReplaced | Pruned | NotificationsChanged
+    Retried
+    | StopChanged
+    | ReviewerChanged
+    | AuditKeyReplaced
+    | Pruned
+    | NotificationsChanged
+    | GrantGiven
+    | GrantRevoked
 )
 """An event of the inbox itself, which belongs to no call."""
 

@@ -41,6 +41,10 @@ def decided(
     return cast(types.Decided, _event("decided", id, at, fields))
 
 
+def grant_suspended(id: str, at: datetime, /, *, grant: str) -> types.GrantSuspended:
+    return cast(types.GrantSuspended, _event("grant_suspended", id, at, {"grant": grant}))
+
+
 def approved_automatically(id: str, at: datetime, /) -> types.Decided:
     fields = {"decision": {"type": "approve"}, "automatic": True}
     return cast(types.Decided, _event("decided", id, at, fields))

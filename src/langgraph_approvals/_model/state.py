@@ -281,8 +281,10 @@ class CallState:
 
     @property
     def version(self) -> int:
-        """How many events a run has to know of. Comments and assignments are not among them."""
-        return sum(each["type"] not in ("commented", "assigned") for each in self.events)
+        """How many events a run has to know of. What the inbox adds beside them is left out."""
+        return sum(
+            each["type"] not in ("commented", "assigned", "grant_suspended") for each in self.events
+        )
 
     @property
     def tenant(self) -> str | None:

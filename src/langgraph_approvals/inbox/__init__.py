@@ -11,14 +11,14 @@ if _missing := [name for name in ("sqlalchemy", "alembic", "jsonschema") if not 
 
 from .._model.errors import AlreadyDecided, NotAllowed, RequestExpired
 from ._audit import AuditFinding, AuditReport
-from ._errors import InboxUnavailable, RequestNotFound
+from ._errors import GrantNotFound, InboxUnavailable, RequestNotFound
 from ._figures import Figures, Stats
 from ._inbox import Inbox
 from ._notify.slack import Slack
 from ._notify.webhook import Webhook
 from ._public_worker import Worker
 from ._request_tools import request_tools
-from ._service import Attention, Reviewer, Stop
+from ._service import Attention, InboxGrant, Reviewer, Stop
 from ._simulation.results import Simulation, Suggestion
 from ._store.dead_letters import DeadLetter, ReceiverBacklog
 from ._worker.errors import ThreadBusy
@@ -31,7 +31,9 @@ __all__ = [
     "AuditReport",
     "DeadLetter",
     "Figures",
+    "GrantNotFound",
     "Inbox",
+    "InboxGrant",
     "InboxUnavailable",
     "NotAllowed",
     "ReceiverBacklog",

@@ -8,12 +8,23 @@ class RequestNotFound(ApprovalError):
     """The inbox has no request with this id."""
 
 
+class GrantNotFound(ApprovalError):
+    """The inbox has no grant with this id."""
+
+
 class InboxUnavailable(ApprovalError):
     """The inbox's database cannot be used right now. It is safe to make the same call again."""
 
 
 class WrongAuditKey(ApprovalError):
     """This process lacks the key that signs the events. The message names the database."""
+
+
+def grant_not_found(grant_id: str) -> GrantNotFound:
+    return GrantNotFound(
+        f"The inbox has no grant {shown(clipped(grant_id, 80))}. `approvals grants list` shows "
+        "those that it has."
+    )
 
 
 def not_found(request_id: object) -> RequestNotFound:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, Self, TextIO, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 
+from .._model.grant import Grant
 from .._model.request import ApprovalEvent, ApprovalRequest
 from .._model.statuses import Status
 from .._threads import Graph
@@ -15,7 +16,7 @@ from ._figures import Stats
 from ._notify.dispatcher import Dispatcher, checked
 from ._notify.slack import Slack
 from ._notify.webhook import Webhook
-from ._service import Access, Attention, Filter, Reviewer, Service, Stop, Trusted
+from ._service import Access, Attention, Filter, InboxGrant, Reviewer, Service, Stop, Trusted
 from ._service.reviewers import LINK_LIFE
 from ._store.audit_keys import AuditKeys
 from ._store.database import DEFAULT_URL as DEFAULT_URL
@@ -258,7 +259,7 @@ class Inbox:
         limit: int = 100,
         after: str | None = None,
     ) -> list[Attention]:
-        """A page of the effects in doubt and the stuck requests, oldest first.
+        """A page of effects in doubt, stuck requests and suspended grants' samples, oldest first.
 
         The arguments are as for `pending`. `after` is the last `request.id` of the page before.
         """
@@ -405,6 +406,55 @@ class Inbox:
         """The emergency stops that are set, or those of them that hold for one tenant."""
         return self._service(tenant=tenant).operations.stops()
 
+    def grant(
+        self,
+        tool: str,
+        grant: Grant,
+        *,
+        by: str,
+        roles: Collection[str] = (),
+        graph: str | None = None,
+        tenant: str | None = None,
+    ) -> InboxGrant:
+        """Approve in advance a tool's new calls that fit, as far as `by` could approve them alone.
+
+        The tool needs `requires_approval(grants=...)`. Requests that already wait are left alone.
+
+        Args:
+            tool: The tool's name.
+            grant: The conditions and the budget.
+            by: Its author.
+            roles: The author's roles, which each call's policy is checked against.
+            graph: Only this graph's calls.
+            tenant: This tenant's calls. Without it, only those that have no tenant.
+        """
+        return self._service(by, roles).grants.give(tool, grant, graph=graph, tenant=tenant)
+
+    def grants(
+        self,
+        *,
+        tool: str | None = None,
+        graph: str | None = None,
+        tenant: str | None = None,
+        ended: bool = False,
+    ) -> list[InboxGrant]:
+        """The active and the suspended grants with what they have spent, oldest first.
+
+        Args:
+            tool: Only this tool's.
+            graph: Only those that apply to this graph.
+            tenant: Only this tenant's.
+            ended: Also the revoked and the expired.
+        """
+        return self._service().grants.all(tool=tool, graph=graph, tenant=tenant, ended=ended)
+
+    def revoke_grant(self, id: str, *, by: str | None = None) -> InboxGrant:
+        """End a grant. Once this has returned, no effect starts under it. Raises `GrantNotFound`.
+
+        A call that it approved and that has not started goes to a person.
+        """
+        return self._service(by).grants.revoke(id)
+
     def reviewers(self) -> list[Reviewer]:
         """Those who may sign in to the server, by name."""
         return self._service().reviewers.all()
@@ -427,7 +477,7 @@ class Inbox:
         return self._service(by).reviewers.add(name, roles, tenants)
 
     def revoke_reviewer(self, name: str, *, by: str | None = None) -> Reviewer:
-        """End a reviewer's token, links and sessions. Their votes and decisions stand."""
+        """End a reviewer's token, links, sessions and grants. Their votes and decisions stand."""
         return self._service(by).reviewers.revoke(name)
 
     def sign_in_link(
@@ -576,6 +626,9 @@ class Inbox:
     apause = async_twin(pause)
     aunpause = async_twin(unpause)
     astops = async_twin(stops)
+    agrant = async_twin(grant)
+    agrants = async_twin(grants)
+    arevoke_grant = async_twin(revoke_grant)
     areviewers = async_twin(reviewers)
     aadd_reviewer = async_twin(add_reviewer)
     arevoke_reviewer = async_twin(revoke_reviewer)

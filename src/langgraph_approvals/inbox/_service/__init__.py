@@ -4,8 +4,19 @@
 call, so each one knows who asks.
 """
 
+from .._store.grants import InboxGrant
 from .._store.queries import Attention, Filter, Stop
 from .access import Access, Service
 from .caller import Caller, Reviewer, Trusted
 
-__all__ = ["Access", "Attention", "Caller", "Filter", "Reviewer", "Service", "Stop", "Trusted"]
+__all__ = [
+    "Access",
+    "Attention",
+    "Caller",
+    "Filter",
+    "InboxGrant",
+    "Reviewer",
+    "Service",
+    "Stop",
+    "Trusted",
+]

@@ -7,6 +7,7 @@ from .._store.writing import Store
 from .caller import Caller, Reviewer
 from .decisions import Decisions
 from .edits import Edits, GraphNamed
+from .grants import Grants
 from .operations import Operations
 from .reports import Reports
 from .requests import Requests
@@ -27,6 +28,7 @@ class Service:
         self.teamwork = Teamwork(store, caller)
         self.withdrawals = Withdrawals(store, caller)
         self.operations = Operations(store, caller)
+        self.grants = Grants(store, caller)
         self.reviewers = Reviewers(store, caller)
         self.reports = Reports(store, caller, cache)
         self.simulations = Simulations(store, caller, cache)

@@ -66,7 +66,12 @@ class AnyText(TypeDecorator[str]):
         return value and _UNSTORABLE.sub(lambda found: f"\x01{ord(found[0]):04x}", value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value)
+        return value and restored(value)
+
+
+def restored(stored: str) -> str:
+    """What a stored `AnyText` stands for."""
+    return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), stored)
 
 
 def fingerprint(text: str) -> str:

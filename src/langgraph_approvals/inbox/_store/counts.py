@@ -2,11 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Connection, and_, exists, func, or_, select, text, union
+from sqlalchemy import Connection, Select, and_, exists, func, or_, select, text, union
 
 from ... import _clock
 from ..._model.policy import role_names
+from .grant_tables import IS_SUSPENDED, grants
 from .queries import active_stops, waits_for
 from .tables import ANYBODY, calls, deciders, events, requests, wakes
 from .tenant_scope import TenantScope, unindexed
@@ -53,9 +55,14 @@ def attention(connection: Connection, scope: TenantScope) -> int:
         theirs.where(condition).order_by(r.seq).limit(MAX_COUNT + 1).subquery().select()
         for condition in (r.stuck.is_not(None), text("unsettled"))
     ]
+    some.append(select(r.seq).where(r.id.in_(_suspending(scope))))
     return connection.execute(
         select(func.count()).select_from(union(*some).subquery())
     ).scalar_one()
+
+
+def _suspending(scope: TenantScope) -> Select[Any]:
+    return select(grants.c.suspended_by).where(IS_SUSPENDED, scope.where(grants.c.tenant))
 
 
 def events_at_most(connection: Connection) -> int:
@@ -73,6 +80,7 @@ def gauges(connection: Connection, scope: TenantScope) -> Gauges:
         "failed": (text("unsettled"), r.status == "failed"),
         "stuck": (r.stuck.is_not(None),),
         "overruled": (text("unsettled"), r.status == "succeeded"),
+        "suspended": (r.id.in_(_suspending(scope)),),
     }
     free = func.coalesce(wakes.c.leased_until, wakes.c.due_at) <= now
     if not scope.is_all:

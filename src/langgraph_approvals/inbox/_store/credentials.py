@@ -14,6 +14,7 @@ from ..._model.errors import ApprovalError
 from ..._model.permissions import person
 from ..._model.text import clipped, shown
 from ..._model.values import dumps
+from . import grants
 from .columns import fingerprint
 from .reviewer_tables import keys, labels, reviewers, sessions
 from .writing import Store
@@ -58,6 +59,7 @@ def revoke(store: Store, name: str, by: str | None) -> StoredReviewer:
         execute(delete(sessions).where(sessions.c.token_hash == found.token_hash))
         execute(delete(reviewers).where(_called(name)))
         writer.note("reviewer_revoked", name=found.name, by=by)
+        grants.end_those_of(writer, found.name, by)
     return found
 
 

@@ -13,7 +13,9 @@ from ..._gate.tenancy import TenantSource
 from ..._ledger.protocol import KeyHeld, Stream
 from ..._model import voting
 from ..._model.event_types import Event, Requested
-from . import guards, reading
+from ..._model.granting import Ask, Use
+from ..._model.state import RequestState
+from . import grant_guard, grant_offers, grants, guards, reading
 from .columns import DatabaseNow, fingerprint
 from .guards import Outdated
 from .reading import StoredCall
@@ -92,6 +94,12 @@ class InboxLedger:
     def append(self, call: str, version: int, events: Sequence[Event]) -> Flow[int | None]:
         return blocking(self._append, call, version, events)
 
+    def offer(self, call: str, request: RequestState) -> Flow[Use | Ask | None]:
+        return blocking(grant_offers.offer, self._store, self._graph, call, request)
+
+    def revoked_since(self, reviewer: str, since: datetime) -> Flow[bool]:
+        return blocking(grants.revoked_since, self._store, reviewer, since)
+
     def beat(self, call: str, at: str) -> Flow[None]:
         return blocking(self._beat, call)
 
@@ -135,6 +143,7 @@ class InboxLedger:
             if stored.state.events or asked["type"] != "requested":
                 raise
         with self._store.writing(thread=self._thread_id) as writer:
+            writer.lock(*grant_guard.locks(events))  # before an event has its number
             self._free_own_key(writer, asked)
             return writer.append(stored, events)
 

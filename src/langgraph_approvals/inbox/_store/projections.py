@@ -90,12 +90,13 @@ def assignee(request: RequestState) -> str | None:
 
 def changing_columns(request: RequestState) -> dict[str, object]:
     decided, settled = request.decided, request.settled
-    names = [e.get("by") for e in request.events if e["type"] in ("voted", "decided", "settled")]
+    words = (e for e in request.events if e["type"] in ("voted", "decided", "settled"))
+    names = [word.get("by") for word in words if "grant" not in word]
     cannot_approve = [*requesters(request.asked), *request.approvers]
     return {
         "status": request.status,
         "decided_at": datetime.fromisoformat(decided["at"]) if decided else None,
-        "decided_by": decided.get("by") if decided else None,
+        "decided_by": decided.get("by") if decided and "grant" not in decided else None,
         "decision": request.decision.get("type"),
         "unsettled": request.is_in_doubt and not settled,
         "happened": settled["happened"] if settled else None,

@@ -21,6 +21,7 @@ from ..._model.statuses import STATUSES
 from .._errors import not_found
 from . import activity, guards, projections, reading, search
 from .columns import fingerprint
+from .grant_tables import IS_SUSPENDED, grants
 from .tables import ANYBODY, IS_OPEN, NO_TENANT, calls, deciders, requests, stops
 from .tenant_scope import ALL_TENANTS, TenantScope, unindexed
 
@@ -107,23 +108,25 @@ def waits_for(name: str) -> ColumnElement[bool]:
 
 
 EVERYTHING = Filter()
-AttentionKind: TypeAlias = Literal["unknown", "failed", "stuck", "overruled"]
+AttentionKind: TypeAlias = Literal["unknown", "failed", "stuck", "overruled", "suspended"]
 _IN_DOUBT: dict[str, AttentionKind] = {"failed": "failed", "succeeded": "overruled"}
 
 
 @dataclass(frozen=True)
 class Attention:
-    """A request that needs a person: `retry` ends the kind `stuck`, and `settle` the others.
+    """A request that needs a person: `retry`, `revoke_grant` or `settle` ends that.
 
     Attributes:
-        kind: `unknown`, `failed`, `stuck` or `overruled`. An effect that was cancelled after it
-            started is `unknown`. An `overruled` one was settled as not having happened, and then
-            reported its success, so it may have been done twice.
+        kind: `unknown`, `failed`, `stuck`, `overruled` or `suspended`. An effect that was cancelled
+            after it started is `unknown`. An `overruled` one was settled as not having happened,
+            and then reported its success, so it may have been done twice.
         request: The request. If it is stuck, its `problem` says why.
+        grant: For `suspended`, the id of the grant whose sample a person did not approve.
     """
 
     kind: AttentionKind
     request: ApprovalRequest
+    grant: str | None = None
 
 
 class _Position(NamedTuple):
@@ -247,20 +250,30 @@ def history(
 def needs_attention(
     connection: Connection, only: Filter = EVERYTHING, *, limit: int = 100, after: str | None = None
 ) -> list[Attention]:
-    """Effects in doubt that nobody has settled, and stuck requests, oldest first."""
+    """Unsettled effects, stuck requests and the samples that suspended a grant, oldest first."""
     _check_limit(limit)
     page = select(*_LISTED, r.status).where(*only.conditions()).order_by(r.seq).limit(limit)
     if after is not None:
         page = page.where(r.seq > _position(connection, after, only.scope).seq)
     kinds: dict[str, AttentionKind] = {}
     rows = {}
+    samples = select(grants.c.suspended_by, grants.c.id).where(IS_SUSPENDED)
+    found = connection.execute(samples.where(only.tenants.where(grants.c.tenant))).all()
+    suspended = {row.suspended_by: row.id for row in found}
+    for row in connection.execute(page.where(r.id.in_(suspended))).all() if suspended else ():
+        rows[row.id], kinds[row.id] = row, "suspended"
     for row in connection.execute(page.where(r.stuck.is_not(None))).all():
         rows[row.id], kinds[row.id] = row, "stuck"
     # As text, since SQLite uses a partial index only for the very words of its condition.
     for row in connection.execute(page.where(text("unsettled"))).all():
         rows[row.id], kinds[row.id] = row, _IN_DOUBT.get(row.status, "unknown")
     listed = _public(connection, sorted(rows.values(), key=lambda row: row.seq)[:limit])
-    return [Attention(kinds[request.id], request) for request in listed]
+    return [
+        Attention(
+            kinds[each.id], each, suspended[each.id] if kinds[each.id] == "suspended" else None
+        )
+        for each in listed
+    ]
 
 
 def by_ids(

@@ -36,6 +36,8 @@ from . import activity, chain, guards, projections
 from .audit_keys import REPLACED, AuditKeys, retired_on_record
 from .columns import AnyText, DatabaseNow, Moment, fingerprint
 from .database import Database
+from .grant_guard import GRANT_FACTS, grant_part
+from .grant_index import GrantIndex
 from .guards import Outdated as Outdated
 from .job_names import job_name
 from .outbox_tables import receivers
@@ -52,6 +54,7 @@ _START = select(head.c.identity, head.c.key_id, head.c.seq > select(seal.c.seq).
 _FACTS = guards.FACTS.add_columns(receivers.c.name, receivers.c.kinds).outerjoin_from(
     head, receivers, true()
 )
+_FACTS_AND_GRANT = _FACTS.add_columns(*GRANT_FACTS.c).outerjoin_from(head, GRANT_FACTS, true())
 _KEY_ID = select(head.c.key_id)
 _COUNT = update(head).values(changes=head.c.changes + 1)
 _NUMBER = _COUNT.values(seq=head.c.seq + bindparam("count"))
@@ -101,6 +104,7 @@ class Store:
             write with `Writer.defer`, where `tables.LAST_SEQ` numbers the append's last event.
         on_work: Called after a commit of this process that gives a worker something to do.
         known_graphs: The graphs for which this process has proved to have the right checkpointer.
+        grant_indexes: The grants that this process has read, by tool and tenant.
         inbox_key_id: The audit key that the inbox was last seen to be bound to.
     """
 
@@ -116,6 +120,7 @@ class Store:
         self.on_append: list[Callable[[Writer, Appended], None]] = []
         self.on_work: set[Callable[[], None]] = set()
         self.known_graphs: set[str] = set()
+        self.grant_indexes: dict[tuple[str, str], GrantIndex] = {}
         self.sealer = Sealer(database, keys)
         with database.connect() as connection:
             identity, key_id, has_unsealed = connection.execute(_START).one()
@@ -289,17 +294,27 @@ class Writer:
             wake: Whether they are news that a worker has to take to the thread.
 
         Raises:
-            Outdated, KeyHeld, Stopped: Let these end the transaction.
+            Outdated, KeyHeld, Stopped, GrantUnusable: Let these end the transaction.
         """
         state, version = fold([*call.state.events, *new]), len(call.state.events)
         tool, job = state.requests[0].name, job_name(call.id, state)
         key, tenant = projections.held_key(state, pruned=call.pruned), state.tenant or NO_TENANT
-        self.lock(_of_thread(job), *guards.locks(key))
-        self._script.add(_FACTS, {"call": call.id, "key": key, "tool": tool, "tenant": tenant})
-        rows = self._script.send()
+        grant = grant_part(call.state, state, new, self.store.now)
+        self.lock(_of_thread(job), *guards.locks(key), *(grant.locks if grant else ()))
+        about = {"call": call.id, "key": key, "tool": tool, "tenant": tenant}
+        if grant:
+            self._script.add(_FACTS_AND_GRANT, {**about, **grant.parameters})
+            rows = grant.take_facts(self._script.send())
+        else:
+            self._script.add(_FACTS, about)
+            rows = self._script.send()
         facts = guards.Facts(*rows[0][:-2])
         self.key_id = self.store.signing_key(facts.audit_key_id)
         guards.check(facts, call.state, state, new)
+        if grant:
+            grant.check()
+            state.extend(suspension := grant.suspension())
+            new = [*new, *suspension]
 
         # The stop may have been lifted since it turned the gate away.
         wake |= not facts.is_stopped and any(event["type"] == "held" for event in new)
@@ -323,6 +338,8 @@ class Writer:
             self.wakes_workers |= wake
         self._add_events(new, version, call_id=call.id, graph=call.graph, tool=tool)
         self._save_requests(call, state, new)
+        for statement, values in grant.writes(call.graph) if grant else ():
+            self.defer(statement, values)
         wanted = {name: kinds.split() for *_, name, kinds in rows if name}
         self.appended.append(Appended(after, new, wanted))
         for hook in self.store.on_append:
