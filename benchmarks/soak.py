@@ -228,6 +228,7 @@ class Soak:
             ends[f"ended `{request.status}`{detail}"] += 1
             if request.status == "unknown":
                 ends["settled by a person" if by_person else "settled by `reconcile`"] += 1
+        faults["effects that nobody approved"] += effects.keys() - self.ids.keys()
         attention = self.inbox.attention()
         faults["requests that still need attention"] = [each.request.id for each in attention]
         faults["findings of the audit"] = self.inbox.verify_audit().findings
@@ -270,10 +271,28 @@ def has_replied(state, resumed, written):
 
 
 def is_told_truly(request, state, ran):
-    told = [each.text for each in state.values["messages"] if is_notice(each)]
-    if len(told) != request.background:
+    messages = state.values["messages"]
+    told = list(filter(is_notice, messages))
+    if not request.background:
+        return not told
+    # A second notice would have the id of the first, and take its place. Its turn would show.
+    kinds = " ".join("notice" if is_notice(each) else each.type for each in messages)
+    chat = "( human( ai)?)*"
+    if not re.fullmatch(f"human ai tool ai{chat} notice( ai)?{chat}", kinds):
         return False
-    return all(("has run" in text or "did take effect" in text) == bool(ran) for text in told)
+    text, mark = told[0].text, told[0].response_metadata["approval"]
+    says = {
+        "succeeded": "has run",
+        "rejected": "a reviewer rejected it",
+        "unknown": "did take effect" if ran else "did not take effect",
+    }
+    is_edited = request.status == "succeeded" and ran and ran[0]["amount"] == EDITED
+    return (
+        request.id in text
+        and says.get(request.status, "no such ending") in text
+        and (request.status == "unknown" or mark["status"] == request.status)
+        and (request.status == "unknown" or ("edited this call" in text) == bool(is_edited))
+    )
 
 
 def parse(argv=None):
