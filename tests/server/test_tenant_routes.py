@@ -1,6 +1,6 @@
 """Every route, as a reviewer of one tenant meets it in an inbox that others use too.
 
-A new route fails the first test until it is entered in one of the three tables.
+A new route fails the first test until it is entered in one of the tables.
 """
 
 import itertools
@@ -14,7 +14,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from starlette.testclient import TestClient
 from support.harness import Shop, Thread, build, call
 
-from langgraph_approvals import Policy, _clock
+from langgraph_approvals import Grant, Policy, _clock
 from langgraph_approvals.inbox import Inbox, Webhook
 from langgraph_approvals.inbox._service import reports
 from langgraph_approvals.inbox._store import jobs, outbox
@@ -29,6 +29,7 @@ SHOWING = {
     "GET /api/v1/requests": ["", "status=any", "mine=true", "q=refund", "tenant=zeta", "tenant=*"],
     "GET /api/v1/attention": ["", "tenant=zeta"],
     "GET /api/v1/stats": ["", "tenant=zeta", "since=2020-01-01T00:00:00Z"],
+    "GET /api/v1/grants": ["", "ended=true", "tenant=zeta", "tool=refund_zeta"],
     "GET /api/v1/me": [""],
     "GET /metrics": [""],
     "GET /": ["", "show=all", "show=assigned", "q=zeta", "tenant=zeta"],
@@ -75,6 +76,9 @@ BY_ID = {
     "GET /bulk/done": {**APPROVE, "id": "{id}"},
 }
 
+# Likewise, for a grant's id.
+BY_GRANT = {"GET /api/v1/grants/{id}": {}, "POST /api/v1/grants/{id}/revoke": {}}
+
 # These hold nothing of any tenant's, or have a test of their own.
 ELSEWHERE = {
     "GET /healthz",
@@ -91,6 +95,7 @@ ELSEWHERE = {
     "GET /requests/{id}/sign-in",
     "GET /requests/{id}/edit/sign-in",
     "POST /notifications/{id}/retry",  # below
+    "POST /api/v1/grants",  # below
     "POST /slack/actions",  # tests/notify/test_tenant_slack.py
 }
 
@@ -113,7 +118,7 @@ class World:
         word, shop = tenant or "plain", Shop()
         shop.during = lambda _: 1 / (not fails)
         policy = Policy(escalate_after=timedelta(days=1), escalate_to=["head"])
-        tool = shop.tool(policy=policy, preview=lambda: word, validate=None)
+        tool = shop.tool(policy=policy, preview=lambda: word, validate=None, grants=True)
         tool.name = f"refund_{word}"
         graph = build("toolnode", [tool], InMemorySaver(), handle_errors=True)
         name = f"{word}-{next(self.numbers)}"
@@ -133,6 +138,8 @@ class World:
         [job] = jobs.claim(inbox._store, [inbox.get(stuck).graph], 1)
         job.failed({}, [stuck], "It is stuck.", 1)
         inbox.decide(self.ask(tenant), "approve", by=by)
+        inbox.grant(inbox.get(waiting).name, Grant(sample=1), by=by, tenant=tenant)
+        inbox.decide(self.ask(tenant), "reject", by=by)  # which suspends it
         inbox._graphs.clear()  # so that no worker takes it
         if tenant:
             inbox.pause(tenant=tenant, by=by)
@@ -182,7 +189,7 @@ def test_every_route_is_known(world):
         for route in iter_route_contexts(world.app.routes)
         for method in route.methods
     }
-    assert routes == {*SHOWING, *BY_ID, *ELSEWHERE}
+    assert routes == {*SHOWING, *BY_ID, *BY_GRANT, *ELSEWHERE}
 
 
 @pytest.mark.parametrize(
@@ -225,6 +232,20 @@ def test_another_tenants_id_is_an_unknown_one(world, stand_still):
     for route, values in BY_ID.items():
         if not route.endswith("/next"):
             assert send(ana, route, values, own) != send(ana, route, values, UNKNOWN), route
+
+
+def test_a_reviewer_gives_and_ends_only_their_own_tenants_grants(world):
+    ana, inbox = world.reviewer("ana", "acme"), world.inbox
+    theirs = [inbox.grant("refund", Grant(), by="bo", tenant=each) for each in ("zeta", None)]
+    for tenant, status in (("zeta", 403), (None, 403), ("*", 422), ("acme", 200)):
+        given = ana.post("/api/v1/grants", json={"tool": "refund", "grant": {}, "tenant": tenant})
+        assert given.status_code == status
+    for route, values in BY_GRANT.items():
+        unknown = send(ana, route, values, UNKNOWN)
+        assert unknown[0] == 404, route
+        assert [send(ana, route, values, each.id) for each in theirs] == [unknown] * 2, route
+        assert send(ana, route, values, given.json()["id"])[0] < 400, route
+    assert inbox.grants() == theirs
 
 
 def test_a_reviewer_sends_only_their_own_dead_letters_again(world):

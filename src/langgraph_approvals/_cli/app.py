@@ -16,7 +16,10 @@ from .session import Session
 COMMANDS = {
     "list": ("requests:list_requests", "List the requests that wait, oldest first."),
     "show": ("requests:show", "Show one request in full, with its events."),
-    "attention": ("requests:attention", "List unknown and failed effects, and stuck requests."),
+    "attention": (
+        "requests:attention",
+        "List effects in doubt, stuck requests, suspended grants.",
+    ),
     "review": ("review:review", "Go through the requests that you may decide, one by one."),
     "approve": ("decisions:approve", "Let a call run as it is."),
     "reject": ("decisions:reject", "Keep a call from running."),
@@ -27,6 +30,7 @@ COMMANDS = {
     "comment": ("teamwork:comment", "Write to your colleagues about a request."),
     "assign": ("teamwork:assign", "Say who is on a request."),
     "escalate": ("teamwork:escalate", "Open a request to its policy's escalate_to now."),
+    "grants": ("grants:grants", "Approve calls in advance, within a budget."),
     "retry": ("operations:retry", "Have a worker try a stuck request's thread again."),
     "pause": ("operations:pause", "Emergency stop: start no effect of TOOL, or of any tool."),
     "unpause": ("operations:unpause", "Lift the stop that pause set with the same TOOL."),

@@ -61,9 +61,13 @@ def record(request: ApprovalRequest) -> Table:
 def _gist(event: ApprovalEvent) -> str:
     data = {**event.data, **event.data.get("decision", {})}
     how = "by the tool's own check" if event.type == "settled" else "automatically"
+    if "grant" in data and event.type == "decided":
+        how = f"under grant {short(data['grant'])}"
     words = [data.get("type"), how if data.get("automatic") else None]
     if event.type == "assigned":
         words.append(f"to {data.get('to', 'nobody')}")
+    if event.type == "grant_suspended":
+        words.append(f"grant {short(data['grant'])} approves no more calls")
     if event.type == "commented":
         words.append(clipped(data["text"], 60))
     if data.get("withdrawn"):

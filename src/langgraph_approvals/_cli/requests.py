@@ -137,7 +137,7 @@ def show(session: Session, id: str) -> None:
 def attention(
     session: Session, graph: str | None, tool: str | None, limit: int, after: str | None
 ) -> None:
-    """List unknown and failed effects, and stuck requests."""
+    """List effects in doubt, stuck requests, suspended grants."""
     only = Filter(graph=graph, tool=tool)
     start = None if after is None else session.find(after).id
     found = session.service().requests.attention(only, limit=limit + 1, after=start)
@@ -162,15 +162,22 @@ def attention(
     kinds = {each.kind for each in page}
     if "overruled" in kinds:
         say("Once you have dealt with an overruled effect: approvals settle ID --happened")
-    if kinds - {"stuck", "overruled"}:
+    if kinds - {"stuck", "overruled", "suspended"}:
         say("Check the other system, then: approvals settle ID --happened|--did-not-happen")
     if "stuck" in kinds:
         say("Fix the cause of a stuck request, then: approvals retry ID")
+    for grant in (each.grant for each in page if each.grant):
+        say(f"Once you have looked into it: approvals grants revoke {request_text.short(grant)}")
     _say_if_more([each.request for each in found], limit)
     warn_of_stops(session)
 
 
 def _why(item: Attention) -> str:
+    if item.grant:
+        return (
+            f"This sample was not approved as it was, so grant {request_text.short(item.grant)} "
+            "approves no more calls."
+        )
     if item.kind == "overruled":
         return "It was settled as not having happened, and then it succeeded. Was it done twice?"
     if item.kind == "unknown" and item.request.status == "cancelled":

@@ -18,7 +18,7 @@ from .._model.errors import AlreadyDecided, ApprovalError, NotAllowed, RequestEx
 from .._model.statuses import DECISION_TYPES
 from .._model.text import clipped, shown, visible
 from .._model.values import portable
-from ..inbox._errors import InboxUnavailable, RequestNotFound, WrongAuditKey
+from ..inbox._errors import GrantNotFound, InboxUnavailable, RequestNotFound, WrongAuditKey
 
 log = logging.getLogger("langgraph_approvals.server")
 
@@ -115,7 +115,7 @@ def problem_for(error: Exception) -> Problem:
             return invalid_fields((_within(e["loc"]), e["msg"]) for e in error.errors())
         case RequestValidationError():
             return invalid_fields((e["loc"][1:], e["msg"]) for e in error.errors())
-        case RequestNotFound():
+        case RequestNotFound() | GrantNotFound():
             return Problem(404, str(error))
         case NotAllowed():
             return Problem(403, str(error))

@@ -11,6 +11,7 @@ from ..._model.statuses import STATUSES, Status
 from ..._model.tenants import tenant_names
 from ..._model.view import cut, view_of
 from ...inbox import Figures
+from .grant_models import NewGrant
 
 MAX_PAGE = 500
 MAX_BULK = 200
@@ -246,11 +247,14 @@ class RequestPage(BaseModel):
 class Attention(BaseModel):
     """A request that needs a person."""
 
-    kind: Literal["unknown", "failed", "stuck", "overruled"] = Field(
-        description="Retry `stuck`, and settle the others. An `overruled` effect was settled as "
-        "not having happened, and then reported its success."
+    kind: Literal["unknown", "failed", "stuck", "overruled", "suspended"] = Field(
+        description="Retry `stuck`, revoke the grant of `suspended`, and settle the others. An "
+        "`overruled` effect was settled as not having happened, and then reported its success."
     )
     request: RequestSummary = Field(description="The request.")
+    grant: str | None = Field(
+        description="With `suspended`, the grant whose sample a person did not approve."
+    )
 
 
 class AttentionPage(BaseModel):
@@ -330,6 +334,7 @@ BODIES: dict[str, Any] = {
     "Withdrawal": Withdrawal,
     "NewComment": NewComment,
     "Assignment": Assignment,
+    "NewGrant": NewGrant,
 }
 
 

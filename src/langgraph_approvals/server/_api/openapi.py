@@ -14,7 +14,7 @@ _REF = "#/components/schemas/{model}"
 ERRORS = {
     401: "The credential is missing, unknown or revoked.",
     403: "This reviewer may not do this, or a browser sent it from another site.",
-    404: "There is no such request.",
+    404: "There is no such request or grant.",
     409: "Somebody else was first, or the request is in no state for this.",
     410: "The deadline has passed.",
     413: "The body is larger than 4 MB.",

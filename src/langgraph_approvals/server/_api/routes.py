@@ -5,28 +5,24 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Path, Query
+from fastapi import APIRouter, Path, Query
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from ..._model.request import ApprovalRequest
 from ...inbox import RequestNotFound
-from ...inbox._service import Filter, Service
+from ...inbox._service import Filter
 from .._auth import ApiReviewer
 from .._problems import StrictJSON, invalid_fields
 from .._site import prefix, site_of
-from . import bulk, metrics, models, openapi
+from . import bulk, grant_routes, metrics, models, openapi
 from .bodies import JsonBody, OptionalJsonBody
 from .openapi import described
+from .service import ApiService
 
 router = APIRouter(generate_unique_id_function=lambda route: route.name)
 
 
-async def _service(request: Request, reviewer: ApiReviewer) -> Service:
-    return site_of(request).access.service(reviewer)
-
-
-ApiService = Annotated[Service, Depends(_service)]
 Id = Annotated[str, Path(description="The request's id.")]
 
 
@@ -92,11 +88,11 @@ def withdraw(service: ApiService, id: Id, body: OptionalJsonBody) -> Response:
 
 @router.get("/api/v1/attention", **described(models.AttentionPage, 401, 422))
 def list_attention(service: ApiService, query: Annotated[models.Listing, Query()]) -> Response:
-    """Unknown and failed effects that nobody has settled, and stuck requests."""
+    """Effects in doubt that nobody has settled, stuck requests, and suspended grants' samples."""
     with _listing(query) as (only, limit, after):
         found = service.requests.attention(only, limit=limit, after=after)
     items = [
-        models.Attention(kind=each.kind, request=models.summary(each.request))
+        models.Attention(kind=each.kind, request=models.summary(each.request), grant=each.grant)
         for each in found[: query.limit]
     ]
     cursor = _next([each.request for each in found], query.limit)
@@ -147,6 +143,9 @@ def escalate(service: ApiService, id: Id) -> Response:
 def retry(service: ApiService, id: Id) -> Response:
     """Have a worker try a stuck request's thread again. It takes a role that may decide it."""
     return StrictJSON(models.detail(service.decisions.retry(id)))
+
+
+router.include_router(grant_routes.router)
 
 
 @router.get("/api/v1/stats", **described(models.Stats, 401, 422))

@@ -1,0 +1,44 @@
+"""The API's routes for grants. Their docstrings are in the OpenAPI document."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query
+from starlette.responses import Response
+
+from ...inbox._service.grants import grant_json
+from .._problems import StrictJSON
+from .bodies import JsonBody
+from .grant_models import GrantList, GrantListing, InboxGrant, NewGrant
+from .openapi import described
+from .service import ApiService
+
+router = APIRouter(generate_unique_id_function=lambda route: route.name)
+
+Id = Annotated[str, Path(description="The grant's id.")]
+
+
+@router.get("/api/v1/grants", **described(GrantList, 401, 422))
+def list_grants(service: ApiService, query: Annotated[GrantListing, Query()]) -> Response:
+    """By default, the active and the suspended grants, with what they have spent."""
+    return StrictJSON({"items": [grant_json(each) for each in service.grants.all(**dict(query))]})
+
+
+@router.post("/api/v1/grants", **described(InboxGrant, 401, body="NewGrant"))
+def give_grant(service: ApiService, body: JsonBody) -> Response:
+    """Approve in advance a tool's new calls that fit, as far as you could approve them alone.
+
+    Sent twice, it gives two grants, each with a budget of its own.
+    """
+    return StrictJSON(grant_json(service.grants.give(**dict(NewGrant.model_validate(body)))))
+
+
+@router.get("/api/v1/grants/{id}", **described(InboxGrant, 401, 404))
+def get_grant(service: ApiService, id: Id) -> Response:
+    """One grant, also if it has ended."""
+    return StrictJSON(grant_json(service.grants.get(id)))
+
+
+@router.post("/api/v1/grants/{id}/revoke", **described(InboxGrant, 401, 403, 404, 415))
+def revoke_grant(service: ApiService, id: Id) -> Response:
+    """End a grant. From the answer on, no effect starts under it. Whoever sees it may do this."""
+    return StrictJSON(grant_json(service.grants.revoke(id)))
