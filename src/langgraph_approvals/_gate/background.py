@@ -20,8 +20,9 @@ from .._langgraph.hosts import HOSTS, Hosts
 from .._langgraph.side_graph import host_input
 from .._langgraph.task import Task
 from .._ledger.kept_calls import KeptCall, KeptCalls, Listed
-from .._ledger.protocol import INBOX_KEY, Attachment
+from .._ledger.protocol import INBOX_KEY, Attachment, Stopped
 from .._ledger.record import Record
+from .._model import events
 from .._model.background import has_outcome, is_background
 from .._model.errors import ApprovalError, Refused
 from .._model.event_types import Requested, RequestFields
@@ -31,8 +32,9 @@ from .._model.values import digest
 from .._tools.arguments import Arguments, Binder
 from .._tools.call import Call
 from .._tools.signature import BadArguments
-from . import notices
+from . import failures, notices
 from .call_flow import CallFlow
+from .effect import FromEffect
 from .identity import Identity, turn_at
 from .options import Gate
 from .questions import Questions
@@ -109,6 +111,21 @@ class BackgroundFlow(CallFlow):
             return (yield from self._reply(request))
         yield from record.commit()
         raise _Recorded
+
+    def _commit_unless_stopped(self, request: RequestState) -> Flow[None]:
+        """A call that needs nobody would pause at a stop, where the next message cancels it."""
+        record, arguments = self.record, self.just_asked
+        if arguments is None or request.asked not in record.staged:
+            return (yield from super()._commit_unless_stopped(request))
+        try:
+            yield from record.commit()
+        except Stopped:
+            yield from self._keep(*self._whereabouts(), arguments)
+            request.asked["background"] = True
+            record.unstage("checked", "started")
+            record.stage(events.held, record.state.current)
+            yield from record.commit()
+            raise _Recorded from None
 
     def _pause(self, request: RequestState, problem: str | None = None) -> GraphInterrupt:
         return _Recorded() if request.is_background else super()._pause(request, problem)
@@ -197,11 +214,13 @@ class BackgroundFlow(CallFlow):
             return True
         request, context, key = call.current, self.task.context, self.task.messages_key
         has_written = turn.has_user_written_after(context, key, notices.notice_id(call))
+        by_a_person = request.withdrawn is not None and "by_agent" not in request.withdrawn
+        is_declined = request.status == "rejected" or by_a_person
         if has_written is None and not request.is_told:
-            return call.effect is not None or request.status == "rejected"
+            return call.effect is not None or is_declined
         if has_written is None:  # the notice has been trimmed away
             has_written = not turn.is_after_notice(context, key)
-        return request.status == "rejected" and call.effect is None and not has_written
+        return is_declined and call.effect is None and not has_written
 
 
 @dataclass(eq=False, repr=False)
@@ -261,5 +280,7 @@ class _SideFlow(CallFlow):
     def _recover(self, request: RequestState) -> Flow[object]:
         # Retry middleware may start an idempotent effect again. Fetching its failure may not.
         if request.status == "failed" and not self.side_run.has_started:
+            if error := failures.rebuilt(request, self.task.saver):
+                raise FromEffect(error)  # the host says what its model hears of an exception
             return self._reply(request)
         return super()._recover(request)

@@ -89,8 +89,12 @@ def record_caught(entering: Record) -> Flow[None]:
 def caught_before(record: Record, saver: Saver) -> Exception | None:
     """The like of the exception that the node caught at this point in an earlier run."""
     request = record.state.current
-    described = _described(request, saver) if _times_raised(record) < _caught(request) else None
-    if described is None:
+    return rebuilt(request, saver) if _times_raised(record) < _caught(request) else None
+
+
+def rebuilt(request: RequestState, saver: Saver) -> Exception | None:
+    """The like of the exception that the effect raised, with redacted values masked."""
+    if (described := _described(request, saver)) is None:
         return None
     kinds = _classes(described)
     with suppress(Exception):

@@ -1,5 +1,7 @@
 """What the model is told of a background call: that it waits, and later how it ended."""
 
+from collections.abc import Collection
+
 from langchain_core.messages import HumanMessage, ToolMessage
 
 from .._model.background import has_outcome
@@ -10,6 +12,7 @@ from . import replies
 
 _FOLLOWS = "A notice in this conversation will give the outcome. Do not make the call again."
 _HEAD = "[Notice from the approval system. The user did not write this.]"
+_DROPPED = "It ran outside this conversation, so it did not update the conversation's state ({})."
 _TAIL = "Tell the user what this means for them."
 
 
@@ -23,6 +26,8 @@ def receipt(
         return replies.message(request, tool_call_id, for_customer=for_customer)
     if has_started:
         stands = f"{name} was approved, and has been started."
+    elif request.held:
+        stands = f"{name} is approved, but on hold. It has not run yet."
     elif request.status == "approved":
         stands = f"{name} was sent for review and is approved. It has not run yet."
     elif is_repeat:
@@ -46,8 +51,12 @@ def notice_id(call: CallState) -> str:
     return f"approval-notice-{call.requests[0].id}"
 
 
-def notice(call: CallState, result: ToolMessage | None) -> HumanMessage:
-    """The outcome. It stands in the user's place, since not all models take another role last."""
+def notice(call: CallState, result: ToolMessage | None, dropped: Collection[str]) -> HumanMessage:
+    """The outcome. It stands in the user's place, since not all models take another role last.
+
+    Args:
+        dropped: The keys of the state that the tool's `Command` would have updated.
+    """
     request, first = call.current, call.requests[0]
     ended = call.effect if call.effect and call.effect.settled else request
     note = replies.note(call, ended) if ended.started else None
@@ -63,7 +72,8 @@ def notice(call: CallState, result: ToolMessage | None) -> HumanMessage:
     if result is not None:
         data = _without(note, result)
     about = f"It is about request {first.id}: {call_text(first.name, first.asked['args'])}"
-    head = "\n\n".join(filter(None, [f"{_HEAD}\n{about}", outcome, note]))
+    unchanged = _DROPPED.format(", ".join(sorted(dropped))) if dropped else None
+    head = "\n\n".join(filter(None, [f"{_HEAD}\n{about}", outcome, note, unchanged]))
     mark = {"request_id": request.id, "status": request.status, "notice": True}
     return HumanMessage(
         _content(head, data), id=notice_id(call), response_metadata={"approval": mark}

@@ -20,6 +20,8 @@ HOSTS = "__approvals_hosts"
 """In `configurable`: the `Hosts` of a graph whose threads a worker runs in its own process."""
 
 ROOT = "__root__"
+FILES = "files"
+"""Where a deep agent keeps files by default. It moves a long result there."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,17 +77,20 @@ class Hosts:
 
     def messages_key(self, preferred: str) -> str | None:
         """The key under which the graph's input takes a message."""
-        builder = getattr(self._graph, "builder", None)
-        taken = builder.schemas[builder.input_schema] if builder else {}
-        return next((key for key in (preferred, "messages", ROOT) if key in taken), None)
+        return next((key for key in (preferred, "messages", ROOT) if self._takes(key)), None)
 
-    def input_with(self, message: object, key: str, values: object) -> object:
-        """The input that adds a message to a thread with these values."""
+    def _takes(self, key: str) -> bool:
+        builder = getattr(self._graph, "builder", None)
+        return builder is not None and key in builder.schemas[builder.input_schema]
+
+    def input_with(self, message: object, key: str, values: object, files: object) -> object:
+        """The input that adds a message, and any files, to a thread with these values."""
         messages = [message]
         if isinstance(self._graph.channels[key], LastValue):  # it has no reducer
             before = values.get(key) if isinstance(values, Mapping) else values
             messages = [*(before if isinstance(before, list) else ()), message]
-        return messages if key == ROOT else {key: messages}
+        more = {FILES: files} if files and self._takes(FILES) else {}
+        return messages if key == ROOT else {key: messages, **more}
 
 
 def _are_same(one: Nodes, other: Nodes) -> bool:

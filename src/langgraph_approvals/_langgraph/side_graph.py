@@ -6,24 +6,28 @@ never run, because middleware finds itself among them.
 
 import copy
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypedDict
 
 from langchain_core.messages import ToolCall
+from langchain_core.runnables import RunnableConfig
 from langgraph.channels import LastValue, UntrackedValue
-from langgraph.checkpoint.base import SerializerProtocol
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.config import get_config
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.pregel import Pregel
 from langgraph.pregel._read import PregelNode
 from langgraph.pregel._write import ChannelWrite
+from langgraph.types import Command
 from pydantic import BaseModel
 
+from .._model.errors import ApprovalError
 from .call_name import sent_calls
 from .context import RunContext
-from .hosts import ROOT, HostNode
+from .hosts import FILES, ROOT, HostNode
 from .toolnode import Host
 from .turn import latest_turn
 
@@ -73,6 +77,7 @@ class SideGraph:
 
     Attributes:
         results: What the host's wrappers made of the call, if they returned.
+        files: What they wrote to a deep agent's files.
     """
 
     def __init__(
@@ -84,6 +89,7 @@ class SideGraph:
         name: str | None,
     ) -> None:
         self.results: list[object] = []
+        self.files: object = None
         state = given["state"]
         values = _fields(state)
         if given["is_fields"] and host.mapper:
@@ -97,25 +103,36 @@ class SideGraph:
         }
         nodes[host.name] = _node(self._copy(host.node, check), [_CALL], lambda _: sent)
         self.graph: Pregel[Any, Any, Any, Any] = Pregel(
-            nodes=nodes,
-            channels={key: LastValue(object) for key in (*self.input, "jump_to")},
+            nodes={**nodes},
+            channels={key: LastValue(object) for key in (*self.input, "jump_to", FILES)},
             input_channels=[*self.input],
             output_channels=_CALL,
             checkpointer=InMemorySaver(serde=serde),
             name=name or "LangGraph",
         )
 
+    def dropped(self, messages_key: str) -> set[str]:
+        """The keys of the state, besides the messages, that a `Command` was to update."""
+        results = (one for each in self.results for one in (each if type(each) is list else [each]))
+        updates = (each._update_as_tuples() for each in results if isinstance(each, Command))
+        return {key for update in updates for key, _ in update} - {messages_key, "messages", ROOT}
+
     def _copy(self, node: ToolNode, check: Callable[[ToolCallRequest], None]) -> ToolNode:
         """The node without its batching. Middleware puts its hooks on the copy anew."""
         own, kind = copy.copy(node), type(node)
 
-        def execute(method: str, request: ToolCallRequest, *args: object) -> object:
+        def execute(
+            method: str, request: ToolCallRequest, input_type: str, config: RunnableConfig
+        ) -> object:
             check(request)
-            return getattr(kind, method)(own, request, *args)
+            return getattr(kind, method)(own, request, input_type, _read_only(config))
 
         def combine(outputs: Any, input_type: Any) -> None:
             kind._combine_tool_outputs(own, outputs, input_type)  # where a pause is raised
             self.results += outputs
+            read = get_config()["configurable"]["__pregel_read"]
+            if (files := read([FILES], True).get(FILES)) is not read([FILES]).get(FILES):
+                self.files = files
 
         vars(own).update(
             {method: partial(execute, method) for method in _EXECUTE},
@@ -126,6 +143,22 @@ class SideGraph:
             _approvals_batched=True,
         )
         return own
+
+
+def _read_only(config: RunnableConfig) -> RunnableConfig:
+    """A tool that writes to the state itself must fail, or it would report what never happened."""
+    configurable = config["configurable"]
+
+    def send(writes: Sequence[tuple[str, object]]) -> None:
+        if keys := sorted({key for key, _ in writes if not key.startswith("__")}):
+            raise ApprovalError(
+                f"The tool writes to the graph's state ({', '.join(keys)}), which a call in the "
+                "background cannot do, so that was not saved. Leave `background` out for this "
+                "tool, or have it write to a store or a disk."
+            )
+        configurable["__pregel_send"](writes)
+
+    return {**config, "configurable": {**configurable, "__pregel_send": send}}
 
 
 def _node(

@@ -50,9 +50,12 @@ class KeptCalls:
         texts = yield from self._read(call)
         return self._saver.unpack(texts[0]) if texts else None
 
-    def has(self, place: str) -> Flow[bool]:
-        """Whether a call, or a series, is still there."""
-        return bool((yield from self._read(place)))
+    def has(self, call: str) -> Flow[bool]:
+        return bool((yield from self._read(call)))
+
+    def lists(self, series: str, call: str) -> Flow[bool]:
+        """As `has`, without reading the call's state."""
+        return any(each["call"] == call for each in (yield from self.equal_calls(series)))
 
     def equal_calls(self, series: str) -> Flow[list[Listed]]:
         """The latest first. One whose run stopped at the wrong moment has no request."""

@@ -166,7 +166,7 @@ def already_decided(call: CallState, request: RequestState) -> AlreadyDecided:
     by = request.decided.get("by") if request.decided else None
     kind = request.decision.get("type")
     if request.withdrawn:
-        by, kind = request.withdrawn["by"], "withdraw"
+        by = request.withdrawn["by"]
         what = f"was withdrawn by {visible(by)} at {request.withdrawn['at']}"
     elif request.decided and kind:
         who = "automatically" if request.decided.get("automatic") else f"by {by or 'a reviewer'}"
@@ -181,7 +181,7 @@ def already_decided(call: CallState, request: RequestState) -> AlreadyDecided:
         f"Request {request.id} {what}. This decision changed nothing.{after}",
         request.status,
         by,
-        kind,
+        "withdraw" if request.withdrawn else kind,
     )
 
 

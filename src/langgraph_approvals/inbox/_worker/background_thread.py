@@ -1,7 +1,7 @@
 """A thread as a background call needs it: for a run beside it, and for the turn of its notice."""
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -37,6 +37,20 @@ class Unreachable(ApprovalError):
     """This process's graph has lost a call's host, its tool or its gate."""
 
 
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What came of a call, as its host's wrappers pass it on.
+
+    Attributes:
+        files: Those of a deep agent to which the message points.
+        dropped: The keys of the state that a `Command` was to update.
+    """
+
+    message: ToolMessage | None = None
+    files: object = None
+    dropped: Collection[str] = ()
+
+
 class BackgroundThread(LocalThread):
     def __init__(self, graph: Graph, call: StoredCall, get_loop: GetLoop) -> None:
         thread_id = call.state.requests[0].asked["thread_id"]
@@ -63,8 +77,8 @@ class BackgroundThread(LocalThread):
 
     def run_beside(
         self, call: StoredCall, kept: KeptCall, config: RunnableConfig, context: object
-    ) -> ToolMessage | None:
-        """Take the call through its host and its gate. Returns the message that came of it."""
+    ) -> Result:
+        """Take the call through its host and its gate."""
         if (host := self._hosts.by_name.get(kept["host"])) is None:
             raise Unreachable
         agent, serde = call.state.requests[0].asked.get("agent"), self._checkpointer.serde
@@ -74,7 +88,8 @@ class BackgroundThread(LocalThread):
         run = SideRun(self._call, kept, self._checkpointer, partial(self._require_thread, kept))
         graph = graph.with_config(self._graph.config, configurable={SIDE_RUN: run})
         self._invoke(graph, side.input, config, context, durability="exit")
-        return replies.own_message(side.results, kept["input"]["call"]["id"])
+        message = replies.own_message(side.results, kept["input"]["call"]["id"])
+        return Result(message, side.files, side.dropped(host.node._messages_key))
 
     def stored_message(self, call: StoredCall, kept: KeptCall) -> ToolMessage | None:
         packed, call_id = call.state.current.result, kept["input"]["call"]["id"]
@@ -95,6 +110,7 @@ class BackgroundThread(LocalThread):
     def take_turn(
         self,
         notice: HumanMessage | None,
+        files: object,
         kept: KeptCall,
         lease: ThreadLease,
         config: RunnableConfig,
@@ -111,11 +127,11 @@ class BackgroundThread(LocalThread):
                 self._invoke(graph, None, unmarked, context, interrupt_before="*")
             closing = close_turn(graph, where, None, is_async=self._is_async)
             self.wait_for(adrive(closing)) if self._is_async else drive(closing)
-            input = self._hosts.input_with(notice, kept["messages_key"], self.look().values)
+            input = self._hosts.input_with(notice, kept["messages_key"], self.look().values, files)
         self._invoke(graph, input, config, context, durability="sync")
 
     def _require_thread(self, kept: KeptCall) -> Flow[None]:
-        if not (yield from self._calls.has(kept["series"])):
+        if not (yield from self._calls.lists(kept["series"], self._call)):
             raise ThreadDeleted(f"Thread {self._id!r} has been deleted.")
 
     def _invoke(

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from itertools import pairwise
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from ... import _clock
 from ..._flow import drive
@@ -25,7 +25,7 @@ from .._store.jobs import Resume
 from .._store.projections import is_abandoned
 from .._store.reading import StoredCall
 from . import problems
-from .background_thread import BackgroundThread, ThreadDeleted, Unreachable
+from .background_thread import BackgroundThread, Result, ThreadDeleted, Unreachable
 from .claims import has_died, is_in_effect
 from .errors import NotMyTurn
 from .graphs import Resumed, call_user
@@ -53,7 +53,7 @@ class BackgroundVisit(Visit):
     """
 
     waits_for: str | None = None
-    _result: ToolMessage | None = None
+    _result = Result()
 
     def _visit(self, take_over: bool) -> None:
         job = self.job
@@ -201,7 +201,7 @@ class BackgroundVisit(Visit):
         if not lease.try_take(take_over=take_over):
             self._put_off(thread_id, is_paused=False)
             return None
-        state, notice = thread.look(), None
+        state, notice, result = thread.look(), None, Result()
         if self._is_own(state):
             if state.source == "loop" and (not state.unfinished or self._is_paused(state)):
                 return state
@@ -212,24 +212,29 @@ class BackgroundVisit(Visit):
             self._put_off(thread_id, is_paused=is_paused)
             return None
         else:
-            notice = notices.notice(self._call.state, self._tools_message())
+            result = self._tools_result()
+            notice = notices.notice(self._call.state, result.message, result.dropped)
         self._begin()
         request = self._call.public(self._call.state.current.id)
         with lease.lent():
             config, context = self._attached.settings(thread, request, job.thread_id)
         with lease.lent(False):
-            thread.take_turn(notice, self._kept, lease, config, context)
+            thread.take_turn(notice, result.files, self._kept, lease, config, context)
         self.resumed = True
         return thread.look()
 
-    def _tools_message(self) -> ToolMessage | None:
-        """The result as the host's wrappers pass it on: one may mask or shorten it."""
+    def _tools_result(self) -> Result:
+        """The result or the error as the host passes it on: it may mask or shorten either."""
         request = self._call.state.current
-        if request.result is None or request.settled:
-            return None
-        if self._result is None:
+        if request.settled or (request.result is None and request.status != "failed"):
+            return Result()
+        # An exception is raised anew from the ledger, which has it without redacted values.
+        if self._result.message is None or request.result is None:
+            self._result = Result()
             self._run_beside()
-        return self._result or self._thread.stored_message(self._call, self._kept)
+        if self._result.message:
+            return self._result
+        return Result(self._thread.stored_message(self._call, self._kept))
 
     def _is_own(self, state: ThreadState) -> bool:
         return state.mark == self.job.thread_id and state.source in ("input", "loop")
