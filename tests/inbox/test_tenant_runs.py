@@ -61,7 +61,10 @@ def test_so_does_an_async_run_and_a_worker_that_was_not_given_the_callable(inbox
 
 
 @sqlite_only
-@pytest.mark.parametrize("given", [KeyError, None, "", "*", " acme", "a\nb", "x" * 999, 7, ["a"]])
+@pytest.mark.parametrize(
+    "given",
+    [KeyError, None, "", " ", "*", " acme", "a\nb", "x" * 999, 7, ["a"], "\u3164", "Cafe\u0301"],
+)
 def test_a_run_without_a_tenant_fails_closed(agent, inbox, shop, given):
     tool = shop.tool(when=lambda: False)
     thread = agent(tool, tenant=merchant)(**{} if given is KeyError else {"merchant": given})

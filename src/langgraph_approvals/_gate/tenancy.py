@@ -105,9 +105,10 @@ def _require(tenant: str, found: KeptTenant | str | None, what: str) -> None:
 def _of_run(task: Task) -> Flow[KeptTenant | str | None]:
     # The attached graph's own config, since code further in can pass any that it likes.
     loops = [each.loop for each in task.context.upwards()]
-    loop = next((each for each in reversed(loops) if each.configurable.get(INBOX_KEY)), None)
-    if loop is None:
+    attached = [each for each in reversed(loops) if each.configurable.get(INBOX_KEY)]
+    if not attached:
         return None
+    loop = next((each for each in attached if each.configurable[INBOX_KEY].tenants), attached[0])
     once: list[KeptTenant | str | None] = loop.kept(KEPT_TENANT, list)
     if not once:
         once.append((yield from _find(loop.config)))

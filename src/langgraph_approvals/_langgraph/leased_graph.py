@@ -51,7 +51,13 @@ class Lessor(Protocol):
         ...
 
     def before_new_input(
-        self, lease: Lease, graph: Graph, config: RunnableConfig, input: object, is_async: bool
+        self,
+        lease: Lease,
+        graph: Graph,
+        config: RunnableConfig,
+        input: object,
+        context: object,
+        is_async: bool,
     ) -> Flow[tuple[object, RunnableConfig]]:
         """Make the thread ready. Returns the input and the config to run with."""
         ...
@@ -131,7 +137,7 @@ class _Use:
         if self.lease:
             yield from self.lease.take(if_busy)
 
-    def begin(self, input: object, *, is_async: bool) -> Flow[object]:
+    def begin(self, input: object, context: object, *, is_async: bool) -> Flow[object]:
         if self.lease and self._where.get(BARE_ANSWERS) is True and is_bare(input):
             # The run that holds the lease may go on to a question that nobody has seen.
             shown = yield from stored_pause(self.graph.checkpointer, self._where, is_async)
@@ -140,7 +146,7 @@ class _Use:
         if self.lease and self._lessor and not (input is None or isinstance(input, Command)):
             config: RunnableConfig = {**self.config, "configurable": self._named()}
             input, self.config = yield from self._lessor.before_new_input(
-                self.lease, self.graph, config, input, is_async
+                self.lease, self.graph, config, input, context, is_async
             )
         return input
 
@@ -174,7 +180,7 @@ class _LeasedGraph(Graph):
             return
         failure, patient = None, True
         try:
-            input = drive(use.begin(input, is_async=False))
+            input = drive(use.begin(input, kwargs.get("context"), is_async=False))
             chunks: Any = use.graph.stream(input, use.config, **kwargs)
             try:
                 for chunk in chunks:
@@ -202,7 +208,7 @@ class _LeasedGraph(Graph):
         use, pauses = _Use(self, config), self._pause_chunks(kwargs)
         failure, lease = None, use.lease
         try:
-            input = await adrive(use.begin(input, is_async=True))
+            input = await adrive(use.begin(input, kwargs.get("context"), is_async=True))
             chunks: Any = use.graph.astream(input, use.config if lease else config, **kwargs)
             try:
                 async for chunk in chunks:

@@ -64,11 +64,11 @@ class NodeCall:
         runtime = dataclasses.replace(self.runtime, config=config, tools=[*self.runtime.tools])
         args = self.call, self.input_type, runtime
         step = Step(partial(self.node._run_one, *args), partial(self.node._arun_one, *args))
-        return (yield step.within(partial(_as_current, config)))
+        return (yield step.within(partial(as_current, config)))
 
 
 @contextmanager
-def _as_current(config: RunnableConfig) -> Iterator[None]:
+def as_current(config: RunnableConfig) -> Iterator[None]:
     token = var_child_runnable_config.set(config)
     try:
         yield

@@ -1,9 +1,10 @@
 """What can be a tenant's name. Names are compared exactly."""
 
+import unicodedata
 from collections.abc import Collection
 
 from .limits import MAX_NAME
-from .text import clipped, shown
+from .text import clipped, shown, visible
 
 EVERY_TENANT = "*"
 """In a list of tenants: all of them, and the requests that have none."""
@@ -16,12 +17,25 @@ def tenant_name(name: object) -> str:
     name = str.__str__(name)  # the value, where it is a member of an enum
     if name == EVERY_TENANT:
         raise ValueError('"*" stands for all tenants, so it cannot be the name of one.')
-    if not (0 < len(name) <= MAX_NAME and name.isprintable() and name == name.strip()):
+    is_plain = len(name) <= MAX_NAME and name.isprintable() and visible(name) == name
+    if not (name and is_plain and name == name.strip()):
         raise ValueError(
             f"{shown(clipped(name, 80))} cannot be a tenant's name. Use 1 to {MAX_NAME} visible "
             "characters, with no space at either end."
         )
+    # Not mended, since the application may take the two spellings for two tenants.
+    if not unicodedata.is_normalized("NFC", name):
+        raise ValueError(
+            f"{shown(clipped(name, 80))} cannot be a tenant's name. It only looks like the one "
+            "that people type, as when an accent is stored apart from its letter. Use "
+            'unicodedata.normalize("NFC", name).'
+        )
     return name
+
+
+def typed_tenant(text: str) -> str:
+    """A name that somebody has typed or pasted, for `tenant_name` to check."""
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def tenant_names(tenants: Collection[str] | None) -> tuple[str, ...]:

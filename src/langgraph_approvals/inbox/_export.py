@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import TextIO
 
 from .._model.errors import ApprovalError
-from .._model.json_types import JsonObject
+from .._model.json_types import Json
 from .._model.request import public_event
 from .._model.text import visible
 from .._model.values import dumps, portable
@@ -60,9 +60,9 @@ def export(
     return count
 
 
-def _is_only_about(scope: TenantScope, data: JsonObject) -> bool:
+def _is_only_about(scope: TenantScope, data: Json) -> bool:
     """Of an event of the inbox itself, such as a stop, or a reviewer who was added."""
-    named = data.get("tenants") or [data.get("tenant")]
+    named = isinstance(data, dict) and (data.get("tenants") or [data.get("tenant")])
     return isinstance(named, list) and all(isinstance(n, str) and scope.covers(n) for n in named)
 
 

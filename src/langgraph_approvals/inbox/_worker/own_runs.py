@@ -7,12 +7,12 @@ from functools import partial
 from typing import Self, cast
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import merge_configs
 
 from ... import _clock
 from ..._executors import in_thread
 from ..._flow import Flow, blocking, drive, either, sleep
 from ..._gate import tenancy
+from ..._langgraph.before_run import as_in_its_run, config_to_come
 from ..._langgraph.leased_graph import Graph, Lease
 from ..._langgraph.saver import address
 from ..._model.errors import ApprovalError
@@ -56,12 +56,19 @@ class OwnRuns:
         return self._resources.keeper.lease(self._name, thread_id, self._busy_timeout, shareable)
 
     def before_new_input(
-        self, lease: Lease, graph: Graph, config: RunnableConfig, input: object, is_async: bool
+        self,
+        lease: Lease,
+        graph: Graph,
+        config: RunnableConfig,
+        input: object,
+        context: object,
+        is_async: bool,
     ) -> Flow[tuple[object, RunnableConfig]]:
         own = cast(ThreadLease, lease)
         calls = yield from self._calls_at_rest(own)
         if tenants := {call.state.tenant for call in calls} - {None}:
-            yield from tenancy.require_own_thread(merge_configs(graph.config, config), tenants)
+            whole = config_to_come(graph, config, context)
+            yield from as_in_its_run(whole, tenancy.require_own_thread(whole, tenants))
         if named := config["configurable"].get("checkpoint_id"):
             where = address(own.key[1])
             state = yield from either(
