@@ -143,15 +143,14 @@ class InboxLedger:
             if stored.state.events or asked["type"] != "requested":
                 raise
         with self._store.writing(thread=self._thread_id) as writer:
-            writer.lock(*grant_guard.locks(events))  # before an event has its number
-            self._free_own_key(writer, asked)
+            key = fingerprint(asked.get("key") or "")
+            # Now, since no lock may be waited for once an event has its number.
+            writer.lock(*guards.locks(key), *grant_guard.locks(events))
+            self._free_own_key(writer, asked, key)
             return writer.append(stored, events)
 
-    def _free_own_key(self, writer: Writer, asked: Requested) -> None:
+    def _free_own_key(self, writer: Writer, asked: Requested, key: str) -> None:
         """Cancel an open request with this key that the thread left behind at an earlier step."""
-        key = fingerprint(asked.get("key") or "")
-        # Now, since no lock may be waited for once an event has its number.
-        writer.lock(*guards.locks(key))
         own = {"thread": fingerprint(self._thread_id), "graph_name": self._graph}
         own["tenant"] = asked.get("tenant") or NO_TENANT
         found = reading.load(writer.connection, _HOLDER, key=key, **own)

@@ -5,6 +5,7 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, exists, func, or_, select, update
 
 from . import chain, outbox
+from .grant_tables import IS_SUSPENDED, grants
 from .tables import IS_OPEN, calls, events, requests, wakes
 from .writing import Store
 
@@ -68,8 +69,9 @@ def _finished(before: datetime) -> list[ColumnElement[bool]]:
     being_resumed = exists().where(
         w.graph == c.graph, w.thread_key == c.thread_key, w.resume.is_not(None)
     )
+    suspends = r.id.in_(select(grants.c.suspended_by).where(IS_SUSPENDED))
     needs_a_person = exists().where(
-        r.call_id == c.id, or_(r.unsettled, r.stuck.is_not(None), r.status == "pending")
+        r.call_id == c.id, or_(r.unsettled, r.stuck.is_not(None), r.status == "pending", suspends)
     )
     has_contents = exists().where(e.call_id == c.id, _HAS_CONTENTS)
     return [c.updated_at < before, has_contents, ~thread_waits, ~being_resumed, ~needs_a_person]
