@@ -47,11 +47,13 @@ def fits(condition, value):
         ({"one_of": ["EUR", 0]}, ["EUR", 0], ["eur", "E", False, ["EUR"]]),
         (
             {"under": "/workspace/"},
-            ["/workspace", "/workspace/a", "/workspace//a/./b/../c", "/tmp/../workspace/~"],
+            ["/workspace", "/workspace/a", "/workspace//a/./b/../c", "/tmp/../workspace/~"]
+            + ["/workspace/routes/$id.tsx", "/workspace/*.py"],
             [
                 *("/workspace2/a", "/workspace/..", "/workspace/a/../../etc", "workspace/a", "a"),
                 *("", "~/workspace", "/workspace/a\0", "/workspace/..\\x", " /workspace/a"),
-                *("/Workspace/a", ["/workspace/a"], 5),
+                *("/Workspace/a", ["/workspace/a"], 5, "/workspace/.. ", "/workspace/..\n"),
+                *("/workspace/$EMPTY/../etc", "/workspace/**/../etc", "///workspace2"),
             ],
         ),
         ({"under": "src"}, ["src/a", "./src/b/../a"], ["/src/a", "../src/a", "src/../a", "src2"]),
@@ -176,7 +178,11 @@ def test_a_duration_is_seconds_or_iso_8601(per):
         ({"where": {"x..y": {"max": 1}}}, "is no path"),
         ({"where": {"x": {"command_prefix": ""}}}, "one simple command"),
         ({"where": {"x": {"command_prefix": "git *"}}}, "one simple command"),
+        ({"where": {"x": {"command_prefix": "eval ls"}}}, "one simple command"),
+        ({"where": {"x": {"command_prefix": "read"}}}, "one simple command"),
         ({"where": {"x": {"under": "~/work"}}}, "must be a folder"),
+        ({"where": {"x": {"under": "/work/**"}}}, "no wildcard"),
+        ({"where": {"details": {"age": {"max": 1}}}}, "write the path 'details.age'"),
         ({"where": {"x": {"equals": "x" * 2_000_000}}}, "too large"),
         ({"where": []}, "must be like"),
         ({"max_calls": 0}, "from 1 up"),

@@ -43,10 +43,16 @@ def test_this_tool_takes_anything():
     [
         ("git status -s", "git status", "git push"),
         ("git status", "git status -s", "git status && git push"),
-        ("python -m pytest a", "python -m pytest b", "python -m pip install a"),
+        ("python -m pytest a.py", "python -m pytest b.py", "python -m pip install a"),
         ("npm run test", "npm run test -- a", "npm run deploy"),
         ("git -C a status", "git -C a status -s", "git -C a push"),
         ("sudo git status", "sudo git status -s", "sudo git push"),
+        ("gh pr list --limit 5", "gh pr list", "gh pr merge 1"),
+        ("aws s3 ls s3://a", "aws s3 ls s3://b", "aws s3 rm s3://a"),
+        ("uv run pytest a.py", "uv run pytest b.py", "uv run python b.py"),
+        ("uv run python a.py", "uv run python a.py -v", "uv run python -c pass"),
+        ("docker exec web ls /", "docker exec web ls / -l", "docker exec web touch a"),
+        ("kubectl exec web -- ls", "kubectl exec web -- ls a", "kubectl exec web -- touch a"),
         ("cat 'a b'", "cat a\\ b", "cat a b"),
     ],
 )
@@ -64,6 +70,25 @@ def test_commands_like_this_stay_in_their_folder():
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize(
+    "line", ["python3", "bash -l", "env", "sudo -E", "ssh host ls", "sudo watch ls", "find . -ls"]
+)
+def test_commands_like_this_are_not_offered_where_further_words_would_be_run(line, capsys):
+    covered("c", line)
+    assert "Type one of: a, m, e, r, p, x, t, s, q." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("options", "free"),
+    [({}, "cwd or description"), ({"allowed_decisions": ["approve"]}, "other argument")],
+)
+def test_commands_like_this_say_which_arguments_they_leave_free(options, free, capsys):
+    assert covered("c", "ls", {"command": "ls", "cwd": "/"}, **options) == [True]
+    assert f"any further words or flags, and any {free}" in " ".join(
+        capsys.readouterr().out.split()
+    )
 
 
 def test_what_would_not_cover_the_call_itself_is_not_offered(capsys):

@@ -17,7 +17,8 @@ MISSING: Final = object()
 ALL_ARGUMENTS = "."
 DETAILS = "details."
 _INDEX = re.compile("0|[1-9][0-9]{0,8}")
-_STAND_IN = re.compile(r"<\w+>|\*{10}")
+_STAND_IN = re.compile(r"<\w+>")
+_SECRET = "*" * 10  # what JSON has in the place of any of Pydantic's secrets
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,4})?")
 
 
@@ -99,7 +100,7 @@ def arguments_of(given: JsonObject, parsed: JsonObject | None) -> JsonObject:
 
 
 def _known(parsed: Json, given: Json) -> Json:
-    """All objects with no JSON form look alike, and so do all of Pydantic's secrets."""
+    """All objects with no JSON form look alike."""
     is_stand_in = isinstance(parsed, str) and parsed != given and _STAND_IN.fullmatch(parsed)
     return MASK if is_stand_in else parsed
 
@@ -139,4 +140,4 @@ def _paths(values: Mapping[str, object], prefix: str) -> Iterator[str]:
 def _is_masked(value: object) -> bool:
     if isinstance(value, dict | list):
         return any(map(_is_masked, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and MASK in value
+    return isinstance(value, str) and (MASK in value or value == _SECRET)

@@ -63,6 +63,8 @@ def checked_condition(path: str, given: object) -> JsonObject:
         if operator not in OPERATORS:
             near = get_close_matches(str(operator), OPERATORS, n=1)
             hint = f"Did you mean {near[0]!r}?" if near else f"There are: {', '.join(OPERATORS)}."
+            if isinstance(operand, Mapping) and not near:
+                hint = f"For a value inside it, write the path {quoted(f'{path}.{operator}')}."
             raise ValueError(f"There is no condition {quoted(operator)}, as on {name}. {hint}")
         made[operator] = _operand(operator, operand, f"`{operator}` of {name}")
     if "min" in made and "max" in made and limit(made["min"]) > limit(made["max"]):
@@ -88,10 +90,10 @@ def _operand(operator: str, given: object, what: str) -> Json:
             f'{what} must be the first words of one simple command, such as "git status", with '
             f"no operator, variable or wildcard. {quoted(text)} is not."
         )
-    if operator == "under" and _parts(text := text.strip()) is None:
+    if operator == "under" and (_parts(text := text.strip()) is None or "*" in text):
         raise ValueError(
             f'{what} must be a folder such as "/workspace", written out with forward slashes, '
-            f"and not start with ~ or two dots. {quoted(text)} is not."
+            f"with no wildcard, and not start with ~ or two dots. {quoted(text)} is not."
         )
     return text
 
@@ -158,6 +160,11 @@ def _parts(path: str) -> list[str] | None:
     if not path or "\0" in path or "\\" in path:
         return None
     names = [name for name in posixpath.normpath(path).split("/") if name not in ("", ".")]
+    # A tool may trim the path. It may also expand a name to no folder at all, for `..` to undo.
+    written = path.split("/")
+    is_padded = any(name != ".." and name.strip() == ".." for name in written)
+    if is_padded or (".." in written and ("$" in path or "*" in path)):
+        return None
     if path.startswith("/"):
         return ["/", *names]
     # A tool may trim it, or expand it as a home folder, a variable, a drive or a URL.

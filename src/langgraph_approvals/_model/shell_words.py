@@ -24,8 +24,9 @@ _ESCAPE = re.compile(r'\\([$`"\\])')
 _PATTERN = re.compile(r"[*?\[]")
 _HOME = re.compile("[=:]~")
 _RESERVED = "case coproc do done elif else esac fi for function if in select then time until while"
-_SETS_VARIABLES = "declare export let local readonly typeset"
-_NO_PROGRAM = frozenset(["", "[[", "]]", *_RESERVED.split(), *_SETS_VARIABLES.split()])
+_SETS_VARIABLES = "declare export getopts let local mapfile read readarray readonly typeset"
+_PARSES_AGAIN = "alias eval trap"  # to these, a quoted `;` chains as well
+_NO_PROGRAM = frozenset(["", "[[", "]]", *f"{_RESERVED} {_SETS_VARIABLES} {_PARSES_AGAIN}".split()])
 
 
 class Word(NamedTuple):

@@ -76,17 +76,24 @@ def jsonable(value: object) -> Json:
         if getattr(value, "__pydantic_root_model__", False):
             root: object = value.__dict__["root"]
             return jsonable(root)
-        fields = type(value).model_fields
-        return {
-            (fields[name].alias or name) if name in fields else name: jsonable(item)
-            for name, item in value
-        }
+        return _of_model(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if hasattr(value, "__fields_set__"):  # a Pydantic 1 model
         return jsonable(dict(cast(Iterable[tuple[str, object]], value)))
     converted: Json = to_jsonable_python(value)
     return converted
+
+
+def _of_model(model: BaseModel) -> JsonObject:
+    fields = type(model).model_fields
+    made: JsonObject = {}
+    for name, item in model:
+        key, new = (fields[name].alias or name) if name in fields else name, jsonable(item)
+        # An extra key can have the name of a field with an alias. The attribute then gives one
+        # value and `model_dump` the other, so neither may hide the other.
+        made[key] = [made[key], new] if key in made and not same(made[key], new) else new
+    return made
 
 
 def _key(key: object) -> str:

@@ -13,20 +13,21 @@ from .._model.json_types import JsonObject
 from .._model.request import ApprovalRequest
 from .._model.schema import listed, properties
 from .._model.shell_words import simple_command
-from .._model.text import clipped
+from .._model.text import clipped, visible
 from .prompts import Choice
 
 EXACT = Choice("exact", "always this e[x]act call", also=["always this exact call"])
 LIKE = Choice("commands", "always [c]ommands like this", also=["always commands like this"])
 TOOL = Choice("tool", "always this [t]ool", also=["always this tool"])
 
-_COMMAND = re.compile(r"(.*_)?(commands?|cmd|command_?line|cmdline|script)", re.IGNORECASE)
+_COMMAND = re.compile(r"(.*_)?(commands?|cmd|command_?line|cmdline)", re.IGNORECASE)
 _INCIDENTAL = re.compile("timeout.*|description|explanation|reason")
-_LAUNCHERS = re.compile(
-    "builtin|chroot|command|doas|env|eval|exec|find|flock|nice|nohup|setsid|ssh|stdbuf|su|sudo"
-    "|timeout|watch|xargs"
+_SUBCOMMAND = re.compile("[a-z][a-z0-9_:-]*")
+_LAUNCHER = re.compile(
+    "builtin|chroot|command|doas|env|exec|flock|nice|nohup|npx|setsid|stdbuf|sudo|timeout|uvx|xargs"
 )
-_TAKES_A_NAME = ("-m", "run", "exec", "compose")
+_INTERPRETER = re.compile(r"(ba|da|fi|k|z)?sh|bun|deno|node|perl|php|pwsh|python[0-9.]*|ruby")
+_RUNS_FURTHER_WORDS = re.compile("eval|find|parallel|ssh|su|watch")
 
 
 class Always(NamedTuple):
@@ -45,7 +46,7 @@ def offers(request: ApprovalRequest) -> list[Always]:
     for choice, where in _conditions(values):
         with suppress(ValueError):  # such as NaN
             if spends(grant := Grant(where=where), values) is not None:
-                made.append(Always(choice, grant, _covers(choice, grant, request.name)))
+                made.append(Always(choice, grant, _covers(choice, grant, request)))
     return made
 
 
@@ -63,21 +64,50 @@ def _conditions(values: CallValues) -> Iterator[tuple[Choice, dict[str, JsonObje
 
 
 def _prefix(line: str) -> str | None:
-    """The program and what it is to do: `git status`, `python -m pytest`, `npm run test`."""
+    """The program and what it is to do: `git status`, `gh pr list`, `python -m pytest`.
+
+    None where further words could be a command of their own.
+    """
     if (words := simple_command(line)) is None:
         return None
-    texts, count = [word.text for word in words], 2
-    while count <= len(texts) and texts[count - 1] in _TAKES_A_NAME:
+    texts = [word.text for word in words]
+    names = [posixpath.basename(text) for text in texts]
+    is_module = _INTERPRETER.fullmatch(names[0]) and texts[1:2] == ["-m"]
+    count = 3 if is_module else 2
+    while count < len(texts) and _SUBCOMMAND.fullmatch(texts[count]):
         count += 1
     # After a flag or a launcher, no telling where the part that matters ends.
-    if _LAUNCHERS.fullmatch(posixpath.basename(texts[0])) or texts[:count][-1].startswith("-"):
+    is_launched = any(map(_LAUNCHER.fullmatch, names[:count]))
+    has_flag = not is_module and texts[:2][-1].startswith("-")
+    if is_launched or has_flag or _is_open(names[:count]):
         count = len(texts)
-    return None if any(w.is_pattern for w in words[:count]) else shlex.join(texts[:count])
+    runs_more = any(map(_RUNS_FURTHER_WORDS.fullmatch, names if is_launched else names[:1]))
+    if runs_more or _is_open(names[:count]) or any(word.is_pattern for word in words[:count]):
+        return None
+    return shlex.join(texts[:count])
 
 
-def _covers(choice: Choice, grant: Grant, tool: str) -> str:
+def _is_open(names: list[str]) -> bool:
+    """Whether the next word would say what is run, as after `python` or `sudo -E`."""
+    last = next((name for name in reversed(names) if not name.startswith("-")), "")
+    return last == "run" or bool(_LAUNCHER.fullmatch(last) or _INTERPRETER.fullmatch(last))
+
+
+def _covers(choice: Choice, grant: Grant, request: ApprovalRequest) -> str:
+    tool = request.name
     if choice is EXACT:
         return f"{tool} with exactly these arguments"
     if choice is TOOL:
         return f"every call of {tool}, whatever its arguments"
-    return f"{tool} {clipped(scope_words(grant), 2_000)}, with any further words or flags"
+    said = f"{tool} {clipped(scope_words(grant), 2_000)}, with any further words or flags"
+    free = [visible(name) for name in _argument_names(request) if name not in grant.where]
+    return f"{said}, and any {' or '.join(free)}" if free else said
+
+
+def _argument_names(request: ApprovalRequest) -> list[str]:
+    """Also those that this call leaves out, on which a grant can put no condition."""
+    for option in listed(request.response_schema, "oneOf"):
+        if action := properties(option).get("edited_action"):
+            described = properties(properties(action).get("args"))
+            return [*{**described, **(request.parsed_args or request.args)}]
+    return ["other argument"]
