@@ -47,8 +47,10 @@ def fits(condition, value):
         ({"one_of": ["EUR", 0]}, ["EUR", 0], ["eur", "E", False, ["EUR"]]),
         (
             {"under": "/workspace/"},
-            ["/workspace", "/workspace/a", "/workspace//a/./b/../c", "/tmp/../workspace/~"]
-            + ["/workspace/routes/$id.tsx", "/workspace/*.py"],
+            [
+                *("/workspace", "/workspace/a", "/workspace//a/./b/../c", "/tmp/../workspace/~"),
+                *("/workspace/routes/$id.tsx", "/workspace/*.py"),
+            ],
             [
                 *("/workspace2/a", "/workspace/..", "/workspace/a/../../etc", "workspace/a", "a"),
                 *("", "~/workspace", "/workspace/a\0", "/workspace/..\\x", " /workspace/a"),
