@@ -3,13 +3,17 @@ import os
 import threading
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from inbox.conftest import agent, inbox_url, shop  # noqa: F401
+from support.mail_server import MailServer
 
+from langgraph_approvals import _clock
 from langgraph_approvals.inbox import Inbox, Worker
 from langgraph_approvals.inbox._notify import dispatcher
+from langgraph_approvals.inbox._store import digests
 
 
 @dataclass
@@ -94,6 +98,35 @@ def endpoint(endpoints):
 
 
 @pytest.fixture
+def smtp():
+    with MailServer() as server:
+        yield server
+
+
+@pytest.fixture
+def at_once(monkeypatch):
+    """No mail waits for a burst to end."""
+    for name in ("QUIET", "QUIET_IN_BURST", "PACE"):
+        monkeypatch.setattr(digests, name, timedelta(0))
+
+
+class StillClock:
+    def __init__(self):
+        self.now = _clock.now()
+
+    def advance(self, **span):
+        self.now += timedelta(**span)
+
+
+@pytest.fixture
+def still(monkeypatch):
+    """The library's clock moves only when the test says so."""
+    clock = StillClock()
+    monkeypatch.setattr(_clock, "now", lambda: clock.now)
+    return clock
+
+
+@pytest.fixture
 def inbox(inbox_url, receivers):  # noqa: F811
     with Inbox(inbox_url, notify=receivers) as made:
         yield made
@@ -114,8 +147,8 @@ def work(inbox):
 @pytest.fixture
 def working():
     @contextmanager
-    def working(inbox):
-        worker = Worker(inbox)
+    def working(inbox, **options):
+        worker = Worker(inbox, **options)
         thread = threading.Thread(target=worker.run)
         thread.start()
         try:

@@ -457,7 +457,7 @@ def test_bad_settings_are_explained_and_not_repeated(endpoint, wrong, words):
 def test_bad_lists_and_missing_packages_are_explained(receivers, endpoint, monkeypatch):
     with pytest.raises(ValueError, match="its own name="):
         Inbox("sqlite://", notify=receivers * 2)
-    with pytest.raises(TypeError, match="list of Webhook"):
+    with pytest.raises(TypeError, match="takes a list of"):
         Inbox("sqlite://", notify=[endpoint.url])
     monkeypatch.setattr(receiver, "find_spec", lambda name: None)
     with pytest.raises(ImportError, match="`server` extra"):

@@ -15,7 +15,7 @@ EXPORTS = {
         arequest_approval cancel_pending current_approval history pending request_approval
         requires_approval run_once visible ApprovalToolNode""",
     ".inbox": """request_tools
-        Attention DeadLetter ReceiverBacklog Reviewer Stop
+        Attention Callback CallbackEvent DeadLetter Email ReceiverBacklog Reviewer Stop
         AlreadyDecided AuditFinding AuditReport Figures Inbox InboxUnavailable NotAllowed
         RequestExpired RequestNotFound Resumed Slack Stats ThreadBusy Webhook Worker
         GrantNotFound InboxGrant Simulation Suggestion""",

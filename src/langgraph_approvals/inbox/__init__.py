@@ -14,6 +14,8 @@ from ._audit import AuditFinding, AuditReport
 from ._errors import GrantNotFound, InboxUnavailable, RequestNotFound
 from ._figures import Figures, Stats
 from ._inbox import Inbox
+from ._notify.callback import Callback, CallbackEvent
+from ._notify.email import Email
 from ._notify.slack import Slack
 from ._notify.webhook import Webhook
 from ._public_worker import Worker
@@ -29,7 +31,10 @@ __all__ = [
     "Attention",
     "AuditFinding",
     "AuditReport",
+    "Callback",
+    "CallbackEvent",
     "DeadLetter",
+    "Email",
     "Figures",
     "GrantNotFound",
     "Inbox",

@@ -1,1 +1,1 @@
-"""Delivering the outbox's notifications to webhooks and Slack."""
+"""Delivering the outbox's notifications to their receivers."""

@@ -1,4 +1,4 @@
-"""One attempt over HTTP: its time limit, and what its answer or its error means."""
+"""One attempt: its time limit, and what its answer or its error means."""
 
 import socket
 import ssl
@@ -18,12 +18,15 @@ TIMEOUT = 15.0
 _MAX_REST = 86_400
 
 
-def in_time(send: Callable[[], T], connection_error: type[Exception]) -> T:
+def in_time(
+    send: Callable[[], T], connection_error: type[Exception], limit: float | None = None
+) -> T:
     """Wait for `send` up to the time limit. Raises Undelivered if it gets no answer.
 
     A client's own timeout starts anew with each byte that trickles in.
     """
     outcome: Future[T] = Future()
+    limit = limit or TIMEOUT
 
     def run() -> None:
         try:
@@ -36,8 +39,8 @@ def in_time(send: Callable[[], T], connection_error: type[Exception]) -> T:
         threading.Thread(target=run, name="approvals-send", daemon=True).start()
     except RuntimeError:  # nor, in early releases of Python 3.12, does a thread start then
         run()
-    if not wait([outcome], TIMEOUT).done:
-        raise Undelivered(f"No answer within {TIMEOUT:g} seconds.", unreachable=True)
+    if not wait([outcome], limit).done:
+        raise Undelivered(f"No answer within {limit:g} seconds.", unreachable=True)
     try:
         return outcome.result()
     except (OSError, connection_error) as error:

@@ -5,11 +5,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from .._errors import InboxUnavailable
-from .._store import outbox
+from .._store import digests, outbox
 from .._store.writing import Store
-from .receiver import NotYet, Receiver, Undelivered
+from .digest_round import DigestReceiver, Round
+from .receiver import EventReceiver, NotYet, Receiver, Undelivered, log_failure
+from .user_functions import GetLoop, blocking_this_loop, worker_loop
 
 logger = logging.getLogger("langgraph_approvals")
 
@@ -18,12 +21,13 @@ PATIENCE = 2.0
 
 _BACKGROUND = 30.0  # after a pass, seconds in which further attempts may start
 _POLL = 0.5
+_GATHERING_POLL = 0.1
 
 
 def checked(notify: Iterable[Receiver] | Receiver) -> list[Receiver]:
     given = list(notify) if isinstance(notify, Iterable) else [notify]
     if not all(isinstance(receiver, Receiver) for receiver in given):
-        raise TypeError("notify takes a list of Webhook(...) and Slack(...).")
+        raise TypeError("notify takes a list of Email, Slack, Webhook and Callback objects.")
     names = [receiver.name for receiver in given]
     if twice := [name for name in names if names.count(name) > 1]:
         raise ValueError(f"Two receivers are called {twice[0]!r}. Give each its own name=.")
@@ -41,30 +45,31 @@ class Dispatcher:
 
     def add(self, receivers: list[Receiver]) -> None:
         if receivers:
-            outbox.register(self._store, {each.name: each._kinds for each in receivers})
+            wanted = {each.name: (each._kinds, each._scope) for each in receivers}
+            outbox.register(self._store, wanted)
         self.receivers += receivers
         self._senders += [_Sender(self._store, each) for each in receivers]
 
-    @property
-    def loops(self) -> list[Callable[[threading.Event], None]]:
+    def loops(self, get_loop: GetLoop) -> list[Callable[[threading.Event], None]]:
         """For a long-running worker."""
-        return [sender.run for sender in self._senders]
+        return [partial(sender.run, get_loop) for sender in self._senders]
 
     @contextmanager
-    def single_pass(self) -> Iterator[None]:
+    def single_pass(self, get_loop: GetLoop) -> Iterator[None]:
         """Deliver beside a pass, and after it what the pass has added."""
         for sender in self._senders:
-            sender.start()
+            sender.start(get_loop)
         yield
         for sender in self._senders:
-            sender.start()
+            sender.start(get_loop)
         deadline = time.monotonic() + PATIENCE
         for sender in self._senders:
             sender.wait(deadline)
 
     def close(self) -> None:
-        for sender in self._senders:
-            sender.join()
+        with blocking_this_loop():
+            for sender in self._senders:
+                sender.join()
 
 
 class _Sender:
@@ -77,18 +82,19 @@ class _Sender:
         self._sending_since: float | None = None
         self._unreachable = False
 
-    def run(self, stopped: threading.Event) -> None:
+    def run(self, get_loop: GetLoop, stopped: threading.Event) -> None:
+        worker_loop.set(get_loop)
         while not stopped.is_set():
             if not self._deliver_next():
                 stopped.wait(_POLL)
 
-    def start(self) -> None:
+    def start(self, get_loop: GetLoop) -> None:
         with self._lock:
             self._until = time.monotonic() + _BACKGROUND
             if self._thread is None or not self._thread.is_alive():
                 # No daemon: a script that ends after its pass still delivers.
                 self._thread = threading.Thread(
-                    target=self._drain, name="approvals-notify", daemon=False
+                    target=self._drain, args=(get_loop,), name="approvals-notify", daemon=False
                 )
                 self._thread.start()
 
@@ -103,7 +109,8 @@ class _Sender:
         if thread := self._thread:
             thread.join()
 
-    def _drain(self) -> None:
+    def _drain(self, get_loop: GetLoop) -> None:
+        worker_loop.set(get_loop)
         while True:
             with self._lock:
                 until, self._until = self._until, None
@@ -115,17 +122,37 @@ class _Sender:
 
     def _deliver_next(self) -> bool:
         """False if there is no use in going on at once."""
+        receiver = self._receiver
         try:
-            notification = outbox.claim(self._store, self._receiver.name)
-            return notification is not None and self._attempt(notification)
+            if isinstance(receiver, DigestReceiver):
+                return self._attempt_digest(receiver)
+            assert isinstance(receiver, EventReceiver)
+            notification = outbox.claim(self._store, receiver.name)
+            return notification is not None and self._attempt(receiver, notification)
         except InboxUnavailable:
             return False  # the worker reports the outage, and a lease lapses by itself
 
-    def _attempt(self, notification: outbox.Notification) -> bool:
+    def _attempt_digest(self, receiver: DigestReceiver) -> bool:
+        digest = digests.claim(self._store, receiver.name)
+        if isinstance(digest, bool):
+            if digest:  # so that a single pass sees its mail out
+                time.sleep(_GATHERING_POLL)
+            return digest
+        round = Round(self._store, digest)
+        self._sending_since = time.monotonic()
+        try:
+            round.run(receiver)
+        finally:
+            self._sending_since = None
+        self._unreachable = round.is_unreachable
+        return not round.is_unreachable
+
+    def _attempt(self, receiver: EventReceiver, notification: outbox.Notification) -> bool:
         failure = None
         self._sending_since = time.monotonic()
         try:
-            self._receiver._deliver(self._store, notification)
+            receiver._check_tenant(notification.tenant)
+            receiver._deliver(self._store, notification)
         except NotYet as limit:
             self._sending_since = None
             outbox.put_off(self._store, notification, limit.until)
@@ -148,18 +175,8 @@ class _Sender:
             method=failure.method,
             disables=failure.disables,
         )
-        logger.log(
-            logging.ERROR if is_dead else logging.WARNING,
-            "Notification %s for request %s did not reach %s (attempt %d): %s %s",
-            notification.id,
-            notification.request_id,
-            notification.receiver,
-            notification.attempts,
-            failure,
-            "It is now a dead letter: see `approvals notifications list`."
-            if is_dead
-            else "It will be tried again.",
-        )
+        about = notification.id, notification.request_id, notification.receiver
+        log_failure(*about, notification.attempts, str(failure), is_dead)
         if failure.disables:
             logger.error(
                 "%s has asked for no more, so it is disabled, and its notifications wait. To "

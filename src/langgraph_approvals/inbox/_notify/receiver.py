@@ -1,12 +1,16 @@
-"""What webhooks and Slack have in common."""
+"""What all receivers have in common."""
 
+import logging
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from importlib.util import find_spec
 
 from .._store.outbox import NAME, Notification
+from .._store.tenant_scope import TenantScope
 from .._store.writing import Store
+
+logger = logging.getLogger("langgraph_approvals")
 
 
 class Undelivered(Exception):
@@ -18,6 +22,7 @@ class Undelivered(Exception):
         final: Another attempt is no use.
         disables: The receiver wants nothing more at all.
         method: The method of its API for which alone `retry_after` holds.
+        in_doubt: It was sent whole, and no answer came.
     """
 
     def __init__(
@@ -36,6 +41,7 @@ class Undelivered(Exception):
         self.final = final or disables
         self.disables = disables
         self.method = method
+        self.in_doubt = False
 
 
 class NotYet(Exception):
@@ -45,8 +51,8 @@ class NotYet(Exception):
         self.until = until
 
 
-class Receiver(ABC):
-    def __init__(self, name: str, kinds: Collection[str]) -> None:
+class Receiver:
+    def __init__(self, name: str, kinds: Collection[str], tenants: Collection[str] | None) -> None:
         if not isinstance(name, str) or not NAME.fullmatch(name):
             raise ValueError(
                 "A receiver's name is 1 to 64 letters, digits, dots, dashes or underscores, such "
@@ -54,13 +60,45 @@ class Receiver(ABC):
             )
         self.name = name
         self._kinds = frozenset(kinds)
+        self._scope = TenantScope.of(tenants)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
 
+    def _check_tenant(self, tenant: str) -> None:
+        """It is tried again, since during a deploy the next worker's settings may differ."""
+        if not self._scope.covers(tenant):
+            raise Undelivered("The receiver's tenants= no longer cover this request.")
+
+
+class EventReceiver(Receiver, ABC):
+    """Takes one notification at a time, and those of a call in order."""
+
     @abstractmethod
     def _deliver(self, store: Store, notification: Notification) -> None:
         """Make one attempt. Raises Undelivered or NotYet."""
+
+
+def checked_events(events: Collection[str], known: Sequence[str]) -> set[str]:
+    kinds = {events} if isinstance(events, str) else set(events)
+    if not kinds or not kinds.issubset(known):
+        raise ValueError(f"events must be some of: {', '.join(known)}.")
+    return kinds
+
+
+def log_failure(id: str, about: str, receiver: str, attempt: int, why: str, is_dead: bool) -> None:
+    logger.log(
+        logging.ERROR if is_dead else logging.WARNING,
+        "Notification %s for request %s did not reach %s (attempt %d): %s %s",
+        id,
+        about,
+        receiver,
+        attempt,
+        why,
+        "It is now a dead letter: see `approvals notifications list`."
+        if is_dead
+        else "It will be tried again.",
+    )
 
 
 def require(what: str, extra: str, *packages: str) -> None:

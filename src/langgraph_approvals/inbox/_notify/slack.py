@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from .._store.notification_kinds import CHANGED
 from .._store.outbox import Notification, limited_until
 from .._store.writing import Store
 from . import blocks
-from .receiver import NotYet, Receiver, Undelivered, require
+from .receiver import EventReceiver, NotYet, Undelivered, require
 
 if TYPE_CHECKING:
     from slack_sdk.web import SlackResponse
@@ -33,7 +33,7 @@ _GONE = ("message_not_found", "channel_not_found", "is_archived", "is_inactive")
 _NO_MARKUP = {"parse": "none", "link_names": False}
 
 
-class Slack(Receiver):
+class Slack(EventReceiver):
     """A channel that gets a message with buttons for each request. Needs the `slack` extra.
 
     Args:
@@ -47,6 +47,7 @@ class Slack(Receiver):
             returns such a name, a `Reviewer`, or `None`.
         name: What the inbox calls this receiver.
         api_url: The address of Slack's Web API.
+        tenants: Whose requests it covers, or `["*"]` for all. By default, those with no tenant.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class Slack(Receiver):
         reviewers: Mapping[str, str] | Callable[[str], object],
         name: str = "slack",
         api_url: str = "https://slack.com/api/",
+        tenants: Collection[str] | None = None,
     ) -> None:
         require("Slack", "slack", "slack-sdk", "httpx")
         from slack_sdk.signature import SignatureVerifier
@@ -66,7 +68,7 @@ class Slack(Receiver):
         from .slack_client import Client
         from .webhook_client import checked_url
 
-        super().__init__(name, [CHANGED])
+        super().__init__(name, [CHANGED], tenants)
         checked_url(api_url, "api_url")
         page = checked_url(page_url, "page_url")
         if page.userinfo or page.query or page.fragment:

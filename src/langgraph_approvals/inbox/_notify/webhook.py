@@ -10,12 +10,12 @@ from .._store.notification_kinds import WEBHOOK_KINDS
 from .._store.outbox import Notification, call_then
 from .._store.reading import StoredCall
 from .._store.writing import Store
-from .receiver import Receiver, require
+from .receiver import EventReceiver, checked_events, require
 
 _MIN_SECRET_BYTES = 24
 
 
-class Webhook(Receiver):
+class Webhook(EventReceiver):
     """An address that gets a signed POST for each notification. Needs the `server` extra.
 
     Args:
@@ -24,6 +24,7 @@ class Webhook(Receiver):
             while you replace one.
         name: What the inbox calls this receiver. Keep it when the URL or the secret changes.
         events: Which of `requested`, `decided`, `escalated`, `expired` and `finished` to send.
+        tenants: Whose requests it covers, or `["*"]` for all. By default, those with no tenant.
     """
 
     def __init__(
@@ -33,16 +34,14 @@ class Webhook(Receiver):
         secret: str | Collection[str],
         name: str = "webhook",
         events: Collection[str] = WEBHOOK_KINDS,
+        tenants: Collection[str] | None = None,
     ) -> None:
         require("Webhook", "server", "httpx", "standardwebhooks")
         from standardwebhooks.webhooks import Webhook as Signer
 
         from .webhook_client import checked_url
 
-        kinds = {events} if isinstance(events, str) else set(events)
-        if not kinds or not kinds.issubset(WEBHOOK_KINDS):
-            raise ValueError(f"events must be some of: {', '.join(WEBHOOK_KINDS)}.")
-        super().__init__(name, kinds)
+        super().__init__(name, checked_events(events, WEBHOOK_KINDS), tenants)
         self._url = checked_url(url, "A webhook's url")
         several = isinstance(secret, Collection) and not isinstance(secret, str) and secret
         self._signers = [Signer(_key(each)) for each in (secret if several else [secret])]

@@ -27,7 +27,7 @@ from sqlalchemy.dialects import postgresql
 
 from ... import _clock
 from ..._model.values import dumps
-from . import reading
+from . import outbox, reading
 from .columns import DatabaseNow, Moment, fingerprint
 from .job_names import background_call
 from .leases import FREE, FROM_NOW, NO_FLUSH, TAKE_IF_FREE, bookkeeping, lasting, leases, send
@@ -107,6 +107,7 @@ _SERVED = (
     update(calls).where(c.id == bindparam("call"), c.owed == bindparam("news")).values(owed=None)
 )
 _FLAG = update(requests).where(r.id == bindparam("request"), exists().where(*_MINE))
+_IS_MINE = select(exists().where(*_MINE))
 _UNFLAG = (
     update(requests)
     .where(r.graph == bindparam("g"), r.thread_key == bindparam("t"), r.stuck.is_not(None))
@@ -193,6 +194,7 @@ class Job:
         with self.store.writing(thread=self.thread_id) as writer:
             if self.store.database.is_postgres:  # if a crash takes it back, the visit is repeated
                 writer.defer(NO_FLUSH, {})
+            self._announce(writer, flags)
             if call := background_call(self.thread_id):
                 writer.defer(_UNFLAG_CALL, {"call": call})
             else:
@@ -208,6 +210,7 @@ class Job:
         now = self.store.now()
         rest = {"due_at": now, "leased_until": now + timedelta(seconds=seconds)}
         with self.store.writing(thread=self.thread_id) as writer:
+            self._announce(writer, flags)
             self._record(writer, served, flags)
             writer.defer(_SET, self._released(**rest, **({"forced": False} if flags else {})))
 
@@ -218,7 +221,9 @@ class Job:
         failures, now = self.failures + 1, self.store.now()
         stuck = failures >= attempts
         with self.store.writing(thread=self.thread_id) as writer:
-            self._record(writer, served, dict.fromkeys(request_ids, why) if stuck else {})
+            flags = dict.fromkeys(request_ids, why) if stuck else {}
+            self._announce(writer, flags)
+            self._record(writer, served, flags)
             if stuck:
                 writer.defer(_UNTIL_TIMER, self._released(failures=failures, now=now))
             else:
@@ -232,6 +237,11 @@ class Job:
 
     def _resume_text(self) -> str | None:
         return dumps(asdict(self.resume)) if self.resume else None
+
+    def _announce(self, writer: Writer, flags: Mapping[str, str]) -> None:
+        """Before any flag changes, since only a request that was not stuck is news."""
+        if flags and writer.connection.scalar(_IS_MINE, self._mine):
+            outbox.write_stuck(writer, list(flags))
 
     def _record(self, writer: Writer, served: Mapping[str, int], flags: Mapping[str, str]) -> None:
         writer.concerns_job(self.graph, self._mine["t"])

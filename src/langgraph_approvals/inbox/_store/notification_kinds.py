@@ -6,6 +6,10 @@ from ..._model.event_types import Event
 from ..._model.state import CallState, RequestState
 
 WEBHOOK_KINDS = ("requested", "decided", "escalated", "expired", "finished")
+MAIL_KINDS = ("requested", "escalated", "assigned", "attention")
+STUCK, SUSPENDED = "stuck", "suspended"
+"""These two go to the receivers that take `attention`, which itself is an effect in doubt."""
+
 CHANGED = "changed"
 """For a receiver that shows the request as it stands, whatever happened to it."""
 
@@ -20,12 +24,27 @@ def is_for_people(request: RequestState) -> bool:
     return request.mode not in ("automatic", "once") and not refused_early
 
 
+def doubt(request: RequestState) -> str | None:
+    """`failed`, `unknown` or `overruled`, for an effect in doubt that nobody has settled."""
+    if not request.is_in_doubt or request.settled:
+        return None
+    return {"failed": "failed", "succeeded": "overruled"}.get(request.status, "unknown")
+
+
 def news(call: CallState, new: Sequence[Event]) -> Iterator[tuple[int, str, str]]:
     """(index in `new`, kind, request id) for each notification. `call` includes `new`."""
     last = {event["request_id"]: index for index, event in enumerate(new)}
     for index, event in enumerate(new):
         request, happened = call.find(event["request_id"]), event["type"]
-        if request is None or not is_for_people(request):
+        if request is None:
+            continue
+        if event is request.ended and doubt(request):
+            yield index, "attention", request.id
+        if happened == "grant_suspended":
+            yield index, SUSPENDED, request.id
+        if event["type"] == "assigned" and event.get("to"):
+            yield index, "assigned", request.id
+        if not is_for_people(request):
             continue
         if happened in ("requested", "reopened") and request.status == "pending":
             yield index, "requested", request.id

@@ -21,10 +21,19 @@ from sqlalchemy import (
 
 from ... import _clock
 from . import reading
-from .notification_kinds import CHANGED, news
-from .outbox_tables import messages, outbox, rate_limits, receivers
+from .notification_kinds import CHANGED, STUCK, SUSPENDED, news
+from .outbox_tables import (
+    COVERS,
+    messages,
+    outbox,
+    rate_limits,
+    receivers,
+    tenant_word,
+    tenant_words,
+)
 from .reading import StoredCall
-from .tables import LAST_SEQ, calls, events
+from .tables import LAST_SEQ, NO_TENANT, calls, events, requests
+from .tenant_scope import TenantScope
 from .writing import Appended, Store, Writer
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -39,7 +48,7 @@ _LEASE = timedelta(minutes=2)  # well over the longest attempt
 _ABANDONED = timedelta(days=7)
 
 o, _other = outbox.c, outbox.alias("other").c
-_RECEIVERS = select(receivers.c.name, receivers.c.kinds)
+_RECEIVERS = select(receivers.c.name, receivers.c.kinds, receivers.c.tenants)
 _ADD = insert(outbox).inline().values(seq=LAST_SEQ - bindparam("back", type_=BigInteger))
 _RESTING = select(receivers.c.name).where(
     receivers.c.name == bindparam("to"),
@@ -72,6 +81,7 @@ _CLAIM = (
     .where(o.id == _NEXT.with_for_update(skip_locked=True).correlate(None).scalar_subquery())
     .values(attempts=o.attempts + 1)
     .returning(o.id, o.receiver, o.kind, o.seq, o.call_id, o.request_id, o.attempts, o.owner)
+    .returning(o.tenant, o.created_at)
 )
 
 
@@ -87,34 +97,57 @@ class Notification:
     request_id: str
     attempts: int
     owner: str
+    tenant: str
+    created_at: datetime
 
 
-def register(store: Store, wanted: Mapping[str, Collection[str]]) -> None:
-    """Put receivers on record. Those of other processes stay."""
-    rows = {(name, " ".join(sorted(kinds))) for name, kinds in wanted.items()}
+def register(store: Store, wanted: Mapping[str, tuple[Collection[str], TenantScope]]) -> None:
+    """Put receivers on record, with their kinds and tenants. Those of other processes stay."""
+    rows = {
+        (name, " ".join(sorted(kinds)), tenant_words(tenants))
+        for name, (kinds, tenants) in wanted.items()
+    }
     with store.database.connect() as connection:
-        if rows <= {(name, kinds) for name, kinds in connection.execute(_RECEIVERS).all()}:
+        if rows <= {tuple(row) for row in connection.execute(_RECEIVERS).all()}:
             return
     with store.writing() as writer:
         execute = writer.connection.execute
-        for name, kinds in sorted(rows):
-            known = update(receivers).where(receivers.c.name == name).values(kinds=kinds)
+        for name, kinds, tenants in sorted(rows):
+            row = {"kinds": kinds, "tenants": tenants}
+            known = update(receivers).where(receivers.c.name == name).values(row)
             if not execute(known).rowcount:
-                execute(insert(receivers).values(name=name, kinds=kinds))
+                execute(insert(receivers).values(name=name, **row))
 
 
 def write(writer: Writer, appended: Appended) -> None:
     """Add an append's notifications, within its transaction."""
     if not appended.receivers:
         return
-    now = _clock.now()
-    common = {"call_id": appended.call.id, "created_at": now, "due_at": now, "attempts": 0}
-    for index, kind, request_id in news(appended.call.state, appended.events):
+    call = appended.call
+    common = _new_row(call.id, call.state.tenant or NO_TENANT)
+    for index, kind, request_id in news(call.state, appended.events):
         row = {**common, "kind": kind, "request_id": request_id}
         row["back"] = len(appended.events) - 1 - index
         for name, kinds in appended.receivers.items():
-            if kind in kinds:
+            if ("attention" if kind == SUSPENDED else kind) in kinds:
                 writer.defer(_ADD, {**row, "id": f"msg_{_clock.new_id()}", "receiver": name})
+
+
+def write_stuck(writer: Writer, request_ids: Collection[str]) -> None:
+    """Add the notifications of those that are not stuck yet, before they are flagged."""
+    execute, r = writer.connection.execute, requests.c
+    fresh = select(r.id, r.call_id, r.tenant).where(r.id.in_(request_ids), r.stuck.is_(None))
+    for request_id, call_id, tenant in execute(fresh).all():
+        row = {**_new_row(call_id, tenant), "kind": STUCK, "request_id": request_id, "back": 0}
+        covering = execute(_RECEIVERS.where(COVERS), {"tenant_word": tenant_word(tenant)})
+        for name, kinds, _ in covering.all():
+            if "attention" in kinds.split():
+                writer.defer(_ADD, {**row, "id": f"msg_{_clock.new_id()}", "receiver": name})
+
+
+def _new_row(call_id: str, tenant: str) -> dict[str, object]:
+    now = _clock.now()
+    return {"call_id": call_id, "tenant": tenant, "created_at": now, "due_at": now, "attempts": 0}
 
 
 def claim(store: Store, receiver: str) -> Notification | None:
@@ -154,11 +187,10 @@ def failed(
 
     `retry_after` holds for `method` if there is one, and otherwise for the whole receiver.
     """
-    now, due = _clock.now(), None
-    if not final and tried.attempts <= len(WAITS):
-        wait = WAITS[tried.attempts - 1] * (1 - JITTER * _clock.fraction())
-        due = now + timedelta(seconds=max(wait, retry_after or 0))
+    now = _clock.now()
     until = now + timedelta(seconds=retry_after or 0)
+    due = None if final else next_attempt(tried.attempts, now, _clock.fraction())
+    due = due and max(due, until)
     its = update(receivers).where(receivers.c.name == tried.receiver)
     with store.database.transaction() as connection:
         if disables:
@@ -172,6 +204,13 @@ def failed(
             connection.execute(its.values(rests_until=until))
         connection.execute(_handing_back(tried).values(due_at=due, error=why))
     return due is None
+
+
+def next_attempt(attempts: int, now: datetime, chance: float) -> datetime | None:
+    """None after the last. `chance` is a random number from 0 to 1."""
+    if attempts > len(WAITS):
+        return None
+    return now + timedelta(seconds=WAITS[attempts - 1] * (1 - JITTER * chance))
 
 
 def limited_until(store: Store, about: Notification, method: str) -> datetime | None:

@@ -40,7 +40,7 @@ from .grant_guard import GRANT_FACTS, grant_part
 from .grant_index import GrantIndex
 from .guards import Outdated as Outdated
 from .job_names import job_name
-from .outbox_tables import receivers
+from .outbox_tables import COVERS, receivers, tenant_word
 from .reading import StoredCall
 from .script import Script
 from .sealing import Sealer
@@ -52,7 +52,7 @@ CHANNEL = "approvals"
 _INBOX = "inbox"  # a lock that every writer has: shared, or to itself
 _START = select(head.c.identity, head.c.key_id, head.c.seq > select(seal.c.seq).scalar_subquery())
 _FACTS = guards.FACTS.add_columns(receivers.c.name, receivers.c.kinds).outerjoin_from(
-    head, receivers, true()
+    head, receivers, COVERS
 )
 _FACTS_AND_GRANT = _FACTS.add_columns(*GRANT_FACTS.c).outerjoin_from(head, GRANT_FACTS, true())
 _KEY_ID = select(head.c.key_id)
@@ -88,7 +88,7 @@ class Appended:
     """What one append added. `call.state` includes `events`.
 
     Attributes:
-        receivers: The kinds of notification that each receiver on record takes, by its name.
+        receivers: The kinds of notification that each receiver of its tenant takes, by name.
     """
 
     call: StoredCall
@@ -302,6 +302,7 @@ class Writer:
         grant = grant_part(call.state, state, new, self.store.now)
         self.lock(_of_thread(job), *guards.locks(key), *(grant.locks if grant else ()))
         about = {"call": call.id, "key": key, "tool": tool, "tenant": tenant}
+        about["tenant_word"] = tenant_word(tenant)
         if grant:
             self._script.add(_FACTS_AND_GRANT, {**about, **grant.parameters})
             rows = grant.take_facts(self._script.send())

@@ -39,8 +39,10 @@ class OwnLoop:
             if self._running is None or not self._running[1].is_alive():
                 loop = asyncio.new_event_loop()
                 thread = threading.Thread(target=loop.run_forever, name="approvals-loop")
-                thread.daemon = True
+                thread.daemon, started = True, threading.Event()
+                loop.call_soon(started.set)
                 thread.start()
+                started.wait()
                 self._running = loop, thread
             return self._running[0]
 

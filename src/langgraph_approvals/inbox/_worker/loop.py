@@ -82,7 +82,7 @@ class WorkLoop:
             if due_by is None:
                 stack.enter_context(self._companions(get_loop))
             else:
-                stack.enter_context(self._resources.dispatcher.single_pass())
+                stack.enter_context(self._resources.dispatcher.single_pass(get_loop))
             pool = stack.enter_context(ThreadPoolExecutor(self._concurrency, "approvals-resume"))
             if due_by:
                 pool.submit(
@@ -180,7 +180,7 @@ class WorkLoop:
         loops: list[Callable[[threading.Event], None]] = [
             lambda stopped: listen(self._store.database, self._notice, stopped),
             lambda stopped: self._resources.sweep.keep_going(get_loop, stopped),
-            *self._resources.dispatcher.loops,
+            *self._resources.dispatcher.loops(get_loop),
         ]
         threads = [threading.Thread(target=loop, args=(stopped,), daemon=True) for loop in loops]
         self._store.on_work.add(self._notice)
