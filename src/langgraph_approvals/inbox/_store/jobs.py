@@ -30,7 +30,7 @@ from ..._model.values import dumps
 from . import outbox, reading
 from .columns import DatabaseNow, Moment, fingerprint
 from .job_names import background_call
-from .leases import FREE, FROM_NOW, NO_FLUSH, TAKE_IF_FREE, bookkeeping, lasting, leases, send
+from .leases import FREE, FROM_NOW, NO_FLUSH, TAKE_IF_FREE, bookkeeping, lasting, leases
 from .reading import StoredCall
 from .tables import IS_OPEN, calls, deciders, requests, wakes
 from .writing import Store, Writer
@@ -170,16 +170,15 @@ class Job:
     def open_calls(self) -> dict[str, StoredCall]:
         return open_calls(self.store, self.graph, self.thread_id)
 
-    def renew(self, *, durable: bool = True) -> bool:
+    def renew(self) -> bool:
         """Extend the claim, and store `resume`. False if another worker has taken over.
 
-        It need not be `durable` before an append, which takes all earlier writes to the disk.
+        It waits for the disk, which also keeps the claim and the lease: a run can outlive a crash
+        of the database, and nobody would finish or report one that is not on record.
         """
         if self.worker is None:
             return True
         values = {**self._mine, **_claim_length(), "resume": self._resume_text()}
-        if not durable:
-            return bool(send(self.store.database, _RENEW, values, durable=False))
         with self.store.database.connect() as connection:
             return bool(connection.execute(_RENEW, values).all())
 

@@ -242,7 +242,7 @@ class Visit:
         token = before.token if before else _clock.new_id()
         tries = before.unreported + 1 if before else 1
         job.resume = Resume(token, state.checkpoint_id, list(dict.fromkeys(ids)), is_async, tries)
-        if not job.renew(durable=not any(call.state.current.is_open for call in here)):
+        if not job.renew():
             raise NotMyTurn
         here.sort(key=lambda call: call.state.tenant is None)  # an older request has none to keep
         first = here[0].public(here[0].state.current.id) if here else self._requests(ids)[0]
