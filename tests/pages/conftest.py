@@ -13,6 +13,7 @@ from starlette.routing import Mount
 from starlette.testclient import TestClient
 from support.harness import Shop, Thread, build, call
 
+from langgraph_approvals import history, requires_approval
 from langgraph_approvals.inbox import Inbox
 from langgraph_approvals.server import create_app
 
@@ -86,6 +87,32 @@ def office(request, tmp_path, monkeypatch):
         url = request.getfixturevalue("postgres_url")
     with Inbox(url) as inbox:
         yield Office(inbox)
+
+
+@pytest.fixture
+def refunds(office):
+    """Gives `ask(amount)` for a tool that takes grants. It returns the id, granted or not."""
+
+    def refunds(**options):
+        @requires_approval(**{"grants": True, **options})
+        def refund(amount: float, currency: str = "EUR") -> str:
+            """Refund an amount."""
+            return "done"
+
+        office._graphs += 1
+        graph = build("toolnode", [refund], InMemorySaver())
+        graph = office.inbox.attach(graph, name=f"graph-{office._graphs}")
+
+        def ask(amount, requested_by=None):
+            thread = Thread(graph)
+            thread.config["configurable"]["requested_by"] = requested_by
+            thread.ask({"name": "refund", "args": {"amount": amount}, "id": "call"})
+            [request] = history(graph, thread.config)
+            return request.id
+
+        return ask
+
+    return refunds
 
 
 @pytest.fixture(scope="module")

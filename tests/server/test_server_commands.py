@@ -149,11 +149,18 @@ def test_the_demo_is_real_and_leaves_nothing_behind(start, tmp_path, until):
         waiting = you.get("/requests", params={"mine": True}).json()["items"]
         assert len(waiting) >= 24
         trouble = {each["kind"]: each["request"] for each in you.get("/attention").json()["items"]}
-        assert trouble.keys() == {"unknown", "failed", "stuck"}
+        assert trouble.keys() == {"unknown", "failed", "stuck", "suspended"}
         stats = you.get("/stats", params={"period": "day"}).json()
         assert len(stats["periods"]) >= 14
         assert 0.5 < stats["total"]["approval_rate"] < 1
         assert stats["total"]["unapproved_effects"] == 0
+
+        assert stats["total"]["granted"] > 0
+        with Inbox(f"sqlite:///{shown['db']}") as inbox:
+            assert [each.tool for each in inbox.suggest_grants()] == ["refund_order"]
+            active, suspended = inbox.grants()
+            assert (active.status, suspended.status) == ("active", "suspended")
+            inbox.revoke_grant(suspended.id)
 
         you.post(f"/requests/{trouble['stuck']['id']}/retry")
         for kind in ("unknown", "failed"):

@@ -17,6 +17,7 @@ from support.harness import Shop, Thread, build, call
 from langgraph_approvals import Grant, Policy, _clock
 from langgraph_approvals.inbox import Inbox, Webhook
 from langgraph_approvals.inbox._service import reports
+from langgraph_approvals.inbox._simulation import search
 from langgraph_approvals.inbox._store import jobs, outbox
 from langgraph_approvals.server import create_app
 
@@ -37,6 +38,9 @@ SHOWING = {
     "GET /attention": [""],
     "GET /history": ["", "status=held", "reviewer=zeta-person"],
     "GET /dashboard": ["", "tenant=zeta"],
+    "GET /api/v1/suggestions": ["", "tenant=zeta"],
+    "GET /grants": ["", "ended=1", "tenant=zeta"],
+    "GET /grants/new": ["tool=refund_acme", "tool=refund_plain", "tool=refund_zeta&tenant=zeta"],
 }
 
 # These take an id, where `{id}` stands: in the path, the query or the body. Each has what to send.
@@ -74,10 +78,16 @@ BY_ID = {
     "GET /bulk": {**APPROVE, "id": "{id}"},
     "POST /bulk/send": {**APPROVE, "id": "{id}"},
     "GET /bulk/done": {**APPROVE, "id": "{id}"},
+    "GET /grants/new": {"like": "{id}"},
 }
 
 # Likewise, for a grant's id.
-BY_GRANT = {"GET /api/v1/grants/{id}": {}, "POST /api/v1/grants/{id}/revoke": {}}
+BY_GRANT = {
+    "GET /api/v1/grants/{id}": {},
+    "POST /api/v1/grants/{id}/revoke": {},
+    "GET /grants/{id}": {},
+    "POST /grants/{id}/revoke": {},
+}
 
 # These hold nothing of any tenant's, or have a test of their own.
 ELSEWHERE = {
@@ -96,6 +106,10 @@ ELSEWHERE = {
     "GET /requests/{id}/edit/sign-in",
     "POST /notifications/{id}/retry",  # below
     "POST /api/v1/grants",  # below
+    "POST /api/v1/simulations",  # below
+    "POST /grants/new",  # below
+    "POST /grants/simulation",  # below
+    "GET /grants/sign-in",
     "POST /slack/actions",  # tests/notify/test_tenant_slack.py
 }
 
@@ -113,7 +127,7 @@ class World:
         client.follow_redirects = False
         return client
 
-    def ask(self, tenant, *, fails=False):
+    def ask(self, tenant, *, fails=False, order=None):
         """A request whose graph, tool and order are named after its tenant."""
         word, shop = tenant or "plain", Shop()
         shop.during = lambda _: 1 / (not fails)
@@ -123,7 +137,7 @@ class World:
         graph = build("toolnode", [tool], InMemorySaver(), handle_errors=True)
         name = f"{word}-{next(self.numbers)}"
         thread = Thread(self.inbox.attach(graph, name=name, tenant=tenant and (lambda _: tenant)))
-        thread.ask(call(word, name=tool.name))
+        thread.ask(call(order or word, name=tool.name))
         return thread.pending()[0].id
 
     def bustle(self, tenant):
@@ -140,6 +154,7 @@ class World:
         inbox.decide(self.ask(tenant), "approve", by=by)
         inbox.grant(inbox.get(waiting).name, Grant(sample=1), by=by, tenant=tenant)
         inbox.decide(self.ask(tenant), "reject", by=by)  # which suspends it
+        inbox.decide(self.ask(tenant, order="small"), "approve", by=by)  # for a suggestion
         inbox._graphs.clear()  # so that no worker takes it
         if tenant:
             inbox.pause(tenant=tenant, by=by)
@@ -202,7 +217,8 @@ def test_every_route_is_known(world):
     ],
     indirect=["inbox_url"],
 )
-def test_nothing_that_other_tenants_do_shows_anywhere(world, stand_still, own, others):
+def test_nothing_that_other_tenants_do_shows_anywhere(world, stand_still, monkeypatch, own, others):
+    monkeypatch.setattr(search, "MIN_DECISIONS", 1)
     ana = world.reviewer("ana", *filter(None, [own]))
     empty = look(ana)
     world.bustle(own)
@@ -234,7 +250,7 @@ def test_another_tenants_id_is_an_unknown_one(world, stand_still):
             assert send(ana, route, values, own) != send(ana, route, values, UNKNOWN), route
 
 
-def test_a_reviewer_gives_and_ends_only_their_own_tenants_grants(world):
+def test_a_reviewer_gives_and_ends_only_their_own_tenants_grants(world, stand_still):
     ana, inbox = world.reviewer("ana", "acme"), world.inbox
     theirs = [inbox.grant("refund", Grant(), by="bo", tenant=each) for each in ("zeta", None)]
     for tenant, status in (("zeta", 403), (None, 403), ("*", 422), ("acme", 200)):
@@ -246,6 +262,33 @@ def test_a_reviewer_gives_and_ends_only_their_own_tenants_grants(world):
         assert [send(ana, route, values, each.id) for each in theirs] == [unknown] * 2, route
         assert send(ana, route, values, given.json()["id"])[0] < 400, route
     assert inbox.grants() == theirs
+
+
+def test_a_reviewer_simulates_only_on_their_own_tenants_requests(world, stand_still):
+    ana = world.reviewer("ana", "acme")
+
+    def tried(word):
+        form = {"tool": f"refund_{word}", "tenant": word}
+        return [
+            send(ana, route, values | more, UNKNOWN)
+            for more in ({}, {"tenant": "acme"})
+            for route, values in (
+                ("POST /api/v1/simulations", form | {"grant": {}}),
+                ("POST /grants/simulation", form),
+                ("POST /grants/new", form),
+            )
+        ]
+
+    def tried_after_a_refusal(word):
+        before = tried(word)
+        world.inbox.decide(world.ask(word), "reject", by="bo")
+        return [old != new for old, new in zip(before, tried(word), strict=True)]
+
+    assert not any(tried_after_a_refusal("zeta"))
+    assert all(tried_after_a_refusal("acme"))
+    form = {"tool": "refund_zeta", "tenant": "zeta", "step": "give"}
+    assert send(ana, "POST /grants/new", form, UNKNOWN)[0] == 403
+    assert world.inbox.grants() == []
 
 
 def test_a_reviewer_sends_only_their_own_dead_letters_again(world):

@@ -160,6 +160,7 @@ class Shop:
             when=lambda amount: amount > 10,
             editable=["amount", "method", "reason"],
             policy=who_refunds,
+            grants=True,
             key="refund:{order_id}",
             conversation=6,
             expires_after=timedelta(days=2),
@@ -203,6 +204,7 @@ class Shop:
             preview=self._new_label,
             conversation=6,
             editable=["address", "express"],
+            grants=True,
             expires_after=timedelta(hours=4),
         )
         def change_address(order_id: str, address: Address, express: bool = False) -> str:

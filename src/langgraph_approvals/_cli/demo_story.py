@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolCal
 from langchain_core.runnables import RunnableConfig
 
 from .. import _clock
+from .._model.grant import Grant
 from ..inbox import Inbox, Worker
 from ..testing import tool_call
 from .demo_shop import CITIES, Order, Shop
@@ -59,6 +60,8 @@ def fill(inbox: Inbox, clock: Clock, report: Callable[[str], None]) -> None:
     """Leave history, waiting requests and trouble in an inbox. Later effects go to `report`."""
     story = _Story(inbox, clock)
     story.past()
+    story.small_refunds()
+    story.suspended_grant()
     story.trouble()
     story.waiting()
     story.play()
@@ -112,11 +115,50 @@ class _Story:
             order = self.shop.new_order()
             self.ask(hours, order, self._refund(order, amount=amount))
 
+    def small_refunds(self) -> None:
+        """Enough for a suggestion, and then a cautious grant whose budget runs out today."""
+        chance = self.chance
+        for _ in range(32):
+            order, asked = self.shop.new_order(), chance.uniform(50, 330)
+            self.ask(asked, order, self._refund(order, amount=chance.randint(22, 90) / 2))
+            self.decide(asked - chance.uniform(0.1, 1), order, {"type": "approve"})
+        terms = Grant(
+            where={"amount": {"max": 25}, "details.earlier_refunds": {"max": 1}},
+            max_calls=20,
+            max_total={"amount": 150},
+            per=timedelta(days=1),
+            expires_after=timedelta(days=30),
+            sample=0.05,
+        )
+        self.give(48, "refund_order", terms, by="ingrid")
+        for hours in (45, 41, 33, 28, 17, 15, 12, 9, 6, 4, 2, 1):
+            order = self.shop.new_order()
+            order.earlier_refunds = 0
+            self.ask(hours, order, self._refund(order, amount=chance.randint(40, 50) / 2))
+
+    def suspended_grant(self) -> None:
+        def until_one_is_drawn() -> None:
+            order, hours = self.shop.new_order(), self.clock.hours_behind
+            self.ask(hours, order, self._address(order))
+            message = "That address is a parcel locker, and the order needs a signature."
+
+            def look() -> None:
+                if self.inbox.pending(thread_id=_thread(order)):
+                    self.decide(hours - 0.2, order, {"type": "reject", "message": message})
+                else:
+                    until_one_is_drawn()
+
+            self.at(hours - 0.1, look)
+
+        terms = Grant(where={"express": {"equals": False}}, sample=0.5)
+        self.give(16, "change_address", terms, by="jonas")
+        self.at(15, until_one_is_drawn)
+
     def trouble(self) -> None:
         for hours, mishap in ((7.0, "declined"), (5.0, "crash"), (3.0, "outage")):
             order = self.shop.new_order()
             order.mishap = mishap  # type: ignore[assignment]
-            self.ask(hours, order, self._refund(order))
+            self.ask(hours, order, self._refund(order, amount=order.total))
             self.decide(hours - 0.3, order, {"type": "approve"})
             self.at(hours - 0.31, self._work)
 
@@ -129,7 +171,7 @@ class _Story:
             self.ask(chance.uniform(0.05, longest), order, call)
         for hours in (11, 21):  # long enough to be escalated
             order = self.shop.new_order()
-            self.ask(hours, order, self._refund(order))
+            self.ask(hours, order, self._refund(order, amount=order.total))
             self.at(hours - 8.01, self._work)
         for hours in (19, 14):  # each has the first of its two votes
             order = self.shop.new_order(large=True)
@@ -156,13 +198,18 @@ class _Story:
         self, hours_ago: float, order: Order, decision: dict[str, object], by: str | None = None
     ) -> None:
         def scene() -> None:
-            [request] = self.inbox.pending(thread_id=_thread(order))
+            if not (waiting := self.inbox.pending(thread_id=_thread(order))):
+                return  # a grant has approved it
+            [request] = waiting
             needed = set(request.policy.roles if request.policy else ["support"])
             name = by or self.chance.choice([n for n, held in STAFF.items() if needed & set(held)])
             self.inbox.decide(request.id, decision, by=name, roles=STAFF[name])
             self._work()
 
         self.at(hours_ago, scene)
+
+    def give(self, hours_ago: float, tool: str, terms: Grant, by: str) -> None:
+        self.at(hours_ago, lambda: self.inbox.grant(tool, terms, by=by, roles=STAFF[by]))
 
     def hand_over(self, hours_ago: float, order: Order) -> None:
         def scene() -> None:
@@ -208,9 +255,10 @@ class _Story:
 
     def _any_decision(self, call: ToolCall) -> dict[str, object]:
         roll, args = self.chance.random(), call["args"]
-        if call["name"] == "refund_order" and roll < 0.25:
+        is_large = call["name"] == "refund_order" and args["amount"] > 50
+        if is_large and roll < 0.25:
             return {"type": "reject", "message": self.chance.choice(REJECTIONS)}
-        if call["name"] == "refund_order" and roll < 0.4:
+        if is_large and roll < 0.4:
             less = {**args, "amount": round(args["amount"] / 2, 2)}
             return {"type": "edit", "edited_action": {"name": call["name"], "args": less}}
         if call["name"] == "send_email" and roll < 0.3:

@@ -8,7 +8,7 @@ from .._model.tenants import EVERY_TENANT
 from .._model.text import clipped
 from ..inbox._service import InboxGrant
 from ..inbox._service.grants import grant_json
-from . import grant_options, options
+from . import grant_options, options, simulations
 from .output import cell, draw, moment, print_json, say, table
 from .request_text import short
 from .session import Session
@@ -105,6 +105,10 @@ def revoke(session: Session, id: str, by: str | None) -> None:
         return print_json(grant_json(revoked))
     done = "Already revoked" if before.status == "revoked" else "Revoked"
     say(f"{done}: grant {short(revoked.id)} of {revoked.by} for {_covers(revoked)}.")
+
+
+grants.add_command(simulations.simulate)
+grants.add_command(simulations.suggest)
 
 
 def _covers(given: InboxGrant) -> str:

@@ -18,6 +18,7 @@ from ._notify.slack import Slack
 from ._notify.webhook import Webhook
 from ._service import Access, Attention, Filter, InboxGrant, Reviewer, Service, Stop, Trusted
 from ._service.reviewers import LINK_LIFE
+from ._simulation.results import Simulation, Suggestion
 from ._store.audit_keys import AuditKeys
 from ._store.database import DEFAULT_URL as DEFAULT_URL
 from ._store.database import Database
@@ -455,6 +456,46 @@ class Inbox:
         """
         return self._service(by).grants.revoke(id)
 
+    def simulate(
+        self,
+        tool: str,
+        grant: Grant,
+        since: datetime | None = None,
+        *,
+        graph: str | None = None,
+        tenant: str | None = None,
+        by: str | None = None,
+        roles: Collection[str] = (),
+    ) -> Simulation:
+        """Replay a tool's decided requests through a grant, in order. It changes nothing.
+
+        Args:
+            tool: The tool's name. It need not take grants yet.
+            grant: The conditions and the budget.
+            since: Only requests from this time, with its zone.
+            graph: Only this graph's.
+            tenant: Only this tenant's. Without it, each tenant has the budget to itself.
+            by: Who would give it. Without `by` and `roles`, somebody who has every role.
+            roles: Their roles.
+        """
+        simulations = self._service(by, roles).simulations
+        return simulations.simulate(tool, grant, since=since, graph=graph, tenant=tenant)
+
+    def suggest_grants(
+        self,
+        *,
+        since: datetime | None = None,
+        graph: str | None = None,
+        tool: str | None = None,
+        tenant: str | None = None,
+    ) -> list[Suggestion]:
+        """For each tool and tenant, the widest single condition under which people only said yes.
+
+        It takes 30 approvals, and gives no grant. The arguments narrow what is read.
+        """
+        simulations = self._service().simulations
+        return simulations.suggest(since=since, graph=graph, tool=tool, tenant=tenant)
+
     def reviewers(self) -> list[Reviewer]:
         """Those who may sign in to the server, by name."""
         return self._service().reviewers.all()
@@ -629,6 +670,8 @@ class Inbox:
     agrant = async_twin(grant)
     agrants = async_twin(grants)
     arevoke_grant = async_twin(revoke_grant)
+    asimulate = async_twin(simulate)
+    asuggest_grants = async_twin(suggest_grants)
     areviewers = async_twin(reviewers)
     aadd_reviewer = async_twin(add_reviewer)
     arevoke_reviewer = async_twin(revoke_reviewer)

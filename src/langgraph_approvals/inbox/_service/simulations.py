@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from ..._model.call_values import exact, values_of
 from ..._model.grant import Grant, grant_from_json
 from ..._model.policy import role_names
+from ..._model.validation import invalid
 from .._simulation import search
 from .._simulation.amounts import likeliest_amount as likeliest_amount
 from .._simulation.replay import MAX_POINTS as MAX_POINTS
@@ -130,7 +131,7 @@ def _span(scope: TenantScope, tool: str | None, graph: str | None, since: dateti
 def _checked_tool(tool: object) -> str:
     name = getattr(tool, "name", tool)
     if not isinstance(name, str) or not name.strip():
-        raise ValueError('Give the name of the tool first, such as "refund".')
+        raise invalid([(("tool",), 'Give the name of a tool, such as "refund"')])
     return name.strip()
 
 

@@ -5,12 +5,15 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query
 from starlette.responses import Response
 
+from ..._model.grant import grant_to_json
 from ...inbox._service.grants import grant_json
 from .._problems import StrictJSON
+from . import models
 from .bodies import JsonBody
 from .grant_models import GrantList, GrantListing, InboxGrant, NewGrant
 from .openapi import described
 from .service import ApiService
+from .simulation_models import NewSimulation, Simulation, SuggestionList, SuggestionQuery
 
 router = APIRouter(generate_unique_id_function=lambda route: route.name)
 
@@ -42,3 +45,22 @@ def get_grant(service: ApiService, id: Id) -> Response:
 def revoke_grant(service: ApiService, id: Id) -> Response:
     """End a grant. From the answer on, no effect starts under it. Whoever sees it may do this."""
     return StrictJSON(grant_json(service.grants.revoke(id)))
+
+
+@router.post("/api/v1/simulations", **described(Simulation, 401, body="NewSimulation"))
+def simulate_grant(service: ApiService, body: JsonBody) -> Response:
+    """Replay the decided requests of a tool through a grant of yours. It changes nothing."""
+    found = service.simulations.simulate(**dict(NewSimulation.model_validate(body)))
+    totals = {path: f"{total:f}" for path, total in found.totals.items()}
+    listed = [models.summary(each) for each in found.not_approved]
+    return StrictJSON(Simulation(**vars(found) | {"totals": totals, "not_approved": listed}))
+
+
+@router.get("/api/v1/suggestions", **described(SuggestionList, 401, 422))
+def suggest_grants(service: ApiService, query: Annotated[SuggestionQuery, Query()]) -> Response:
+    """For each tool and tenant, the widest single condition under which people only said yes.
+
+    It gives no grant. Without `since`, it reads every decided request.
+    """
+    found = service.simulations.suggest(**dict(query))
+    return StrictJSON({"items": [vars(s) | {"grant": grant_to_json(s.grant)} for s in found]})

@@ -9,6 +9,7 @@ from starlette.routing import BaseRoute
 
 from .._problems import PROBLEM_JSON
 from . import models
+from .simulation_models import NewSimulation
 
 _REF = "#/components/schemas/{model}"
 ERRORS = {
@@ -47,7 +48,7 @@ def document(routes: Sequence[BaseRoute]) -> dict[str, Any]:
         routes=routes,
     )
     schemas = made["components"]["schemas"]
-    for name, kind in models.BODIES.items():
+    for name, kind in (models.BODIES | {"NewSimulation": NewSimulation}).items():
         schema = TypeAdapter(kind).json_schema(ref_template=_REF)
         schemas.update(schema.pop("$defs", {}))
         schemas[name] = schema

@@ -86,13 +86,14 @@ def _held_back(stop: Stop) -> str:
 def attention(page: CurrentPage) -> Response:
     found = page.service.requests.attention(Filter(), limit=PAGE_SIZE + 1, after=_after(page))
     kinds = {each.request.id: each.kind for each in found}
+    grants = {each.request.id: each.grant for each in found}
     items = [page.shown(each.request) for each in found]
     operations = page.service.operations
     receivers = [
         (each, operations.dead_letters(each.receiver, 5))
         for each in operations.receivers_in_trouble()
     ]
-    return _listing(page, "attention", items, kinds=kinds, receivers=receivers)
+    return _listing(page, "attention", items, kinds=kinds, grants=grants, receivers=receivers)
 
 
 @router.post("/notifications/{receiver}/retry")

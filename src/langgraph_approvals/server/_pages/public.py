@@ -14,7 +14,10 @@ from .._site import own_path, prefix, site_of
 from .page import STATIC, VERSION, Posted, html, link, texts
 
 router = APIRouter()
-_LANDING = re.compile(r"/(?:requests/[0-9a-f]{32}|attention|history|dashboard|bulk(?:/done)?)")
+_LANDING = re.compile(
+    r"/(?:requests/[0-9a-f]{32}|attention|history|dashboard|bulk(?:/done)?"
+    r"|grants(?:/new|/[0-9a-f]{32})?)"
+)
 _TITLES = {
     401: "Sign in first", 403: "That was not allowed", 404: "Not found",
     409: "Nothing was changed", 410: "Too late", 413: "That is too much to send",
@@ -96,7 +99,14 @@ async def sign_in_for_page(request: Request) -> Response:
     return RedirectResponse(link(request, SIGN_IN_PATH, next=landing), 303)
 
 
-for _page in ("/requests/{id}", "/requests/{id}/edit", "/attention", "/history", "/dashboard"):
+for _page in (
+    "/requests/{id}",
+    "/requests/{id}/edit",
+    "/attention",
+    "/history",
+    "/dashboard",
+    "/grants",
+):
     router.get(_page + SIGN_IN_PATH)(sign_in_for_page)
 router.get(SIGN_IN_PATH * 2)(sign_in_for_page)
 

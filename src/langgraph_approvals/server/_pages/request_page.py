@@ -14,6 +14,7 @@ from . import forms
 from .markup import templates
 from .page import PAGE_SIZE, Page
 from .previews import drawn, drawn_change
+from .request_grants import request_grants
 from .wording import ShownRequest, changed_names, plain_words
 
 templates.filters.update(drawn=drawn, drawn_change=drawn_change, changed_names=changed_names)
@@ -78,6 +79,7 @@ class RequestPage:
             "stuck": self.detail.stuck,
             "newer": self.detail.newer,
             "pruned": self.detail.pruned,
+            "grants": request_grants(self.page, self.item, is_pruned=self.detail.pruned),
             "cursor": self.cursor,
             "alert": None,
             "lost": [],

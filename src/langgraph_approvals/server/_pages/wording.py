@@ -10,6 +10,7 @@ from ... import _clock
 from ..._model import withdrawal
 from ..._model.background_words import agent_words
 from ..._model.event_types import StoredDecision
+from ..._model.granting import is_grantable
 from ..._model.permissions import Permissions, permissions, person
 from ..._model.preview import Preview, loaded_preview
 from ..._model.request import ApprovalEvent, ApprovalRequest, state_of
@@ -38,6 +39,7 @@ _EVENTS = {
     "unknown": "Effect cut off, outcome unknown",
     "caught": "The agent's code caught the error and went on", "commented": "Comment added",
     "replayed": "Made again by a rerun of the turn", "told": "The agent was told",
+    "grant_suspended": "The grant that drew this sample was suspended",
 }  # fmt: skip
 _TONES = {
     "approved": "good", "running": "good", "succeeded": "good", "failed": "bad", "refused": "bad",
@@ -199,7 +201,7 @@ class ShownRequest:
                 (self.may.has_voted, f"You approved, {count}"),
                 (self.may.is_requester, "Your own request"),
                 (not self.may.has_role, "Needs another role"),
-                (self.request.problem, "Asked again"),
+                (self.request.problem, self.why_asked),
                 (self.may.quorum > 1, f"{count} approvals"),
                 (self.may.escalated, "Escalated"),
             )
@@ -213,6 +215,13 @@ class ShownRequest:
         approved = event.data.get("decision", {}).get("type") == "approve"
         who = ", ".join(self.request.votes) if approved and self.may.quorum > 1 else event.by
         return self.title(event) + (f" by {who}" if who else "")
+
+    @property
+    def why_asked(self) -> str:
+        """A heading for the `problem` of a request that waits."""
+        if self.last("reopened") or not is_grantable(asked := self.state.asked):
+            return "Asked again"
+        return "Sample" if "sampled_by" in asked else "Over budget"
 
     @property
     def tone(self) -> str:
@@ -365,7 +374,7 @@ class ShownRequest:
         if event.type != "decided":
             return _EVENTS.get(event.type, event.type)
         if event.data.get("automatic"):
-            return "Approved automatically"
+            return "Granted in advance" if "grant" in event.data else "Approved automatically"
         return (_OUTCOME if self.is_outcome else _DECIDED)[event.data["decision"]["type"]]
 
     def _entry(self, event: ApprovalEvent) -> Entry:

@@ -1,0 +1,27 @@
+import shlex
+
+from support.harness import call
+
+from langgraph_approvals.inbox._simulation import search
+
+
+def test_a_suggestion_is_simulated_and_given_as_printed(approvals, inbox, ask, shop, monkeypatch):
+    assert "Nothing to suggest" in approvals("grants", "suggest").out
+    monkeypatch.setattr(search, "MIN_DECISIONS", 2)
+    ask(shop.tool(grants=True), *(call(f"A{n}", amount=n) for n in (10, 20, 90)))
+    for each in inbox.pending():
+        inbox.decide(each.id, "reject" if each.args["amount"] > 50 else "approve", by="ana")
+
+    said = approvals("grants", "simulate", "refund", "--min", "amount=15").out
+    assert "approved 2 of 3 decided requests" in said
+    assert "Total amount: 110" in said
+    found = approvals("grants", "simulate", "refund", "--since", "1d", "--json").json
+    assert [each["args"]["amount"] for each in found["not_approved"]] == [90]
+    assert approvals("grants", "simulate", "refund", "--tenant", "x", "--json").json["decided"] == 0
+    approvals("grants", "simulate", "refund", "--max", "amount=1,000", fails="comma")
+
+    [listed] = approvals("grants", "suggest", "--json").json
+    assert (listed["decisions"], listed["grant"]["where"]) == (2, {"amount": {"max": 20}})
+    assert inbox.grants() == []
+    approvals(*shlex.split(approvals("grants", "suggest").out.splitlines()[-1])[1:])
+    assert [each.grant for each in inbox.grants()] == [inbox.suggest_grants()[0].grant]

@@ -1,0 +1,76 @@
+"""Giving and revoking a grant in Chromium."""
+
+import pytest
+from browsing import click, go
+from playwright.sync_api import expect
+
+
+@pytest.fixture
+def ask(office, refunds):
+    ask = refunds()
+    for amount, decision in ((10, "approve"), (40, "approve"), (70, "reject")):
+        office.inbox.decide(ask(amount), decision, by="bo")
+    return ask
+
+
+def figure(page, name):
+    return page.locator(f"[data-figure={name}]")
+
+
+def test_the_simulation_follows_the_keyboard_and_enter_gives_nothing(office, ask, visitor):
+    page = visitor("ana")
+    go(page, "5")
+    go(page, "n")
+    expect(figure(page, "matched")).to_have_text("3")
+    page.locator("#path-0").focus()
+    for key in ("a", "Tab", "Tab", "5", "0"):
+        page.keyboard.press(key)
+    expect(figure(page, "matched")).to_have_text("2")
+    expect(page.locator("text.limit")).to_have_text("up to 50")
+    limit = page.locator("line.limit").bounding_box()["x"]
+    dots = [each.bounding_box()["x"] for each in page.locator(".plot circle").all()]
+    assert [x < limit for x in dots] == [True, True, False]
+
+    page.keyboard.type(",5")
+    expect(page.locator("#value-0")).to_have_attribute("aria-invalid", "true")
+    expect(figure(page, "matched")).to_have_count(0)
+    page.keyboard.press("Control+a")
+    page.keyboard.type("70")
+    expect(figure(page, "rejected")).to_have_text("1")
+    expect(page.locator("#value-0")).to_be_focused()
+    expect(page.locator("#value-0-error")).to_be_empty()
+
+    page.route("**/simulation", lambda route: route.abort())
+    page.keyboard.type("0")
+    expect(page.locator("#simulation")).to_contain_text("No connection")
+    go(page, "Enter")
+    assert office.inbox.grants() == []
+    page.get_by_role("button", name="Give this grant").focus()
+    go(page, "Enter")
+    assert [each.grant.where for each in office.inbox.grants()] == [{"amount": {"max": 700}}]
+
+
+def test_a_phone_without_script_gives_and_revokes(office, ask, browser, url):
+    def fits():
+        boxes = [each.bounding_box() for each in page.locator("main .card, nav a").all()]
+        return all(box["x"] >= 0 and box["x"] + box["width"] <= 390 for box in boxes)
+
+    size = {"width": 390, "height": 800}
+    with browser.new_context(java_script_enabled=False, viewport=size) as context:
+        context.set_default_timeout(60_000)
+        page = context.new_page()
+        page.goto(f"{url}/grants/new?like={ask(45)}")
+        page.locator("#token").fill(office.token("ana"))
+        click(page, "Sign in")
+        expect(figure(page, "matched")).to_have_text("2")
+        page.locator("#value-0").fill("20")
+        click(page, "Simulate")
+        expect(figure(page, "matched")).to_have_text("1")
+        assert fits()
+        click(page, "Give this grant")
+        [given] = office.inbox.grants()
+        assert given.grant.where["amount"] == {"max": 20}
+        page.goto(f"{url}/grants")
+        assert fits()
+        click(page, f"Revoke grant {given.id[:8]}")
+    assert office.inbox.grants() == []
