@@ -13,7 +13,9 @@ from .._threads import Graph
 from ._async_twin import async_twin
 from ._audit import AuditReport
 from ._figures import Stats
+from ._notify.callback import Callback
 from ._notify.dispatcher import Dispatcher, checked
+from ._notify.email import Email
 from ._notify.slack import Slack
 from ._notify.webhook import Webhook
 from ._service import Access, Attention, Filter, InboxGrant, Reviewer, Service, Stop, Trusted
@@ -59,7 +61,7 @@ class Inbox:
         url: str = DEFAULT_URL,
         *,
         audit_key: str | bytes | Sequence[str | bytes] | None = None,
-        notify: Iterable[Webhook | Slack] = (),
+        notify: Iterable[Email | Slack | Webhook | Callback] = (),
     ) -> None:
         receivers = checked(notify)
         self._open(url, audit_key, create=True)
