@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 import click
 
@@ -48,6 +49,7 @@ logger = logging.getLogger("langgraph_approvals")
 @click.pass_obj
 def serve(
     session: Session,
+    /,
     target: str | None,
     host: str,
     port: int,
@@ -66,6 +68,10 @@ def serve(
     prefix = f"/{prefix.strip('/')}".rstrip("/")
     if not all(char.isascii() and (char.isalnum() or char in "/-_.") for char in prefix):
         raise click.UsageError("--prefix takes letters, digits, and / - _ . only.")
+    if sso and sso._page_url and urlsplit(sso._page_url).path != prefix:
+        raise click.UsageError(
+            f"The path of --oidc-page-url must be the --prefix, which is {prefix or 'empty'}."
+        )
     with ExitStack() as stack:
         listener = stack.enter_context(listen(host, port))
         inbox = stack.enter_context(load_inbox(target)) if target else open_or_make(session)

@@ -31,6 +31,7 @@ from ._problems import Problem
 from ._site import Authenticate, prefix, site_of
 
 _READS = ("GET", "HEAD")
+_MONTH = 30 * 86_400
 
 
 async def api_reviewer(request: Request) -> Reviewer:
@@ -120,6 +121,8 @@ def set_session(request: Request, response: Response, session: str, life: timede
     if earlier := request.cookies.get(site.cookie_name):
         site.access.end_session(earlier)
     response.set_cookie(site.cookie_name, session, max_age=seconds, **cookie_options(request))
+    if has_signed_out(request):
+        response.delete_cookie(_signed_out(request), **cookie_options(request))
 
 
 def sign_out(request: Request, response: Response) -> None:
@@ -128,6 +131,17 @@ def sign_out(request: Request, response: Response) -> None:
     if session := request.cookies.get(site.cookie_name):
         site.access.end_session(session)
     response.delete_cookie(site.cookie_name, **cookie_options(request))
+    if site.sso:
+        response.set_cookie(_signed_out(request), "1", _MONTH, **cookie_options(request))
+
+
+def has_signed_out(request: Request) -> bool:
+    """If so, the provider has to ask who they are: its own session would let anybody back in."""
+    return _signed_out(request) in request.cookies
+
+
+def _signed_out(request: Request) -> str:
+    return f"{site_of(request).cookie_name}-out"
 
 
 def check_origin(request: Request) -> None:
@@ -202,10 +216,11 @@ def _host(origin: str) -> str | None:
         return None
 
 
-def cookie_options(request: Request) -> dict[str, Any]:
+def cookie_options(request: Request, below: str = "") -> dict[str, Any]:
     # The browser's word counts too, for a proxy that does not pass on the scheme.
     tls = request.scope["scheme"] == "https" or request.headers.get("origin", "")[:6] == "https:"
     if (sso := site_of(request).sso) and sso._page_url:
         tls |= sso._page_url.startswith("https:")
     # Lax, so that a link in a chat or an email opens the request and not the sign-in page.
-    return {"path": prefix(request) or "/", "secure": tls, "httponly": True, "samesite": "lax"}
+    path = prefix(request) + below or "/"
+    return {"path": path, "secure": tls, "httponly": True, "samesite": "lax"}

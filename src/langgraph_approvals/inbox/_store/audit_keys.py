@@ -9,6 +9,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from typing import cast
 
 from sqlalchemy import Connection, select
 
@@ -35,7 +36,9 @@ class AuditKeys:
 
     def __init__(self, given: str | bytes | Sequence[str | bytes] | None) -> None:
         listed = _from_environment() if given is None else given
-        keys = listed if isinstance(listed, list | tuple) else [listed]
+        keys: Sequence[str | bytes] = (
+            listed if isinstance(listed, list | tuple) else [cast(str | bytes, listed)]
+        )
         if not all(isinstance(key, str | bytes) and key for key in keys) or (
             given is not None and not keys
         ):
@@ -55,7 +58,7 @@ class AuditKeys:
         return key_id in self._by_id
 
     def get(self, key_id: str | None) -> bytes | None:
-        return self._by_id.get(key_id)
+        return self._by_id.get(key_id) if key_id else None
 
     def consent(self, old: str, new: str | None) -> str | None:
         """Shows that whoever brought in the new key had the old one."""

@@ -11,7 +11,7 @@ from datetime import timedelta
 from sqlalchemy import Connection, delete, insert, select, update
 
 from ... import _clock
-from ..._model.errors import NotAllowed
+from ..._model.errors import ApprovalError, NotAllowed
 from ..._model.permissions import person
 from ..._model.text import shown
 from ..._model.values import dumps
@@ -51,8 +51,20 @@ def dismiss(store: Store, subject: str) -> None:
     """Revoke somebody to whom the provider no longer gives a role."""
     with store.database.connect() as connection:
         known = _by_subject(connection, subject)
-    if known:
+    if known is None:
+        return
+    try:
         credentials.revoke(store, known.name, _BY)
+    except ApprovalError:
+        if credentials.by_name(store, known.name):  # otherwise another of their tabs was first
+            raise
+
+
+def labelled(store: Store) -> list[tuple[StoredReviewer, str]]:
+    """Every reviewer, with their label, which may be empty."""
+    with store.database.connect() as connection:
+        found = {row.person: row.label for row in connection.execute(select(labels))}
+        return [(each, found.get(_key(each.name), "")) for each in credentials.matching(connection)]
 
 
 def label_of(store: Store, name: str) -> str:

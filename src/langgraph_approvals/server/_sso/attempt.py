@@ -15,9 +15,9 @@ from starlette.responses import Response
 
 from ... import _clock
 from .._auth import cookie_options
-from .._site import prefix, site_of
+from .._site import site_of
+from .settings import SSO_PATH
 
-SSO_PATH = "/sso"
 _LIFE = timedelta(hours=1)
 # Browsers keep 4 KB in a cookie, and proxies take about 8 KB of them.
 _MAX_LANDING = 1_500
@@ -56,7 +56,7 @@ class Attempt:
     def keep(self, request: Request, response: Response) -> None:
         text = base64.urlsafe_b64encode(json.dumps(astuple(self)).encode()).decode().rstrip("=")
         name, value = _cookie(request, self.state), f"{text}.{_sign(request, text)}"
-        options = cookie_options(request) | {"path": prefix(request) + SSO_PATH}
+        options = cookie_options(request, SSO_PATH)
         response.set_cookie(name, value, max_age=int(_LIFE.total_seconds()), **options)
         size = len(name + value)
         for other, its in reversed(request.cookies.items()):  # browsers send the oldest first
@@ -66,8 +66,7 @@ class Attempt:
                     response.delete_cookie(other, **options)
 
     def forget(self, request: Request, response: Response) -> None:
-        options = cookie_options(request) | {"path": prefix(request) + SSO_PATH}
-        response.delete_cookie(_cookie(request, self.state), **options)
+        response.delete_cookie(_cookie(request, self.state), **cookie_options(request, SSO_PATH))
 
 
 def _cookie(request: Request, state: str) -> str:

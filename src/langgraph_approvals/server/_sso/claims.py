@@ -1,8 +1,10 @@
 """From the provider's verified claims to a reviewer."""
 
+import re
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import cast
+from unicodedata import normalize
 
 from ..._model.errors import NotAllowed
 from ..._model.limits import MAX_NAME
@@ -14,13 +16,14 @@ from .settings import OIDC
 
 _Claims = Mapping[str, object]
 _ASK = "Ask whoever runs this inbox."
+# What Okta and Keycloak give to every account.
+_EVERYBODYS = re.compile("Everyone|offline_access|uma_authorization|default-roles-.*")
 
 
 def lacks_any(sso: OIDC, claims: _Claims) -> bool:
     """Some providers keep the ID token small, and give the rest only when they are asked."""
-    wanted = [sso._name_claim, sso._roles_claim, sso._tenants_claim]
-    wanted += ["email_verified"] if sso._name_claim == "email" else []
-    return any(_claim(claims, name) is None for name in wanted if name)
+    wanted = [*sso._claims, *["email_verified"] * ("email" in sso._claims)]
+    return any(_claim(claims, name) is None for name in wanted)
 
 
 def subject(sso: OIDC, claims: _Claims) -> str:
@@ -29,7 +32,7 @@ def subject(sso: OIDC, claims: _Claims) -> str:
 
 
 def reviewer(sso: OIDC, claims: _Claims) -> Reviewer:
-    """They may have no role. Raises NotAllowed."""
+    """Raises NotAllowed."""
     name = _claim(claims, sso._name_claim)
     name = str(name) if type(name) is int else name
     if not (isinstance(name, str) and _is_plain(name)):
@@ -37,14 +40,28 @@ def reviewer(sso: OIDC, claims: _Claims) -> Reviewer:
             f"The provider's claim {shown(sso._name_claim)} gives no usable name for you. {_ASK}"
         )
     verified = claims.get("email_verified")
-    if sso._name_claim == "email" and not (verified is True or verified == "true"):
+    if "email" in sso._claims and not (verified is True or verified == "true"):
         raise NotAllowed(
             "The provider has not verified your e-mail address. Verify it there first."
         )
-    given = _values(claims, sso._roles_claim)
-    roles = [role for each in given for role in sso._roles.get(each, ())] if sso._roles else given
-    tenants = _values(claims, sso._tenants_claim) if sso._tenants_claim else []
-    return Reviewer(name, roles, tenants)
+    tenants = _values(_claim(claims, sso._tenants_claim)) if sso._tenants_claim else []
+    return Reviewer(name, roles(sso, claims), tenants)
+
+
+def roles(sso: OIDC, claims: _Claims) -> list[str]:
+    found = _claim(claims, sso._roles_claim)
+    if sso._roles:
+        return [role for each in _values(found) for role in sso._roles.get(each, ())]
+    if isinstance(found, Mapping):
+        return []  # a path that stops short must not make a role of every account's keys
+    return [each for each in _values(found) if not _EVERYBODYS.fullmatch(each)]
+
+
+def why_no_role(sso: OIDC, claims: _Claims) -> str:
+    """For the log, where whoever sets this up needs to see what the provider sends."""
+    if (found := _claim(claims, sso._roles_claim)) is None:
+        return f"There is no such claim among {clipped(shown(sorted(claims)), 500)}."
+    return f"It holds {clipped(shown(found), 500)}."
 
 
 def label(claims: _Claims) -> str:
@@ -54,9 +71,14 @@ def label(claims: _Claims) -> str:
 
 
 def session_life(sso: OIDC, claims: _Claims) -> timedelta:
+    return sso._session_life or token_life(claims)
+
+
+def token_life(claims: _Claims) -> timedelta:
+    """At most as long as a session from a reviewer's token."""
     # Both are by the provider's clock, which need not agree with ours.
     seconds = cast(float, claims["exp"]) - cast(float, claims["iat"])
-    return sso._session_life or timedelta(seconds=min(seconds, SESSION_LIFE.total_seconds()))
+    return timedelta(seconds=min(seconds, SESSION_LIFE.total_seconds()))
 
 
 def _claim(claims: object, name: str) -> object:
@@ -65,16 +87,21 @@ def _claim(claims: object, name: str) -> object:
         return None
     if name in claims:
         return claims[name]
-    head, dot, rest = name.partition(".")
-    return _claim(claims.get(head), rest) if dot else None
+    heads = (head for head in claims if name.startswith(f"{head}."))
+    found = (_claim(claims[head], name[len(head) + 1 :]) for head in heads)
+    return next((each for each in found if each is not None), None)
 
 
-def _values(claims: _Claims, name: str) -> list[str]:
-    """A list, or one value. Text is never split, since groups' names have spaces and commas."""
-    found = _claim(claims, name)
+def _values(found: object) -> list[str]:
+    """A list, one value, or the keys of an object of objects.
+
+    Text is never split, since groups' names have spaces and commas.
+    """
+    if isinstance(found, Mapping):
+        found = [key for key, value in found.items() if isinstance(value, Mapping)]
     listed = found if isinstance(found, list) else [found]
     words = (str(each).strip() for each in listed if type(each) in (str, int))
-    return [word for word in words if _is_plain(word)]
+    return [word for word in (normalize("NFC", each) for each in words) if _is_plain(word)]
 
 
 def _is_plain(word: str) -> bool:

@@ -9,16 +9,18 @@ withdrawal of old ones.
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import timedelta
+from urllib.parse import quote, quote_plus
 
 import anyio
 import httpx2
 from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.starlette_client import StarletteIntegration, StarletteOAuth2App
 
-from ..._model.text import clipped, shown
+from ..._model.text import MASK, clipped, shown
 from .._problems import Problem
 from .attempt import Attempt
-from .claims import lacks_any
+from .claims import lacks_any, token_life
 from .settings import DISCOVERY_PATH, OIDC, is_private
 
 log = logging.getLogger("langgraph_approvals.server")
@@ -31,7 +33,8 @@ class _Unusable(Exception):
     """A reply that Authlib has no objection to, and that cannot sign anybody in."""
 
 
-async def authorization_url(sso: OIDC, attempt: Attempt) -> str:
+async def authorization_url(sso: OIDC, attempt: Attempt, *, afresh: bool) -> str:
+    """With `afresh`, the provider asks who they are even if it knows."""
     with _explained(sso):
         client = await _discovered(sso)
         made = await client.create_authorization_url(
@@ -39,6 +42,7 @@ async def authorization_url(sso: OIDC, attempt: Attempt) -> str:
             state=attempt.state,
             nonce=attempt.nonce,
             code_verifier=attempt.verifier,
+            **({"prompt": "login"} if afresh else {}),
         )
         return str(made["url"])
 
@@ -46,13 +50,13 @@ async def authorization_url(sso: OIDC, attempt: Attempt) -> str:
 async def verified_claims(sso: OIDC, attempt: Attempt, code: str) -> Mapping[str, object]:
     with _explained(sso):
         client = await _discovered(sso)
-        token = await client.fetch_access_token(
+        token = await client.fetch_access_token(  # type: ignore[no-untyped-call]
             attempt.redirect_uri, code=code, code_verifier=attempt.verifier
         )
         claims = await client.parse_id_token(token, attempt.nonce, leeway=_CLOCK_SKEW)
         if claims is None:
             raise _Unusable("it sent no ID token")
-        if claims["exp"] <= claims["iat"]:
+        if token_life(claims) <= timedelta(0):
             raise _Unusable("its ID token has expired")
         if not (lacks_any(sso, claims) and "userinfo_endpoint" in client.server_metadata):
             return claims
@@ -90,9 +94,17 @@ def _explained(sso: OIDC) -> Iterator[None]:
         with anyio.fail_after(sso._timeout):
             yield
     except Exception as error:  # Authlib lets a reply of the wrong shape raise what it will
-        cause = shown(clipped(f"{type(error).__name__}: {error}", 500))
-        log.warning("Single sign-on at %s failed: %s", sso._issuer, cause)
+        cause = _without_secret(sso, f"{type(error).__name__}: {error}")
+        log.warning("Single sign-on at %s failed: %s", sso._issuer, shown(clipped(cause, 500)))
         raise _problem(error) from None
+
+
+def _without_secret(sso: OIDC, text: str) -> str:
+    """A provider's error may quote what it was sent."""
+    secret = sso._client_secret
+    for form in (secret, quote(secret, safe=""), quote_plus(secret)):
+        text = text.replace(form, MASK)
+    return text
 
 
 def _problem(error: Exception) -> Problem:
@@ -123,9 +135,12 @@ def _reason(error: AuthlibBaseError) -> str:
         "'aud'": "it is meant for another audience",
         "'azp'": "it is meant for another audience",
         "'nonce'": "it belongs to another sign-in",
+        "bad_signature": "its signature is wrong",
+        "invalid_key_id": "it is signed with a key that the provider does not publish",
+        "unsupported_algorithm": "it is not signed in a way that the provider announces",
         "expired_token": "its ID token has expired",
         "invalid_client": "it does not accept this server's client id and secret",
         "invalid_grant": "its code has expired, or was used before",
     }
     found = (words for sign, words in reasons.items() if sign in str(error))
-    return next(found, f"it failed with {shown(clipped(str(error.error), 80))}")
+    return next(found, "it is an error, or fails a check")

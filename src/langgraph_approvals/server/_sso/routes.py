@@ -11,35 +11,35 @@ from starlette.responses import RedirectResponse, Response
 
 from ..._model.errors import NotAllowed
 from ..._model.text import clipped, shown
-from .._auth import set_session, sign_out, signed_in
+from .._auth import has_signed_out, set_session, sign_out, signed_in
 from .._pages.page import html
 from .._pages.public import landing_for, sso_link
 from .._problems import Problem, problem_for
 from .._site import prefix, site_of
 from . import claims, provider
-from .attempt import SSO_PATH, Attempt
-from .settings import OIDC
+from .attempt import Attempt
+from .settings import CALLBACK_PATH, OIDC, SSO_PATH
 
 log = logging.getLogger("langgraph_approvals.server")
 
 router = APIRouter()
-_CALLBACK = f"{SSO_PATH}/callback"
 
 
 @router.get(f"{SSO_PATH}/start")
 async def start(request: Request) -> Response:
     sso, landing = _settings(request), landing_for(request.query_params.get("next", ""))
     pages = sso._page_url or f"{request.url.scheme}://{request.url.netloc}{prefix(request)}"
-    attempt = Attempt.new(pages + _CALLBACK, landing)
+    attempt = Attempt.new(pages + CALLBACK_PATH, landing)
     try:
-        response = RedirectResponse(await provider.authorization_url(sso, attempt), 303)
+        address = await provider.authorization_url(sso, attempt, afresh=has_signed_out(request))
     except Problem as problem:
         return _failed(request, problem, landing)
+    response = RedirectResponse(address, 303)
     attempt.keep(request, response)
     return response
 
 
-@router.get(_CALLBACK)
+@router.get(CALLBACK_PATH)
 async def callback(request: Request) -> Response:
     attempt = Attempt.of(request, request.query_params.get("state", ""))
     if attempt is None:
@@ -75,17 +75,20 @@ def _admit(request: Request, found: Mapping[str, object], landing: str) -> Respo
     site, sso = site_of(request), _settings(request)
     subject, life = claims.subject(sso, found), claims.session_life(sso, found)
     earlier = request.cookies.get(site.cookie_name, "")
+    account, more = shown(clipped(str(found["sub"]), 300)), ""
     try:
-        reviewer = claims.reviewer(sso, found)
-        if not reviewer.roles:
+        if not claims.roles(sso, found):
             site.access.dismiss(subject)
+            more = f" {claims.why_no_role(sso, found)}"
             raise NotAllowed(
-                f"You are known to the provider as {shown(reviewer.name)}, but have no role in "
-                f"this inbox. Ask for one: it goes by the claim {shown(sso._roles_claim)}."
+                f"You are known to the provider as {shown(claims.label(found) or found['sub'])}, "
+                "but have no role in this inbox. Ask for one: it goes by the claim "
+                f"{shown(sso._roles_claim)}."
             )
+        reviewer = claims.reviewer(sso, found)
         session = site.access.admit(subject, reviewer, claims.label(found), life)
     except NotAllowed as error:
-        log.warning("Refused the sign-in of %s: %s", shown(clipped(str(found["sub"]), 300)), error)
+        log.warning("Refused the sign-in of %s: %s%s", account, error, more)
         refusal = _failed(request, problem_for(error), landing)
         sign_out(request, refusal)  # or they would go on as whoever used this browser before
         return refusal

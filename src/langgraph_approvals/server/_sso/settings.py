@@ -4,16 +4,20 @@ import ipaddress
 from collections.abc import Collection, Mapping
 from datetime import timedelta
 from importlib.util import find_spec
+from unicodedata import normalize
 from urllib.parse import urlsplit
 
 from ..._model.policy import role_names
 
+SSO_PATH = "/sso"
+CALLBACK_PATH = f"{SSO_PATH}/callback"
 DISCOVERY_PATH = "/.well-known/openid-configuration"
 MAX_SESSION_LIFE = timedelta(days=7)
 # OpenID Connect Core, 5.1: a provider may let people set these for themselves.
 _CHOSEN = (
     "name", "given_name", "family_name", "middle_name", "nickname", "preferred_username",
-    "profile", "picture", "website", "phone_number",
+    "profile", "picture", "website", "phone_number", "address", "gender", "birthdate", "locale",
+    "zoneinfo",
 )  # fmt: skip
 
 
@@ -21,7 +25,8 @@ class OIDC:
     """Sign-in through an OpenID Connect provider, for `create_app(sso=)`. Needs the `sso` extra.
 
     Register `<the pages' address>/sso/callback` with the provider as the redirect URI. A claim
-    may be a dotted path, such as `realm_access.roles`.
+    may be a dotted path, such as `realm_access.roles`. The claim `email` counts only if the
+    provider says that it is verified.
 
     Args:
         issuer: The provider's address, such as `https://login.example.com/realms/shop`.
@@ -30,10 +35,10 @@ class OIDC:
         roles_claim: The claim that lists a person's roles or groups. Without any, they are refused.
         tenants_claim: The claim that lists their tenants. Without it, they have none.
         roles: Maps values of `roles_claim` to a role or several. Other values then count for
-            nothing. By default each value is a role.
+            nothing. By default each value is a role, but for those that Okta and Keycloak give to
+            every account.
         name_claim: The claim that is a person's name in the ledger, and is compared with
-            `requested_by`. It must be one that they cannot choose. `email` counts only if the
-            provider says that it is verified.
+            `requested_by`. It must be one that they cannot choose.
         scopes: What to ask for besides `openid`.
         page_url: Where browsers reach the pages. By default, each HTTP request says so.
         session_life: How long a session lasts, up to 7 days. By default as long as the provider's
@@ -71,12 +76,17 @@ class OIDC:
             None if tenants_claim is None else _claim("tenants_claim", tenants_claim)
         )
         self._name_claim = _claim("name_claim", name_claim)
+        self._claims = [*filter(None, (self._name_claim, self._roles_claim, self._tenants_claim))]
         if not (roles is None or (isinstance(roles, Mapping) and roles)):
             raise TypeError("roles maps the provider's words to yours: {'Finance': 'finance'}.")
-        self._roles = roles and {str(key): role_names(held) for key, held in roles.items()}
+        self._roles = roles and {
+            normalize("NFC", str(key).strip()): role_names(held) for key, held in roles.items()
+        }
         asked = scopes if isinstance(scopes, str) else " ".join(scopes)
         self._scope = " ".join(dict.fromkeys(["openid", *asked.replace(",", " ").split()]))
-        self._page_url = None if page_url is None else _address("page_url", page_url)
+        self._page_url = None
+        if page_url is not None:
+            self._page_url = _address("page_url", page_url).removesuffix(CALLBACK_PATH)
         if session_life is not None and not (
             isinstance(session_life, timedelta) and timedelta(0) < session_life <= MAX_SESSION_LIFE
         ):
@@ -110,7 +120,7 @@ def _word(what: str, value: object) -> str:
 
 
 def _claim(what: str, value: object) -> str:
-    if (claim := _word(what, value)) in _CHOSEN:
+    if (claim := _word(what, value)).partition(".")[0] in _CHOSEN:
         raise ValueError(
             f"{what} cannot be {claim!r}, which people may choose for themselves. Use a claim that "
             "only the provider or its administrators set."
