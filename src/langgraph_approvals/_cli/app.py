@@ -105,6 +105,10 @@ def run(args: Sequence[str] | None = None) -> int:
     session = Session()
     try:
         status = approvals.main(args, "approvals", standalone_mode=False, obj=session)
+        if session.named_tenants and session._inbox:
+            from .tenant_hints import warn_of_unknown
+
+            warn_of_unknown(session)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code

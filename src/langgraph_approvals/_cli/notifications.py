@@ -1,5 +1,7 @@
 """`approvals notifications`: what has not reached its receiver."""
 
+import shlex
+
 import click
 
 from .. import _clock
@@ -14,7 +16,7 @@ _receiver = click.option("--receiver", metavar="NAME", help="Only this receiver'
 
 def _choosing(command: F) -> F:
     every = click.option("--all", "every", is_flag=True, help="Every dead letter.")
-    return click.argument("ids", nargs=-1)(every(_receiver(_by(command))))
+    return click.argument("ids", nargs=-1)(every(_receiver(options.tenant()(_by(command)))))
 
 
 @click.group()
@@ -24,14 +26,18 @@ def notifications() -> None:
 
 @notifications.command("list")
 @_receiver
+@options.tenant()
 @click.option("--limit", type=click.IntRange(1, 100_000), default=100, show_default=True)
 @click.pass_obj
 def list_notifications(session: Session, receiver: str | None, limit: int) -> None:
     """Show each receiver's backlog, and the dead letters."""
-    backlogs = [each for each in session.inbox.receivers() if receiver in (None, each.receiver)]
-    dead = session.inbox.dead_letters(receiver=receiver, limit=limit)
+    operations = session.service().operations
+    backlogs = [each for each in operations.receivers() if receiver in (None, each.receiver)]
+    dead = operations.dead_letters(receiver, limit)
     if session.json:
         return print_json({"receivers": backlogs, "dead_letters": dead})
+    if not backlogs and session.tenant:
+        return say(f"No notification of the tenant {session.tenant} waits, or has failed.")
     if not backlogs:
         return say("No such receiver." if receiver else "No receivers: see Inbox(notify=...).")
     now = _clock.now()
@@ -66,7 +72,8 @@ def list_notifications(session: Session, receiver: str | None, limit: int) -> No
         console().print()
         headers = ("Dead letter", "Receiver", "Event", "Request", "Written", "Last error")
         console().print(table(headers, listed))
-        say("Send them again with `approvals notifications retry --all`.", "dim")
+        only = f" --tenant {shlex.quote(session.tenant)}" if session.tenant else ""
+        say(f"Send them again with `approvals notifications retry --all{only}`.", "dim")
 
 
 @notifications.command()
@@ -77,7 +84,7 @@ def retry(
 ) -> None:
     """Have a worker send dead letters again, and enable their receivers."""
     chosen = _chosen(ids, every)
-    count = session.inbox.retry_dead_letters(chosen, receiver=receiver, by=by)
+    count = session.service(by).operations.retry_dead_letters(chosen, receiver)
     _report(session, ids, count, "retried", "will be sent again")
 
 
@@ -89,7 +96,7 @@ def drop(
 ) -> None:
     """Delete dead letters, which are then never sent."""
     chosen = _chosen(ids, every)
-    count = session.inbox.drop_dead_letters(chosen, receiver=receiver, by=by)
+    count = session.service(by).operations.drop_dead_letters(chosen, receiver)
     _report(session, ids, count, "dropped", "dropped")
 
 

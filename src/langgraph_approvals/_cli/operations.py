@@ -58,9 +58,6 @@ def pause(session: Session, tool: str | None, by: str | None) -> None:
     if tool and not session.inbox.history(tool=tool, limit=1):
         words = f"This inbox has never had a call to {tool}. Check the spelling"
         say(f"Warning: {words}, or pause every tool.", "yellow", stderr=True)
-    if tenant and not session.inbox.history(tenant=tenant, limit=1):
-        words = f"This inbox has never had a call{_for(tenant)}. Check the spelling"
-        say(f"Warning: {words} and the case, or leave out --tenant.", "yellow", stderr=True)
 
 
 @click.command()

@@ -8,7 +8,7 @@ from typing import TypeVar
 import click
 
 from .. import _clock
-from .._model.tenants import EVERY_TENANT, tenant_names
+from .._model.tenants import EVERY_TENANT, tenant_names, typed_tenant
 from .._model.text import clipped, shown
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -104,9 +104,11 @@ def roles(words: str = "A role of yours. Repeat it for more.") -> Callable[[F], 
 
 def tenants(_context: object, _option: object, given: tuple[str, ...]) -> tuple[str, ...]:
     try:
-        return tenant_names([name.strip() for name in given])
+        names = tenant_names([typed_tenant(name) for name in given])
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
+    click.get_current_context().obj.named_tenants = names
+    return names
 
 
 def _tenant(context: click.Context, option: object, given: tuple[str, ...]) -> None:

@@ -1,6 +1,9 @@
 """`list`, `show` and `attention`."""
 
+from collections.abc import Sequence
+
 import click
+from rich.text import Text
 
 from .. import _clock
 from .._model.request import ApprovalRequest
@@ -145,11 +148,11 @@ def attention(
     if session.json:
         return print_json(page)
     has_tenants = any(each.request.tenant for each in page)
-    rows = [
+    rows: list[Sequence[str | Text]] = [
         (
             cell(request_text.short(each.request.id), "cyan"),
             cell(each.kind, "red"),
-            *[each.request.tenant or ""] * has_tenants,
+            *([each.request.tenant or ""] if has_tenants else []),
             request_text.title(each.request, 200),
             clipped(_why(each), 300),
         )

@@ -11,6 +11,7 @@ from ..inbox._service.reviewers import LINK_LIFE, MAX_LINK_LIFE
 from . import options
 from .output import console, moment, print_json, say, table
 from .session import Session
+from .tenant_hints import warn_of_none
 
 DEFAULT_PORT = 8000
 
@@ -36,6 +37,7 @@ def reviewers() -> None:
 def add(session: Session, name: str, roles: tuple[str, ...], tenants: tuple[str, ...]) -> None:
     """Add a reviewer, and print their token. Only its hash is stored."""
     token = open_or_make(session).add_reviewer(name, roles=roles, tenants=tenants)
+    warn_of_none(session, "a reviewer sees only the requests")
     held = sorted(set(roles))
     # Not an error, since a directory's group names have commas.
     for kind, names in (("role", held), ("tenant", tenants)):
@@ -58,10 +60,11 @@ def add(session: Session, name: str, roles: tuple[str, ...], tenants: tuple[str,
 
 
 @reviewers.command("list")
+@options.tenant("Only those who see this tenant's requests.")
 @click.pass_obj
 def list_reviewers(session: Session) -> None:
     """List the reviewers with their roles and tenants."""
-    found = session.inbox.reviewers()
+    found = session.service().reviewers.all()
     if session.json:
         print_json(found)
     elif found:
@@ -77,6 +80,8 @@ def list_reviewers(session: Session) -> None:
             if who.added_at
         ]
         console().print(table(("Name", "Roles", *["Tenants"] * has_tenants, "Added"), rows))
+    elif session.tenant:
+        say(f"No reviewer sees the requests of {session.tenant}.")
     else:
         say("There is no reviewer. `approvals reviewers add NAME` adds one.")
 

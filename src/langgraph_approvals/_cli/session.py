@@ -23,11 +23,13 @@ class Session:
         db: `--db` as it was typed, if it was.
         json: Whether `--json` was given.
         tenant: What `--tenant` has narrowed the command to.
+        named_tenants: All that `--tenant` named, whatever the command does with them.
     """
 
     db: str | None = None
     json: bool = False
     tenant: str | None = None
+    named_tenants: tuple[str, ...] = ()
     _inbox: Inbox | None = None
 
     @property

@@ -25,6 +25,7 @@ _OUTCOMES = (
     help="A row for each of these, in UTC, in place of one for each tool.",
 )
 @options.filters
+@options.tenant()
 @click.pass_obj
 def stats(
     session: Session,

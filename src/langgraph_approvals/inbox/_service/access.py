@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from .._store import credentials, queries, sso_reviewers
 from .._store.writing import Store
-from .caller import Caller, Reviewer
+from .caller import Caller, Reviewer, scope_of
 from .decisions import Decisions
 from .edits import Edits, GraphNamed
 from .grants import Grants
@@ -87,6 +87,11 @@ class Access:
     def label_of(self, name: str) -> str:
         """What the provider last called this person. Empty for anybody else."""
         return sso_reviewers.label_of(self._store, name)
+
+    def sees(self, name: str, tenant: str | None) -> bool:
+        """Whether a reviewer of this name sees this tenant's requests."""
+        found = self.by_name(name)
+        return found is not None and scope_of(found).covers(tenant)
 
     def end_session(self, session: str) -> None:
         credentials.end_session(self._store, session)

@@ -49,7 +49,9 @@ class Operations(Calls):
 
     def drop_dead_letters(self, ids: Collection[str] | None, receiver: str | None) -> int:
         self._require_trusted()
-        return dead_letters.drop(self._store, _listed(ids), receiver=receiver, by=self._by)
+        return dead_letters.drop(
+            self._store, _listed(ids), receiver=receiver, by=self._by, scope=self._scope
+        )
 
     def forget_receiver(self, name: str) -> int:
         self._require_trusted()

@@ -14,6 +14,8 @@ from .._store.queries import Attention, Filter
 from .._streaming import checked_span
 from .caller import Calls
 
+_TENANTS_TO_CHOOSE_FROM = 1_000
+
 
 @dataclass(frozen=True)
 class Detail:
@@ -122,8 +124,15 @@ class Requests(Calls):
 
     def names(self, of: Literal["tool", "graph", "tenant"]) -> list[str]:
         """The first tools, graphs or tenants that have a request, by name."""
+        if of == "tenant":
+            return self.tenants(_TENANTS_TO_CHOOSE_FROM)
         with self._store.database.connect() as connection:
             return queries.names(connection, of, self._scope)
+
+    def tenants(self, limit: int) -> list[str]:
+        """The first tenants in sight, by name."""
+        with self._store.database.connect() as connection:
+            return queries.tenants(connection, self._scope, limit)
 
     def recent_reviewers(self) -> list[str]:
         with self._store.database.connect() as connection:

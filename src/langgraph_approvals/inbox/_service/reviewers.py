@@ -10,7 +10,7 @@ from ..._model.permissions import person
 from ..._model.text import clipped, shown, visible
 from .._store import credentials
 from .._store.credentials import StoredReviewer
-from .caller import Calls, Reviewer
+from .caller import Calls, Reviewer, scope_of
 
 SIGN_IN_PATH = "/sign-in"
 SESSION_LIFE = timedelta(hours=12)
@@ -45,8 +45,11 @@ class Reviewers(Calls):
         return reviewer_of(credentials.revoke(self._store, name, self._by))
 
     def all(self) -> list[Reviewer]:
+        """For a caller who is kept to a tenant, those who see its requests."""
         self._require_trusted()
-        found = map(reviewer_of, credentials.listed(self._store))
+        found = list(map(reviewer_of, credentials.listed(self._store)))
+        for tenant in self._scope.stored or ():
+            found = [each for each in found if scope_of(each).covers(tenant)]
         return sorted(found, key=lambda each: person(each.name))
 
     def sign_in_link(self, name: str, url: str, life: timedelta = LINK_LIFE) -> str:

@@ -58,7 +58,7 @@ def revoke(store: Store, name: str, by: str | None) -> StoredReviewer:
         found = named(writer.connection, name)
         execute(delete(sessions).where(sessions.c.token_hash == found.token_hash))
         execute(delete(reviewers).where(_called(name)))
-        writer.note("reviewer_revoked", name=found.name, by=by)
+        writer.note("reviewer_revoked", name=found.name, tenants=found.tenants or None, by=by)
         grants.end_those_of(writer, found.name, by)
     return found
 

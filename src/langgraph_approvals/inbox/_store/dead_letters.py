@@ -119,12 +119,13 @@ def drop(
     *,
     receiver: str | None = None,
     by: str | None = None,
+    scope: TenantScope = ALL_TENANTS,
 ) -> int:
     """Delete these dead letters, or all. Returns how many."""
-    gone = delete(outbox).where(*_dead(ids, receiver))
+    gone = delete(outbox).where(*_dead(ids, receiver, scope))
     with store.writing() as writer:
         if count := writer.connection.execute(gone).rowcount:
-            writer.concerns(EVERY_TENANT)
+            writer.concerns(*(scope.stored or [EVERY_TENANT]))
             writer.note("notifications_dropped", count=count, by=by)
     return count
 

@@ -10,7 +10,7 @@ from datetime import datetime
 from itertools import product
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, literal, or_, select, text, tuple_
+from sqlalchemy import ColumnElement, Connection, func, literal, or_, select, text, tuple_
 
 from ... import _clock
 from ..._model.errors import ApprovalError
@@ -291,29 +291,31 @@ def why_stuck(connection: Connection, request_id: str) -> str | None:
     return why
 
 
-def names(
-    connection: Connection, of: Literal["tool", "graph", "tenant"], scope: TenantScope
-) -> list[str]:
-    """The first tools, graphs or tenants by name, found by hopping along an index."""
-    if scope.stored is None:
-        return (
-            _hop(connection, of, r.tenant > NO_TENANT) if of == "tenant" else _hop(connection, of)
-        )
-    if of == "tenant":
-        return [name for name in scope.stored if name]
-    found = {name for each in scope.stored for name in _hop(connection, of, r.tenant == each)}
-    return sorted(found)[:_MAX_NAMES]
-
-
-def _hop(connection: Connection, of: str, *only: ColumnElement[bool]) -> list[str]:
+def names(connection: Connection, of: Literal["tool", "graph"], scope: TenantScope) -> list[str]:
+    """The first tools or graphs by name, found by hopping along an index."""
     found: list[str] = []
     while len(found) < _MAX_NAMES:
-        hop = select(r[of]).where(*only).order_by(r[of]).limit(1)
-        name = connection.scalar(hop.where(r[of] > found[-1]) if found else hop)
-        if name is None:
+        hop = select(r[of]).where(r[of] > (found[-1] if found else "")).order_by(r[of]).limit(1)
+        if len(scope.stored or ()) > 1:  # a hop in each tenant's stretch, in one statement
+            each = activity.a.tenant
+            firsts = hop.where(r.tenant == each).scalar_subquery()
+            hop = select(func.min(firsts)).where(scope.where(each))
+        else:
+            hop = hop.where(scope.where(r.tenant))
+        if (name := connection.scalar(hop)) is None:
             break
         found.append(name)
     return found
+
+
+def tenants(connection: Connection, scope: TenantScope, limit: int) -> list[str]:
+    """Those of the scope by name. Where that is all, those that have had a request."""
+    if scope.stored is not None:
+        return [name for name in scope.stored if name][:limit]
+    each = activity.a.tenant
+    has_any = select(r.seq).where(r.tenant == each).limit(1).scalar_subquery().is_not(None)
+    named = select(each).where(each != NO_TENANT, has_any)
+    return list(connection.scalars(named.order_by(each).limit(limit)))
 
 
 def recent_reviewers(connection: Connection, scope: TenantScope) -> list[str]:
@@ -329,8 +331,8 @@ def full_id(connection: Connection, prefix: str, scope: TenantScope = ALL_TENANT
     if not re.fullmatch("[0-9a-f]{1,32}", start):
         raise not_found(prefix)
     within = r.id.between(start.ljust(32, "0"), start.ljust(32, "f"))
-    within &= scope.where(unindexed(r.tenant))
-    found: Sequence[str] = connection.scalars(select(r.id).where(within).limit(2)).all()
+    theirs = select(r.id).where(within, scope.where(unindexed(r.tenant)))
+    found: Sequence[str] = connection.scalars(theirs.limit(2)).all()
     if not found:
         raise not_found(prefix)
     if len(found) > 1:

@@ -16,7 +16,7 @@ from ..._model.privacy import PRUNED
 from ..._model.request import ApprovalRequest
 from ..._model.text import MASK, clipped, shown, visible
 from ..._model.values import same
-from .names import who
+from .names import assignee, who
 
 _NOT_PLAIN = re.compile(r"[^\x20-\x7e\n\t]")
 _NESTING = 3
@@ -141,5 +141,5 @@ templates.filters.update(
     text=text, typed=typed, value=json_value, brief=brief, span=span, moment=moment, clipped=clipped
 )
 templates.filters.update(request_title=request_title)
-templates.filters.update(who=who)
+templates.filters.update(who=who, assignee=assignee)
 templates.filters.update(assigned=assigned, duration=duration, marked_arguments=marked_arguments)

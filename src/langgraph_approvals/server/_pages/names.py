@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from jinja2 import pass_context
 from jinja2.runtime import Context
 
+from ..._model.request import ApprovalRequest
+
 
 @pass_context
 def who(context: Context, names: str | Iterable[str]) -> str:
@@ -13,3 +15,10 @@ def who(context: Context, names: str | Iterable[str]) -> str:
     listed = [names] if isinstance(names, str) else names
     labelled = ((name, label_of(name)) for name in listed)
     return ", ".join(f"{label} ({name})" if label else name for name, label in labelled)
+
+
+@pass_context
+def assignee(context: Context, request: ApprovalRequest) -> str:
+    """Any name can be typed there, so a label would tell who reviews for other tenants."""
+    name, sees = request.assignee or "", context.get("sees")
+    return who(context, name) if sees and sees(name, request.tenant) else name

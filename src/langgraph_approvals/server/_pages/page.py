@@ -15,7 +15,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from ... import _clock
 from ..._model.request import ApprovalRequest
-from ..._model.tenants import tenant_names
+from ..._model.tenants import tenant_names, typed_tenant
 from ...inbox._service import Filter, Stop
 from ...inbox._service.reports import MAX_COUNT
 from .._auth import PageReviewer, csrf_token, known_reviewer, posted_form
@@ -91,6 +91,7 @@ class Page:
         self.query = request.query_params
         # A list's filters travel along, so that "next" stays within them and "back" returns.
         self.filters = {name: self.query.get(name, "")[:1_000] for name in _KEPT}
+        self.filters["tenant"] = typed_tenant(self.filters["tenant"])
         came_from = (own_path(request), f"/{self.query.get('from', '')}")
         self.origin = next((path for path in came_from if path in LISTS), "/")
 
@@ -111,7 +112,7 @@ class Page:
     def only(self) -> Filter:
         search, tool, graph = (self.filters[name] or None for name in ("q", "tool", "graph"))
         try:
-            tenant = next(iter(tenant_names(self.filters["tenant"].strip() or None)), None)
+            tenant = next(iter(tenant_names(self.filters["tenant"] or None)), None)
         except ValueError as error:
             raise Problem(422, str(error)) from None
         return Filter(search=search, tenant=tenant, tool=tool, graph=graph)
@@ -150,6 +151,7 @@ class Page:
         shared = {"link": self.link, "filters": self.filters, "done": done, **self.frame()}
         if (site := site_of(self.request)).sso:
             shared["label_of"] = cache(site.access.label_of)
+            shared["sees"] = cache(site.access.sees)
         shared["way_back"] = WayBack(self.link(self.origin), LISTS[self.origin])
         return html(self.request, template, status, **shared, **values)
 
