@@ -114,6 +114,8 @@ def reply(messages):
         if has(WITHDRAW) and waiting:
             return tool_call("withdraw_request", request_id=waiting[0]["request_id"])
         requests = waiting or requests[:1]
+        if has(WITHDRAW) and requests and requests[0]["status"] in ("running", "succeeded"):
+            return say("too late")
     return " ".join(say(**news(each)) for each in requests) or say("none")
 
 

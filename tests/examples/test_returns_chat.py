@@ -77,6 +77,7 @@ def test_the_customer_chats_on_and_the_answer_to_an_edited_return_appears(server
         "Any news?",
     ]
     assert customer.locator("#log .ai").count() == 4
+    write(customer, "Never mind", "too late to withdraw")
     assert returns_made(server) == ["A101, Two keys are dead"]
 
 

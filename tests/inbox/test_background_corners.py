@@ -1,5 +1,6 @@
 """Background calls among errors, stops, withdrawals, deploys and writes that fail."""
 
+import asyncio
 import itertools
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -7,10 +8,11 @@ from datetime import timedelta
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command
 from support.background import Chat, chat_model
-from support.harness import HOSTS, Shop, at_once, build, call, edit, statuses, tool_messages
+from support.harness import HOSTS, Shop, asking, at_once, build, call, edit, statuses, tool_messages
 from test_background import Account, loop_with, paused_tool
 
 from langgraph_approvals import ApprovalError, Approve, Policy, requires_approval
@@ -64,6 +66,55 @@ def test_an_exception_brings_no_redacted_value_into_the_notice(inbox, shop):
     thread.decide()
     [notice] = thread.notices()
     assert "ConnectionError" in notice.text and "4111" not in notice.text
+
+
+def test_an_exception_is_left_out_once_the_effect_is_known_to_have_happened(inbox, shop):
+    shop.during = leak
+    thread = chat(inbox, shop.tool(background=True, reconcile=lambda order_id: True))
+    thread.ask(call("A"))
+    thread.decide()
+    [notice] = thread.notices()
+    assert "did take effect" in notice.text and "hunter2" not in notice.text
+
+
+@pytest.mark.parametrize("redact", [[], ["amount"]])
+def test_a_number_that_is_spelled_otherwise_makes_no_second_request(inbox, redact):
+    @requires_approval(background=True, redact=redact)
+    def refund(order_id: str, amount: float | int) -> None:
+        """Refund an order."""
+
+    thread = chat(inbox, refund)
+    thread.ask(call("A", id="1", amount=40), call("A", id="2", amount=40.0))
+    assert len(thread.waiting()) == 1
+
+
+@pytest.mark.parametrize(("decision", "status"), [("approve", "succeeded"), ("reject", "rejected")])
+def test_a_fork_of_a_turn_that_repeated_the_call_makes_no_request(inbox, shop, decision, status):
+    thread = chat(inbox, shop.tool(background=True))
+    thread.ask(call("A"))
+    thread.ask(call("A", id="2"))
+    before = next(each for each in thread.snapshots() if each.next == ("tools",))
+    thread.decide(decision)
+    result = thread.invoke(None, before.config)
+    assert statuses(result) == ["pending", status] and len(inbox.history()) == 1
+    assert "notice" not in tool_messages(result)[-1].text
+    thread.ask(call("A", id="3"))
+    assert len(thread.waiting()) == 1
+
+
+def test_a_notices_turn_stays_out_of_the_stream_of_whoever_made_the_pass(inbox, shop):
+    thread = chat(inbox, shop.tool(background=True), host="agent")
+    asyncio.run(thread.graph.ainvoke(asking(call("A")), thread.config))
+    inbox.decide(thread.waiting()[0].id, Approve(), by="ann")
+
+    async def work(state):
+        await inbox.aresume_ready()
+
+    async def streamed():
+        other = StateGraph(Account).add_node(work).add_edge(START, "work").compile()
+        return {each["name"] async for each in other.astream_events({"messages": []})}
+
+    assert asyncio.run(streamed()) == {"LangGraph", "work"} and thread.told() == ["succeeded"]
 
 
 def test_the_notice_says_what_a_command_did_not_update(inbox):

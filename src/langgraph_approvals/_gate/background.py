@@ -28,7 +28,7 @@ from .._model.errors import ApprovalError, Refused
 from .._model.event_types import Requested, RequestFields
 from .._model.state import CallState, RequestState, fold
 from .._model.statuses import Mode
-from .._model.values import digest
+from .._model.values import digest, normalised
 from .._tools.arguments import Arguments, Binder
 from .._tools.call import Call
 from .._tools.signature import BadArguments
@@ -175,9 +175,11 @@ class BackgroundFlow(CallFlow):
             secret=self.identity.secret,
             series=self._series(arguments),
         )
-        at = self.record.now().isoformat()
-        listed = Listed(call=self.record.call, at=at, secrets=digest(arguments.secrets))
-        return self._kept.keep(listed, kept)
+        return self._kept.keep(self._listed(arguments), kept)
+
+    def _listed(self, arguments: Arguments) -> Listed:
+        at, secrets = self.record.now().isoformat(), digest(normalised(arguments.secrets))
+        return Listed(call=self.record.call, at=at, secrets=secrets)
 
     # The same call again
 
@@ -185,29 +187,39 @@ class BackgroundFlow(CallFlow):
         fixed, binder = arguments.fixed, self.binder
         made_up = self.gate.signature.generated & {*(fixed.get("defaulted") or ())}
         values = fixed.get("parsed_args") or fixed["args"]
-        chosen = {key: values[key] for key in sorted(values) if key not in made_up}
+        chosen = {key: normalised(values[key]) for key in sorted(values) if key not in made_up}
         subject = subject_hash(binder.injected, binder.tool_call_id)
         return digest("background", self.task.thread_id, self.call.name, chosen, subject)
 
     def _earlier(self, arguments: Arguments) -> Flow[CallState | None]:
         """The equal call that answers for this one."""
-        series, secrets = self._series(arguments), digest(arguments.secrets)
+        series, own = self._series(arguments), self._listed(arguments)
         # Only this run has the thread, but it may be making the call twice at once.
         while not self._among_equals.enter_context(turn_at(series)):
             self._among_equals.close()
             yield from sleep(0.002)
-        for listed in (yield from self._kept.equal_calls(series)):
-            if listed["secrets"] != secrets or listed["call"] == self.record.call:
+        equals = yield from self._kept.equal_calls(series)
+        equals = [each for each in equals if each["secrets"] == own["secrets"]]
+        for listed in equals:
+            if listed["call"] == own["call"] and "repeats" in listed:  # a fork, or a resume
+                return (yield from self._read(listed["repeats"]))
+        for listed in equals:
+            if listed["call"] == own["call"] or "repeats" in listed:
                 continue
-            call = fold((yield from self.record.ledger.read(listed["call"])).events)
+            call = yield from self._read(listed["call"])
             if not is_background(call) or call.tenant != self.questions.tenant:
                 continue
             if not self._stands_for_repeats(call):
                 return None
             key = call.requests[0].asked.get("key")
             if key is None or key == (yield from self.questions.key(arguments)):
+                own["repeats"] = listed["call"]
+                yield from self._kept.add(series, own)
                 return call
         return None
+
+    def _read(self, call: str) -> Flow[CallState]:
+        return fold((yield from self.record.ledger.read(call)).events)
 
     def _stands_for_repeats(self, call: CallState) -> bool:
         if not has_outcome(call):

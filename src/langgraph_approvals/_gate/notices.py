@@ -10,6 +10,7 @@ from .._model.text import call_text
 from .._model.values import digest
 from . import replies
 
+_REPEATS = "This call repeats an earlier one, so no second request was made. "
 _FOLLOWS = "A notice in this conversation will give the outcome. Do not make the call again."
 _HEAD = "[Notice from the approval system. The user did not write this.]"
 _DROPPED = "It ran outside this conversation, so it did not update the conversation's state ({})."
@@ -19,11 +20,14 @@ _TAIL = "Tell the user what this means for them."
 def receipt(
     call: CallState, tool_call_id: str, *, is_repeat: bool = False, for_customer: bool = False
 ) -> ToolMessage:
-    """The answer to a call whose outcome the thread has yet to be told."""
+    """The answer to a call that has no result of its own to give: it waits, or repeats another."""
     request = call.current
     name, has_started = request.name, call.effect is not None
-    if has_outcome(call) and not has_started:
-        return replies.message(request, tool_call_id, for_customer=for_customer)
+    if has_outcome(call) and (request.is_told or not has_started):
+        message = replies.message(request, tool_call_id, for_customer=for_customer)
+        if request.status == "succeeded" and not for_customer:
+            message.content = f"{_REPEATS}{name} was approved, and has run."
+        return message
     if has_started:
         stands = f"{name} was approved, and has been started."
     elif request.held:
@@ -34,8 +38,7 @@ def receipt(
         stands = f"{name} is already waiting for review, and has not run."
     else:
         stands = f"{name} was sent for review, and has not run."
-    repeat = "This call repeats an earlier one, so no second request was made. " * is_repeat
-    text = f"{repeat}{stands} Its request is {request.id}. {_FOLLOWS}"
+    text = f"{_REPEATS * is_repeat}{stands} Its request is {request.id}. {_FOLLOWS}"
     if for_customer:
         waits = "is waiting for review" if request.status == "pending" else "is being handled"
         text = f"This request {waits}. You will hear the outcome here."
@@ -67,8 +70,9 @@ def notice(call: CallState, result: ToolMessage | None, dropped: Collection[str]
         outcome = f"{ended.name} did not run. A reviewer answered instead: {replies.reason(ended)}"
     else:
         outcome = replies.explanation(ended)
-    if ended.status == "failed" and ended.reason:  # the tool's words, and not a person's
-        outcome, data = outcome.replace(f" Reason: {ended.reason}", ""), [ended.reason]
+    because = f" Reason: {ended.reason}"
+    if ended.status == "failed" and ended.reason and because in outcome:  # the tool's own words
+        outcome, data = outcome.replace(because, ""), [ended.reason]
     if result is not None:
         data = _without(note, result)
     about = f"It is about request {first.id}: {call_text(first.name, first.asked['args'])}"

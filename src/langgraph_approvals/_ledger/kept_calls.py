@@ -5,7 +5,7 @@ deleted.
 """
 
 import uuid
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from .. import _clock
 from .._flow import Flow
@@ -32,6 +32,8 @@ class Listed(TypedDict):
     at: str
     secrets: str
     """A hash of the redacted arguments."""
+    repeats: NotRequired[str]
+    """The earlier call that answered for this one, which has no request of its own."""
 
 
 class KeptCalls:
@@ -44,7 +46,10 @@ class KeptCalls:
     def keep(self, listed: Listed, kept: KeptCall) -> Flow[None]:
         call = listed["call"]
         yield from self._write(call, call, self._saver.pack(kept))
-        yield from self._write(kept["series"], call, self._saver.pack(listed))
+        yield from self.add(kept["series"], listed)
+
+    def add(self, series: str, listed: Listed) -> Flow[None]:
+        return self._write(series, listed["call"], self._saver.pack(listed))
 
     def read(self, call: str) -> Flow[KeptCall | None]:
         texts = yield from self._read(call)

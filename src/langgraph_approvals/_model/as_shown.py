@@ -8,7 +8,7 @@ from .decisions import SHOWN_KEY
 from .json_types import Json, JsonObject
 from .preview import Preview, stored_preview
 from .request import ApprovalRequest
-from .values import digest, same
+from .values import digest, normalised, same
 
 _DIFFERS = {
     "values": "the tool reads its values differently",
@@ -48,7 +48,7 @@ class EditPreview:
         """A hash of each part. They are of what was shown, and so of no redacted value."""
         preview = stored_preview(self.preview) if self.preview else None
         parts = (self.values, self.details, cast(Json, preview))
-        return "-".join(digest(_plain(part)) for part in parts)
+        return "-".join(digest(normalised(part)) for part in parts)
 
     def differs_from(self, mark: str) -> str | None:
         """In words, how this is not what the mark stands for."""
@@ -76,12 +76,3 @@ def _expected(old: Json, read: Json, new: Json) -> Json:
         both = [*map(_expected, old, read, new)] if len(old) == len(read) else []
         return [*both, *new[len(both) :]]
     return new
-
-
-def _plain(value: Json) -> Json:
-    """5.0 as 5, since they are the same value."""
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value

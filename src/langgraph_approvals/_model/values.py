@@ -112,6 +112,15 @@ def same(a: object, b: object) -> bool:
     return bool(a == b or (a != a and b != b))
 
 
+def normalised(value: Json) -> Json:
+    """5.0 as 5, since they are the same value."""
+    if isinstance(value, dict):
+        return {key: normalised(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [normalised(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def digest(*parts: object) -> str:
     """Hash JSON values to 32 hex digits."""
     # LangGraph's serializer replaces lone surrogates, and a call must keep its hash through that.
