@@ -18,6 +18,8 @@ def test_a_grant_goes_by_the_credential(inbox, client, shop, problem):
     Thread(inbox.attach(graph, name="returns")).ask(call("A"))
     [listed] = ben.get(GRANTS).json()["items"]
     assert (shop.effects, listed["totals"]) == (["A"], {"amount": "10"})
+    [done] = ben.get("/api/v1/requests?status=any").json()["items"]
+    assert (done["decided_by"], done["grant"]) == ("ana", given["id"])
     assert ben.get(f"{GRANTS}/{given['id']}").json() == listed
 
     assert ben.post(f"{GRANTS}/{given['id']}/revoke").json()["revoked_by"] == "ben"

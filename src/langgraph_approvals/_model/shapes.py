@@ -17,6 +17,7 @@ _ADDED = (
     "assignee",
     "background",
     "tenant",
+    "grant",
 )
 
 

@@ -46,6 +46,8 @@ class RequestView(TypedDict):
     votes: list[str]
     decision: StoredDecision | None
     decided_by: str | None
+    grant: str | None
+    """The grant that approved. `decided_by` is then its author, who has not seen the call."""
     problem: str | None
     replaces: str | None
     replaced_by: str | None
@@ -90,6 +92,7 @@ def view_of(request: RequestState, graph: str | None = None) -> RequestView:
         "votes": request.approvers,
         "decision": decided["decision"] if decided else None,
         "decided_by": decided.get("by") if decided else None,
+        "grant": decided.get("grant") if decided else None,
         "problem": request.problem,
         "replaces": asked.get("replaces"),
         "replaced_by": request.replaced_by,

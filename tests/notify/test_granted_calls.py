@@ -1,0 +1,41 @@
+"""What Slack and webhooks say of calls that a grant approves."""
+
+import json
+
+import pytest
+from support.harness import call
+
+from langgraph_approvals import Grant
+from langgraph_approvals.inbox import Slack, Webhook
+
+pytestmark = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
+
+
+@pytest.fixture
+def slack(endpoints):
+    made = endpoints()
+    made.answer = lambda post: (200, {}, b'{"ok": true, "channel": "C1", "ts": "1.1"}')
+    return made
+
+
+@pytest.fixture
+def receivers(endpoint, slack):
+    secrets = {"token": "xoxb-1", "signing_secret": "s", "api_url": slack.url}
+    return [
+        Webhook(endpoint.url, secret="whsec_" + "c2VjcmV0" * 5),
+        Slack(**secrets, channel="C1", page_url=endpoint.url, reviewers={}),
+    ]
+
+
+def test_nobody_is_asked_until_the_budget_is_used_up(inbox, agent, shop, endpoint, slack, work):
+    given = inbox.grant("refund", Grant(max_calls=1), by="ana")
+    threads = agent(shop.tool(grants=True))
+    threads().ask(call("A"))
+    work()
+    assert (endpoint.kinds(), slack.posts) == (["decided", "finished"], [])
+    data = endpoint.posts[0].json["data"]
+    assert (data["decided_by"], data["grant"]) == ("ana", given.id)
+    threads().ask(call("B"))
+    work()
+    assert endpoint.posts[-1].json["data"]["grant"] is None
+    assert "is used up" in json.dumps(slack.posts[-1].json)
