@@ -21,6 +21,7 @@ def test_another_tenants_reviewer_presses_in_vain(inbox, agent, shop, work, slac
     inbox.add_reviewer("bo", tenants=["zeta"])
     agent(shop.tool(), tenant=lambda _: "acme")().ask(call("A"))
     work()
+    assert "Tenant: acme" in repr(slack.only)
     client, button = TestClient(create_app(inbox)), buttons(slack.only)[APPROVE]
     client.post("/slack/actions", **signed(pressed(button, "UBO")))
     work()

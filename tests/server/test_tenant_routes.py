@@ -7,6 +7,7 @@ import itertools
 import json
 import re
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from fastapi.routing import iter_route_contexts
@@ -15,14 +16,15 @@ from starlette.testclient import TestClient
 from support.harness import Shop, Thread, build, call
 
 from langgraph_approvals import Grant, Policy, _clock
-from langgraph_approvals.inbox import Inbox, Webhook
+from langgraph_approvals.inbox import Inbox, Reviewer, Webhook
 from langgraph_approvals.inbox._service import reports
 from langgraph_approvals.inbox._simulation import search
 from langgraph_approvals.inbox._store import jobs, outbox
-from langgraph_approvals.server import create_app
+from langgraph_approvals.server import OIDC, create_app
 
 UNKNOWN = "f" * 32
 SECRET = "whsec_" + "a" * 32
+sqlite_only = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
 APPROVE = {"type": "approve"}
 
 # These show the inbox. Each has the queries to try. What another tenant does must change no byte.
@@ -30,17 +32,17 @@ SHOWING = {
     "GET /api/v1/requests": ["", "status=any", "mine=true", "q=refund", "tenant=zeta", "tenant=*"],
     "GET /api/v1/attention": ["", "tenant=zeta"],
     "GET /api/v1/stats": ["", "tenant=zeta", "since=2020-01-01T00:00:00Z"],
-    "GET /api/v1/grants": ["", "ended=true", "tenant=zeta", "tool=refund_zeta"],
+    "GET /api/v1/grants": ["", "ended=true", "tenant=zeta", "tool=refund"],
     "GET /api/v1/me": [""],
     "GET /metrics": [""],
     "GET /": ["", "show=all", "show=assigned", "q=zeta", "tenant=zeta"],
     "GET /live": ["list=1"],
-    "GET /attention": [""],
+    "GET /attention": ["", "tenant=zeta"],
     "GET /history": ["", "status=held", "reviewer=zeta-person"],
     "GET /dashboard": ["", "tenant=zeta"],
     "GET /api/v1/suggestions": ["", "tenant=zeta"],
     "GET /grants": ["", "ended=1", "tenant=zeta"],
-    "GET /grants/new": ["tool=refund_acme", "tool=refund_plain", "tool=refund_zeta&tenant=zeta"],
+    "GET /grants/new": ["tool=refund", "tool=refund&tenant=zeta", "tool=refund_zeta"],
 }
 
 # These take an id, where `{id}` stands: in the path, the query or the body. Each has what to send.
@@ -98,6 +100,8 @@ ELSEWHERE = {
     "GET /sign-in",
     "POST /sign-in",
     "POST /sign-out",
+    "GET /sso/start",
+    "GET /sso/callback",
     "GET /sign-in/sign-in",
     "GET /attention/sign-in",
     "GET /history/sign-in",
@@ -127,13 +131,13 @@ class World:
         client.follow_redirects = False
         return client
 
-    def ask(self, tenant, *, fails=False, order=None):
-        """A request whose graph, tool and order are named after its tenant."""
+    def ask(self, tenant, *, fails=False, order=None, tool_name=None):
+        """A request whose graph, and by default its tool and order, are named after its tenant."""
         word, shop = tenant or "plain", Shop()
         shop.during = lambda _: 1 / (not fails)
         policy = Policy(escalate_after=timedelta(days=1), escalate_to=["head"])
         tool = shop.tool(policy=policy, preview=lambda: word, validate=None, grants=True)
-        tool.name = f"refund_{word}"
+        tool.name = tool_name or f"refund_{word}"
         graph = build("toolnode", [tool], InMemorySaver(), handle_errors=True)
         name = f"{word}-{next(self.numbers)}"
         thread = Thread(self.inbox.attach(graph, name=name, tenant=tenant and (lambda _: tenant)))
@@ -141,9 +145,10 @@ class World:
         return thread.pending()[0].id
 
     def bustle(self, tenant):
-        """A bit of everything, as this tenant."""
+        """A bit of everything, as this tenant. Its grants are for a tool that all of them have."""
+        shared = partial(self.ask, tenant, tool_name="refund")
         inbox, by = self.inbox, f"{tenant or 'plain'}-person"
-        waiting, failed, stuck = self.ask(tenant), self.ask(tenant, fails=True), self.ask(tenant)
+        waiting, failed, stuck = shared(), self.ask(tenant, fails=True), self.ask(tenant)
         inbox.comment(waiting, "hello", by=by)
         inbox.assign(waiting, "ana", by=by)
         inbox.decide(failed, "approve", by=by)
@@ -153,8 +158,9 @@ class World:
         job.failed({}, [stuck], "It is stuck.", 1)
         inbox.decide(self.ask(tenant), "approve", by=by)
         inbox.grant(inbox.get(waiting).name, Grant(sample=1), by=by, tenant=tenant)
-        inbox.decide(self.ask(tenant), "reject", by=by)  # which suspends it
-        inbox.decide(self.ask(tenant, order="small"), "approve", by=by)  # for a suggestion
+        inbox.decide(shared(), "reject", by=by)  # which suspends it
+        inbox.grant("refund", Grant(where={"order_id": {"equals": by}}), by=by, tenant=tenant)
+        inbox.decide(shared(order="small"), "approve", by=by)  # for a suggestion
         inbox._graphs.clear()  # so that no worker takes it
         if tenant:
             inbox.pause(tenant=tenant, by=by)
@@ -162,10 +168,14 @@ class World:
             outbox.failed(inbox._store, sent, f"{by} is away", retry_after=None, final=True)
 
 
+def hook(name, *tenants):
+    return Webhook("http://127.0.0.1:1", secret=SECRET, name=name, tenants=tenants)
+
+
 @pytest.fixture
 def world(inbox_url):
     # On record only: this process has no receiver, so it sends nothing.
-    Inbox(inbox_url, notify=[Webhook("http://127.0.0.1:1", secret=SECRET, name="hook")]).close()
+    Inbox(inbox_url, notify=[hook("hook", "*")]).close()
     with Inbox(inbox_url) as inbox:
         yield World(inbox)
 
@@ -194,14 +204,24 @@ def look(client):
         for route, queries in SHOWING.items()
         for query in queries
     }
+    for listed, path in (("requests?status=any", "requests"), ("grants?ended=true", "grants")):
+        for each in client.get(f"/api/v1/{listed}").json()["items"]:
+            for address in (f"/{path}/{each['id']}", f"/api/v1/{path}/{each['id']}"):
+                answers[address] = client.get(address)
     assert {answer.status_code for answer in answers.values()} == {200}
     return {address: answer.text for address, answer in answers.items()}
 
 
+def with_sign_on(inbox):
+    return create_app(inbox, sso=OIDC("http://127.0.0.1:1", "id", "secret", tenants_claim="shops"))
+
+
+@sqlite_only
 def test_every_route_is_known(world):
     routes = {
         f"{method} {re.sub('{[^}]+}', '{id}', route.path)}"
-        for route in iter_route_contexts(world.app.routes)
+        for app in (world.app, with_sign_on(world.inbox))
+        for route in iter_route_contexts(app.routes)
         for method in route.methods
     }
     assert routes == {*SHOWING, *BY_ID, *BY_GRANT, *ELSEWHERE}
@@ -214,14 +234,17 @@ def test_every_route_is_known(world):
         ("postgres", None, ["zeta"]),
         pytest.param("postgres", "acme", ["zeta", None], marks=pytest.mark.full),
         pytest.param("sqlite", None, ["zeta"], marks=pytest.mark.full),
+        pytest.param("postgres", "acme beta", ["zeta", None], marks=pytest.mark.full),
     ],
     indirect=["inbox_url"],
 )
 def test_nothing_that_other_tenants_do_shows_anywhere(world, stand_still, monkeypatch, own, others):
     monkeypatch.setattr(search, "MIN_DECISIONS", 1)
-    ana = world.reviewer("ana", *filter(None, [own]))
+    own = own.split() if own else [None]
+    ana = world.reviewer("ana", *filter(None, own))
     empty = look(ana)
-    world.bustle(own)
+    for tenant in own:
+        world.bustle(tenant)
     before = look(ana)
     for route in {*SHOWING} - {"GET /api/v1/me"}:
         assert any(before[key] != empty[key] for key in before if key.startswith(f"{route}?"))
@@ -230,7 +253,7 @@ def test_nothing_that_other_tenants_do_shows_anywhere(world, stand_still, monkey
     for address, text in look(ana).items():
         assert text == before[address], address
     everything = world.reviewer("root", "*").get("/api/v1/requests?status=any").json()["items"]
-    assert {each["tenant"] for each in everything} == {own, *others}
+    assert {each["tenant"] for each in everything} == {*own, *others}
 
 
 def test_another_tenants_id_is_an_unknown_one(world, stand_still):
@@ -298,6 +321,56 @@ def test_a_reviewer_sends_only_their_own_dead_letters_again(world):
     assert 0 < len(theirs) < len(world.inbox.dead_letters())
     send(ana, "POST /notifications/{id}/retry", {}, "hook")
     assert world.inbox.dead_letters() == theirs
+
+
+def test_a_disabled_receiver_of_one_tenant_shows_to_nobody_else(world, inbox_url):
+    inbox, older = world.inbox, world.reviewer("al")
+    Inbox(inbox_url, notify=[hook("zeta-tickets", "zeta")]).close()
+    world.ask("zeta")
+    sent = outbox.claim(inbox._store, "zeta-tickets")
+    outbox.failed(inbox._store, sent, "Gone", retry_after=None, final=True, disables=True)
+    assert "zeta-tickets" in world.reviewer("zoe", "zeta").get("/attention").text
+    assert (inbox.drop_dead_letters(tenant="acme"), inbox.drop_dead_letters(tenant="zeta")) == (
+        0,
+        1,
+    )
+    assert "zeta-tickets" not in older.get("/attention").text
+    send(older, "POST /notifications/{id}/retry", {}, "zeta-tickets")
+    assert inbox.receivers()[1].disabled_at
+
+
+@sqlite_only
+def test_assigning_does_not_show_who_reviews_for_another_tenant(world):
+    inbox = world.inbox
+    world.app = with_sign_on(inbox)
+    for name, tenant in (("u-1", "acme"), ("u-2", "zeta")):
+        person = Reviewer(name, ["finance"], [tenant])
+        inbox._access.admit(name, person, f"Kim of {tenant}", timedelta(hours=1))
+    ana, own = world.reviewer("ana", "acme"), world.ask("acme")
+    labels = []
+    for name in ("u-1", "u-2"):
+        send(ana, "POST /requests/{id}/assign", {"to": name}, own)
+        pages = "".join(ana.get(path).text for path in ("/", f"/requests/{own}", "/history"))
+        labels.append(set(re.findall(r"Kim of \w+", pages)))
+    assert labels == [{"Kim of acme"}, set()]
+
+
+def test_a_reviewer_of_several_tenants_chooses_among_them(world):
+    for tenant in ("acme", "beta", "zeta"):
+        world.inbox.decide(world.ask(tenant, fails=True), "approve", by="bo")
+    world.inbox.resume_ready()
+    world.inbox.pause(tenant="typo")
+
+    def options(client, path):
+        return re.findall('<option value="([^"]+)"', client.get(path).text)
+
+    ana, many = world.reviewer("ana", "acme", "beta"), [f"shop {n:02}" for n in range(60)]
+    assert options(ana, "/") == ["acme", "beta", "refund_acme", "refund_beta", "acme-0", "beta-1"]
+    for path in ("/attention", "/dashboard"):
+        assert options(ana, path) == ["acme", "beta"]
+        assert set(re.findall(r"refund_(\w+)", ana.get(f"{path}?tenant=+beta").text)) == {"beta"}
+    assert options(world.reviewer("root", "*"), "/dashboard") == ["acme", "beta", "zeta"]
+    assert options(world.reviewer("manager", *many), "/dashboard") == many
 
 
 def test_a_large_inboxs_figures_are_not_shared_between_tenants(world, monkeypatch):

@@ -12,6 +12,7 @@ from . import grant_options, options, simulations
 from .output import cell, draw, moment, print_json, say, table
 from .request_text import short
 from .session import Session
+from .tenant_hints import warn_of_none
 
 
 def _one_tenant(context: object, option: object, given: tuple[str, ...]) -> str | None:
@@ -56,6 +57,7 @@ def give(
     """
     terms = grant_options.read_terms(session, tool, typed, tenant)
     given = session.inbox.grant(tool, terms, by=by, roles=roles, graph=graph, tenant=tenant)
+    warn_of_none(session, "a grant covers only the calls")
     if session.json:
         return print_json(grant_json(given))
     say(f"Gave grant {short(given.id)} for {_covers(given)}. {given.grant}")

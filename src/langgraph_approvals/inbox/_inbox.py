@@ -498,9 +498,9 @@ class Inbox:
         simulations = self._service().simulations
         return simulations.suggest(since=since, graph=graph, tool=tool, tenant=tenant)
 
-    def reviewers(self) -> list[Reviewer]:
-        """Those who may sign in to the server, by name."""
-        return self._service().reviewers.all()
+    def reviewers(self, *, tenant: str | None = None) -> list[Reviewer]:
+        """Those who may sign in to the server, by name: all, or who sees one tenant's requests."""
+        return self._service(tenant=tenant).reviewers.all()
 
     def add_reviewer(
         self,
@@ -535,9 +535,9 @@ class Inbox:
         """
         return self._service().reviewers.sign_in_link(name, page_url, expires_after)
 
-    def receivers(self) -> list[ReceiverBacklog]:
-        """Each receiver of notifications, with what it has yet to get."""
-        return self._service().operations.receivers()
+    def receivers(self, *, tenant: str | None = None) -> list[ReceiverBacklog]:
+        """Each receiver of notifications, with what it has yet to get: in all, or of one tenant."""
+        return self._service(tenant=tenant).operations.receivers()
 
     def forget_receiver(self, name: str, *, by: str | None = None) -> int:
         """Stop writing notifications for a receiver. Returns how many it will now never get."""
@@ -553,21 +553,23 @@ class Inbox:
         self,
         ids: Collection[str] | None = None,
         *,
+        tenant: str | None = None,
         receiver: str | None = None,
         by: str | None = None,
     ) -> int:
         """Have a worker send these dead letters again, or all of them. Returns how many."""
-        return self._service(by).operations.retry_dead_letters(ids, receiver)
+        return self._service(by, tenant=tenant).operations.retry_dead_letters(ids, receiver)
 
     def drop_dead_letters(
         self,
         ids: Collection[str] | None = None,
         *,
+        tenant: str | None = None,
         receiver: str | None = None,
         by: str | None = None,
     ) -> int:
         """Delete these dead letters, or all of them. Returns how many."""
-        return self._service(by).operations.drop_dead_letters(ids, receiver)
+        return self._service(by, tenant=tenant).operations.drop_dead_letters(ids, receiver)
 
     def resume_ready(self, *, concurrency: int = 1) -> int:
         """One pass of a worker: resume the threads that have a decision, or an expired request.

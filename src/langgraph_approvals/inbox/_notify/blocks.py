@@ -118,7 +118,8 @@ def _fits(parts: list[tuple[str | None, str]]) -> bool:
 
 def _status(request: RequestState, now: datetime) -> str:
     lines = _waiting(request, now) if request.status == "pending" else _ended(request)
-    return "\n".join(map(_one_line, lines))
+    whose = [f"Tenant: {request.tenant}"] if request.tenant else []
+    return "\n".join(map(_one_line, [*lines[:1], *whose, *lines[1:]]))
 
 
 def _waiting(request: RequestState, now: datetime) -> list[str]:

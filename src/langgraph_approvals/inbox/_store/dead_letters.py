@@ -11,7 +11,8 @@ from ..._model.errors import ApprovalError
 from ..._model.tenants import EVERY_TENANT
 from ..._model.text import clipped, shown
 from .outbox import NAME
-from .outbox_tables import messages, outbox, rate_limits, receivers
+from .outbox_tables import messages, outbox, rate_limits, receivers, tenant_word
+from .tables import NO_TENANT
 from .tenant_scope import ALL_TENANTS, TenantScope
 from .writing import Store
 
@@ -63,7 +64,7 @@ def backlogs(store: Store, scope: TenantScope = ALL_TENANTS) -> list[ReceiverBac
     name, waiting = receivers.c.name, func.count(o.due_at)
     oldest = func.min(case((o.due_at.is_not(None), o.created_at)))
     query = select(name, waiting, func.count(o.id) - waiting, oldest, receivers.c.disabled_at)
-    theirs = (o.receiver == name) & scope.has_request(o.request_id)
+    theirs = (o.receiver == name) & scope.where(o.tenant)
     query = (
         query.where(_is_seen(scope))
         .outerjoin_from(receivers, outbox, theirs)
@@ -76,7 +77,7 @@ def backlogs(store: Store, scope: TenantScope = ALL_TENANTS) -> list[ReceiverBac
 def in_trouble(connection: Connection, scope: TenantScope = ALL_TENANTS) -> list[str]:
     """The receivers that are disabled, or have dead letters or notifications well past due."""
     name = receivers.c.name
-    theirs = exists().where(o.receiver == name, scope.has_request(o.request_id))
+    theirs = exists().where(o.receiver == name, scope.where(o.tenant))
     dead, late = theirs.where(o.due_at.is_(None)), theirs.where(o.due_at < _clock.now() - _LATE)
     disabled = receivers.c.disabled_at.is_not(None) & _is_seen(scope)
     return list(connection.scalars(select(name).where(disabled | dead | late)))
@@ -153,16 +154,18 @@ def _is_seen(scope: TenantScope) -> ColumnElement[bool]:
     if scope.is_all:
         return true()
     rows = outbox.alias().c
-    has_any = exists().where(rows.receiver == receivers.c.name)
-    has_theirs = has_any.where(scope.has_request(rows.request_id))
-    return has_theirs | ~has_any if scope.covers(None) else has_theirs
+    has_theirs = exists().where(rows.receiver == receivers.c.name, scope.where(rows.tenant))
+    if not scope.covers(None):
+        return has_theirs
+    told_of = receivers.c.tenants
+    return has_theirs | (told_of == EVERY_TENANT) | told_of.contains(tenant_word(NO_TENANT))
 
 
 def _dead(
     ids: Collection[str] | None, receiver: str | None, scope: TenantScope = ALL_TENANTS
 ) -> list[ColumnElement[bool]]:
     # What cannot be a name or an id matches nothing, and may be text that a driver refuses.
-    conditions: list[ColumnElement[bool]] = [o.due_at.is_(None), scope.has_request(o.request_id)]
+    conditions: list[ColumnElement[bool]] = [o.due_at.is_(None), scope.where(o.tenant)]
     if ids is not None:
         conditions.append(o.id.in_([each for each in ids if NAME.fullmatch(each)]))
     if receiver is not None:

@@ -110,6 +110,7 @@ def dashboard(page: CurrentPage) -> Response:
     return page.render(
         "dashboard",
         stats=stats,
+        choices={"tenant": page.service.requests.names("tenant")},
         charts=charts,
         period=period,
         chosen=chosen,

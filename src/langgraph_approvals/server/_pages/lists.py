@@ -84,7 +84,8 @@ def _held_back(stop: Stop) -> str:
 
 @router.get("/attention")
 def attention(page: CurrentPage) -> Response:
-    found = page.service.requests.attention(Filter(), limit=PAGE_SIZE + 1, after=_after(page))
+    only = Filter(tenant=page.only.tenant)
+    found = page.service.requests.attention(only, limit=PAGE_SIZE + 1, after=_after(page))
     kinds = {each.request.id: each.kind for each in found}
     grants = {each.request.id: each.grant for each in found}
     items = [page.shown(each.request) for each in found]
@@ -93,7 +94,10 @@ def attention(page: CurrentPage) -> Response:
         (each, operations.dead_letters(each.receiver, 5))
         for each in operations.receivers_in_trouble()
     ]
-    return _listing(page, "attention", items, kinds=kinds, grants=grants, receivers=receivers)
+    choices = {"tenant": page.service.requests.names("tenant")}
+    return _listing(
+        page, "attention", items, kinds=kinds, grants=grants, receivers=receivers, choices=choices
+    )
 
 
 @router.post("/notifications/{receiver}/retry")
