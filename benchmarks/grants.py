@@ -42,7 +42,9 @@ def desk(names):
     """An inbox, and `decided(name, args, decision)`, which takes one call through the gate."""
     tools = [
         requires_approval(
-            StructuredTool(name=name, description=name, func=dict, args_schema=ANY_ARGUMENTS),
+            StructuredTool(
+                name=name, description=name, func=lambda **_: "Done.", args_schema=ANY_ARGUMENTS
+            ),
             grants=True,
         )
         for name in names

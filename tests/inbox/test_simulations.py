@@ -1,5 +1,6 @@
 """What a grant would have done, and what is suggested."""
 
+import asyncio
 import random
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -125,6 +126,23 @@ def test_a_suggestion_stops_short_of_any_refusal_and_admits_all_it_rests_on(inbo
     tried = inbox.simulate(found.tool, found.grant)
     assert (tried.approved, tried.matched, tried.over_budget) == (4, 4, 0)
     assert (found.grant.max_calls, found.grant.max_total) == (4, {"amount": 52})
+
+
+def test_a_withdrawal_is_a_refusal_even_after_an_approval(inbox, desk, few):
+    decided = desk()
+    decided(1), decided(2), decided(3), decided(9)
+    for request in (decided(5), decided(7, None)):
+        inbox.withdraw(request, by="bo")
+    found = inbox.simulate("refund", Grant())
+    assert (found.approved, found.rejected, len(found.not_approved)) == (4, 2, 2)
+    assert [each.grant.where for each in inbox.suggest_grants()] == [{"amount": {"max": 3}}]
+
+
+@on_sqlite
+async def test_both_have_async_twins(inbox, desk):
+    await asyncio.to_thread(desk(), 1)
+    assert (await inbox.asimulate("refund", Grant())).matched == 1
+    assert await inbox.asuggest_grants() == []
 
 
 @on_sqlite

@@ -40,14 +40,24 @@ def test_the_simulation_follows_the_keyboard_and_enter_gives_nothing(office, ask
     expect(page.locator("#value-0")).to_be_focused()
     expect(page.locator("#value-0-error")).to_be_empty()
 
+    page.locator("#path-1").select_option("currency")
+    page.locator("#test-1").select_option("equals")
+    page.locator("#value-1").fill("EUR")
+    page.get_by_role("group", name="Condition 3").get_by_label("Value").fill("1")
+    expect(page.locator("#value-2-error")).to_contain_text("Choose a field")
+    page.locator("#value-2").fill("")
+    expect(figure(page, "matched")).to_have_text("3")
+
     page.route("**/simulation", lambda route: route.abort())
-    page.keyboard.type("0")
+    page.locator("#value-0").fill("700")
     expect(page.locator("#simulation")).to_contain_text("No connection")
     go(page, "Enter")
     assert office.inbox.grants() == []
     page.get_by_role("button", name="Give this grant").focus()
     go(page, "Enter")
-    assert [each.grant.where for each in office.inbox.grants()] == [{"amount": {"max": 700}}]
+    assert [each.grant.where for each in office.inbox.grants()] == [
+        {"amount": {"max": 700}, "currency": {"equals": "EUR"}}
+    ]
 
 
 def test_a_phone_without_script_gives_and_revokes(office, ask, browser, url):

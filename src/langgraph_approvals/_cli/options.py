@@ -70,13 +70,15 @@ def _time(_context: object, _option: object, text: str | None) -> datetime | Non
         ) from None
 
 
+def since(command: F) -> F:
+    words = "From: a date or time (UTC unless it says otherwise), or how long ago, like 7d."
+    return click.option("--since", metavar="TIME", callback=_time, help=words)(command)
+
+
 def time_range(command: F) -> F:
     """Add `--since` and `--until`."""
-    forms = "a date or time (UTC unless it says otherwise), or how long ago, like 7d."
-    for name, words in (("--until", "Up to, and not including"), ("--since", f"From: {forms}")):
-        text = words if words.endswith(".") else f"{words}: the same forms."
-        command = click.option(name, metavar="TIME", callback=_time, help=text)(command)
-    return command
+    words = "Up to, and not including: the same forms."
+    return since(click.option("--until", metavar="TIME", callback=_time, help=words)(command))
 
 
 def _name(_context: object, _option: object, text: str | None) -> str | None:

@@ -16,13 +16,12 @@ from .request_text import short
 from .session import Session
 
 _SHOWN = 20
-_since = click.option("--since", metavar="TIME", callback=options._time, help="From this time.")
 
 
 @click.command()
 @click.argument("tool")
 @grant_options.terms
-@_since
+@options.since
 @click.option("--graph", metavar="NAME", help="Only this graph's.")
 @options.tenant()
 @click.option("--by", metavar="NAME", help="Who would give it. Default: somebody with every role.")
@@ -79,7 +78,7 @@ def simulate(
 
 
 @click.command()
-@_since
+@options.since
 @options.filters
 @options.tenant()
 @click.pass_obj

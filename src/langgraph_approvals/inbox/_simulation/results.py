@@ -19,7 +19,7 @@ class Simulation:
             and `expires_after`, and is the sum of the next three.
         approved: The matched ones that people approved as they were.
         edited: Those that they changed.
-        rejected: Those that they rejected, or answered in the tool's place.
+        rejected: Those that they rejected, withdrew, or answered in the tool's place.
         totals: What the matched calls add up to, for each path of `max_total`, and for each
             argument with a `min` or a `max`.
         not_approved: The edited and rejected ones, oldest first. Of more than 100, the latest.

@@ -12,6 +12,7 @@ from decimal import ROUND_CEILING, Context, Decimal
 from typing import NamedTuple, TypeAlias
 
 from ..._model.call_values import DETAILS, CallValues, exact, values_of
+from ..._model.conditions import number_to_json
 from ..._model.grant import Grant, spends
 from .._store.past_requests import Past
 from .amounts import is_identifier, likeliest_amount, money_rank
@@ -141,7 +142,7 @@ class _Trial:
 
     def with_budget(self) -> Grant:
         rounded = Context(prec=2, rounding=ROUND_CEILING).plus
-        totals = {path: rounded(most) for path, most in self.totals.items()}
+        totals = {path: number_to_json(rounded(most)) for path, most in self.totals.items()}
         return replace(self.grant, max_calls=int(rounded(self.calls)), max_total=totals)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple, TypeAlias, cast
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, case, select
 
 from ..._model.event_types import Requested
 from ..._model.statuses import STATUSES
@@ -23,12 +23,16 @@ _VERDICTS: dict[str, Verdict] = {
     "approve": "approved", "edit": "edited", "reject": "rejected", "respond": "rejected",
 }  # fmt: skip
 e, r, _later = events.c, requests.c, events.alias("later").c
-_DECIDED = (
+_LAST = (
     select(_later.skeleton)
-    .where(_later.call_id == r.call_id, _later.request_id == r.id, _later.type == "decided")
+    .where(_later.call_id == r.call_id, _later.request_id == r.id)
     .order_by(_later.seq.desc())
     .limit(1)
-    .scalar_subquery()
+)
+_IS_CANCELLED = r.status == "cancelled"
+_ENDINGS = (
+    _LAST.where(_later.type == "decided").scalar_subquery(),
+    case((_IS_CANCELLED, _LAST.where(_later.type == "cancelled").scalar_subquery())),
 )
 
 
@@ -66,22 +70,33 @@ def decided(
     connection: Connection, span: Span, *, only_not_approved: bool = False
 ) -> Generator[Past, None, None]:
     """In the order in which they were asked, a batch at a time. `at` never goes back."""
+    is_wanted = r.decision != "approve" if only_not_approved else r.decision.is_not(None)
     statement = (
-        select(r.call_id, r.tenant, r.created_at, r.decision, e.skeleton, e.content, _DECIDED)
+        select(r.call_id, r.tenant, r.created_at, e.skeleton, e.content, r.decision, *_ENDINGS)
         .join_from(requests, events, e.seq == r.seq)
-        .where(*span.conditions())
-        .where(r.decision != "approve" if only_not_approved else r.decision.is_not(None))
+        .where(*span.conditions(), is_wanted | _IS_CANCELLED)
         .order_by(r.seq)
     )
     at = None
     with closing(connection.execute(statement.execution_options(yield_per=_BATCH))) as rows:
-        for call_id, tenant, created_at, decision, skeleton, content, word in rows:
+        for call_id, tenant, created_at, skeleton, content, *ending in rows:
+            verdict = _verdict(*ending)
+            if verdict is None or (only_not_approved and verdict in ("approved", "granted")):
+                continue
             asked = cast(Requested, chain.join(skeleton, content))
             if "edit_of" in asked:  # about a reviewer's values. The model's count as edited.
                 continue
             at = max(at or created_at, created_at)  # the clocks of two machines differ
-            verdict = "granted" if json.loads(word).get("automatic") else _VERDICTS[decision]
             yield Past(call_id, tenant or None, at, asked, verdict, content is None)
+
+
+def _verdict(decision: str | None, decided: str, cancelled: str | None) -> Verdict | None:
+    ended = json.loads(cancelled or "{}")
+    if ended.get("withdrawn") and not ended.get("by_agent"):
+        return "rejected"  # a person has said no, whatever was said before
+    if decision is None:
+        return None
+    return "granted" if json.loads(decided).get("automatic") else _VERDICTS[decision]
 
 
 def latest(connection: Connection, span: Span, limit: int) -> list[Requested]:

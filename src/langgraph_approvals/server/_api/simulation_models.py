@@ -23,7 +23,7 @@ class Simulation(BaseModel):
     matched: int = Field(description="Those that it would have approved, ignoring `sample`.")
     approved: int = Field(description="The matched ones that people approved as they were.")
     edited: int = Field(description="Those that they changed.")
-    rejected: int = Field(description="Those that they rejected, or answered in the tool's place.")
+    rejected: int = Field(description="Those that they rejected, withdrew or answered.")
     totals: dict[str, str] = Field(description="What the matched calls add up to, exactly.")
     not_approved: list[RequestSummary] = Field(description="The latest 100 edited or rejected.")
     over_budget: int = Field(description="Requests that fit, and came when it was used up.")

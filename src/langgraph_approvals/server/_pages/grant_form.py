@@ -21,7 +21,7 @@ TESTS = {
     "command_prefix": "starts with", "under": "is in the folder",
 }  # fmt: skip
 WINDOWS = {"1": "any hour", "24": "any 24 hours", "168": "any 7 days", "720": "any 30 days"}
-LOOKBACKS = {"7": "The last 7 days", "30": "The last 30 days", "90": "The last 90 days"}
+LOOKBACKS = {"7": "Last 7 days", "30": "Last 30 days", "90": "Last 90 days"}
 DEFAULTS = {"max_calls": "100", "per": "24", "days": "30", "sample": "5", "back": "90"}
 MAX_ROWS = 20
 _MAX_DAYS = 36_500
@@ -36,7 +36,7 @@ class GrantForm:
 
     Attributes:
         grant: None while there are `errors`, which are by the control's name.
-        rows: The numbers of the conditions to show. The last is empty, to add one.
+        rows: The numbers of the conditions to show. Last is empty, to add one.
     """
 
     def __init__(self, texts: Mapping[str, str], kinds: Mapping[str, Kind]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
+from ..._model.budget import EXACT
 from ...inbox._service.simulations import Point
 
 _ROWS = {"approved": "Approved", "edited": "Edited", "rejected": "Rejected"}
@@ -40,7 +41,7 @@ class Plot:
 
 
 def number(value: Decimal) -> str:
-    return f"{value.normalize():,f}" if -9 < value.adjusted() < 15 else f"{value:.3g}"
+    return f"{value.normalize(EXACT):,f}" if -9 < value.adjusted() < 15 else f"{value:.3g}"
 
 
 def plot(points: Sequence[Point], least: Decimal | None, most: Decimal | None) -> Plot:

@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from ... import _clock
 from ..._model.call_values import values_of
-from ..._model.conditions import condition_words, limit, number_text
+from ..._model.conditions import condition_words, limit
 from ..._model.errors import NotAllowed
 from ..._model.grant import Grant, budget_words, scope_words, total_limits, window_words
 from ..._model.permissions import person
@@ -22,7 +22,7 @@ from ...inbox._service.simulations import MAX_POINTS, MIN_DECISIONS, likeliest_a
 from .._problems import Problem
 from . import grant_form
 from .grant_form import DEFAULTS, GrantForm
-from .grant_plot import plot
+from .grant_plot import number, plot
 from .markup import templates
 from .page import PAGE_SIZE, CurrentPage, Page, Posted, html, texts
 from .wording import plain_words
@@ -43,9 +43,7 @@ def _meters(given: InboxGrant) -> list[Meter]:
     if given.grant.max_calls:
         limits.insert(0, ("Calls", Decimal(given.calls), Decimal(given.grant.max_calls)))
     return [
-        Meter(
-            name, f"{number_text(used)} of {number_text(most)}", float(used / most if most else 1)
-        )
+        Meter(name, f"{number(used)} of {number(most)}", float(used / most if most else 1))
         for name, used, most in limits
     ]
 
@@ -55,7 +53,7 @@ templates.filters.update(
     budget_words=budget_words,
     scope_words=scope_words,
     window_words=window_words,
-    number_text=number_text,
+    plain_number=number,
     condition_words=lambda pair: condition_words(*pair),
     form_texts=grant_form.texts_of,
 )
@@ -211,6 +209,7 @@ class _Draft:
             graphs=names("graph"),
             tenants=names("tenant") if EVERY_TENANT in own else [*own],
             sees_all_tenants=EVERY_TENANT in own,
+            most_rows=grant_form.MAX_ROWS,
             tests=grant_form.TESTS,
             windows={**grant_form.WINDOWS, "": "the grant's whole life"},
             lookbacks={**grant_form.LOOKBACKS, "": "All time"},

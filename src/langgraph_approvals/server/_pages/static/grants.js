@@ -40,7 +40,27 @@
     results.removeAttribute("aria-busy");
   }
 
+  function keepAnEmptyRow() {
+    const rows = form.querySelectorAll(".condition");
+    const last = rows[rows.length - 1];
+    if (!last.querySelector("input").value || rows.length >= form.dataset.mostRows) return;
+    const row = last.cloneNode(true);
+    row.setAttribute("aria-label", `Condition ${rows.length + 1}`);
+    for (const part of row.querySelectorAll("label, [id]")) {
+      for (const name of ["id", "name", "for", "aria-describedby", "data-error"]) {
+        const old = part.getAttribute(name);
+        if (old) part.setAttribute(name, old.replace(/\d+/, rows.length));
+      }
+      part.removeAttribute("aria-invalid");
+      if (part.matches("select")) part.selectedIndex = 0;
+      if (part.matches("input")) part.value = "";
+      if (part.matches("[data-error]")) part.textContent = "";
+    }
+    last.after(row);
+  }
+
   function changed() {
+    keepAnEmptyRow();
     underWay?.abort();
     underWay = new AbortController();
     results.setAttribute("aria-busy", "true");
