@@ -4,6 +4,7 @@ import multiprocessing
 import threading
 from datetime import timedelta
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from langchain_core.tools import tool
@@ -149,7 +150,8 @@ def test_it_covers_sub_agents(start, shop):
         """Have a helper do it."""
         return helper.invoke(asking(call(order_id)))["messages"][-1].text
 
-    thread = start(refund, delegate)
+    # Side by side, LangGraph numbers one ToolNode's sub-agents in the order in which they come.
+    thread = start(refund, delegate, config={"max_concurrency": 1})
     first = [call(order, name="delegate") for order in "AB"]
     ids = by_order(thread.ask(first, call("C"), call("D", name="delegate")))
     [id, *_] = ids.values()
@@ -455,3 +457,46 @@ def test_the_middleware_takes_the_option_and_a_scripted_reviewer_gives_a_grant(b
     reviewer = ScriptedReviewer(Approve(remember=Grant()))
     reviewer.run(agent, asking([call("A"), call("B")], call("C")))
     assert (sorted(shop.effects), len(reviewer.requests)) == (["A", "B", "C"], 1)
+
+
+@only("memory")
+@pytest.mark.parametrize("is_batched", [False, True])
+def test_a_call_that_waited_is_not_granted_on_details_that_no_longer_hold(
+    backend, shop, is_batched
+):
+    refund = shop.tool(grants=True, details=lambda: {"earlier": len(shop.effects)})
+    graph = build("toolnode", [refund], backend.saver)
+    thread = batched(backend, refund) if is_batched else Thread(graph, max_concurrency=1)
+    ids = by_order(thread.ask([call("A"), call("B")]))
+    first_only = Grant(where={"details.earlier": {"max": 0}})
+    [request] = pending(thread.resume({ids["A"]: Approve(remember=first_only)}))
+    assert (shop.effects, request.details) == (["A"], {"earlier": 1})
+    thread.answer("approve")
+    assert shop.effects == ["A", "B"]
+
+
+@only("memory")
+def test_a_call_that_needs_more_after_a_crash_meets_the_budget_again(start, shop, monkeypatch):
+    facts = {"fee": 1}
+    thread = start(shop.tool(grants=True, details=lambda: dict(facts)))
+    give(thread, max_total={"details.fee": 5})
+    with monkeypatch.context() as patch:
+        patch.setattr("langgraph_approvals._model.granting.Use.event", lambda *_: 1 / 0)
+        with pytest.raises(ApprovalError):
+            thread.ask(call("A"))
+    facts["fee"] = 6
+    assert "used up" in pending(thread.invoke(None))[0].problem
+
+
+@only("memory")
+def test_on_a_server_with_users_it_covers_only_the_calls_of_the_user_who_gave_it(start, shop):
+    thread = start(shop.tool(grants=True))
+
+    def run_by(name):
+        thread.config["configurable"]["langgraph_auth_user"] = SimpleNamespace(identity=name)
+        return thread
+
+    give(run_by("ana"))
+    assert not pending(run_by("ana").ask(call("A")))
+    assert pending(run_by("bo").ask(call("B")))
+    assert shop.effects == ["G", "A"]

@@ -1,11 +1,14 @@
 """A thread's grant, where the thread is attached to an inbox."""
 
+from datetime import timedelta
+
 import pytest
 from starlette.testclient import TestClient
 from support.harness import by_order, call
 
 from langgraph_approvals import Approve, Grant, Policy, grants, pending, revoke_grant
 from langgraph_approvals.inbox import NotAllowed
+from langgraph_approvals.inbox._store import sso_reviewers
 from langgraph_approvals.server import create_app
 
 pytestmark = pytest.mark.parametrize(
@@ -127,3 +130,32 @@ def test_it_covers_background_calls_that_wait_and_new_ones(inbox, agent, shop):
     inbox.resume_ready()
     assert sorted(each.args["order_id"] for each in inbox.pending()) == ["C", "E"]
     assert shop.effects[2:] == ["D"]
+
+
+def test_one_that_came_with_a_resume_meets_no_policy(inbox, agent, shop):
+    tool = shop.tool(grants=True, policy=lambda amount: Policy() if amount > 50 else None)
+    thread = agent(tool)()
+    thread.ask(call("G"))
+    thread.answer(Approve(by="anybody", remember=Grant()))
+    [request] = pending(thread.ask(call("A"), call("B", amount=99)))
+    assert shop.effects == ["G", "A"]
+    inbox.decide(request.id, Approve(remember=Grant()), by="ana")
+    inbox.resume_ready()
+    assert not pending(thread.ask(call("C", amount=99)))
+
+
+@pytest.mark.parametrize(
+    ("roles", "tenants", "holds"),
+    [(["head", "more"], ["a", "b"], True), (["clerk"], ["a"], False), (["head"], ["b"], False)],
+)
+def test_it_ends_when_single_sign_on_takes_a_right_from_its_author(
+    inbox, agent, shop, roles, tenants, holds
+):
+    def sign_in(roles, tenants):
+        sso_reviewers.admit(inbox._store, "subject", "ana", roles, tenants, "", timedelta(hours=1))
+
+    sign_in(["head"], ["a"])
+    thread = agent(shop.tool(grants=["head"]), tenant=lambda config: "a")()
+    give(inbox, thread, roles=["head"])
+    sign_in(roles, tenants)
+    assert (not pending(thread.ask(call("A")))) == holds

@@ -36,7 +36,7 @@ class CallGrants:
         self._refusals = 0
         self._is_handed_on = False
         self.has_ended = False
-        """The grant that approved the call has turned out to be revoked or suspended."""
+        """The grant that approved the call has turned out to have ended."""
 
     @cached_property
     def _thread(self) -> ThreadGrants:
@@ -124,6 +124,8 @@ class CallGrants:
         yield from self._thread.check_author(state)
         if state.ended:
             raise GrantUnusable(state.why_ended)
+        if state.given.is_expired(self._record.now()):
+            raise GrantUnusable(f"Grant {state.given.label} expired before the effect started.")
 
     def take_back(self, why: GrantUnusable) -> None:
         """Drop what rested on the grant. A request that is on record goes to a person."""

@@ -10,6 +10,8 @@ from .._flow import Flow
 from .._langgraph.task import Task
 from .._model import events
 from .._model.as_shown import EditPreview
+from .._model.call_values import CallValues
+from .._model.conditions import holds
 from .._model.errors import ApprovalError, Refused
 from .._model.event_types import (
     EditedArguments,
@@ -68,7 +70,21 @@ class Questions(ToolRules):
         self._as_shown = {}
         if mark := request.decision.get("shown"):
             return (yield from self._unlike_shown(request, arguments, mark))
-        return problem or _since_asked((yield from self.changed_pins(request, arguments)))
+        return (
+            problem
+            or _since_asked((yield from self.changed_pins(request, arguments)))
+            or (yield from self._outside_grant(request, arguments))
+        )
+
+    def _outside_grant(self, request: RequestState, arguments: Arguments) -> Flow[str | None]:
+        """A person knows that details age while a call waits. A grant has only its conditions."""
+        if not (conditions := request.decided and request.decided.get("relies_on")):
+            return None
+        details, _ = yield from self.facts(arguments)
+        now = CallValues({}, details, frozenset(self.decimals(arguments)))
+        unfit = [_label(path) for path, each in conditions.items() if not holds(each, now.at(path))]
+        changed = _since_asked(unfit)
+        return changed and f"{changed} The grant's approval does not cover that."
 
     def _unlike_shown(
         self, request: RequestState, arguments: Arguments, mark: str

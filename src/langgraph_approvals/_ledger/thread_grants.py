@@ -16,7 +16,7 @@ from .._langgraph.saver import Saver
 from .._model.budget import Spent, Usage, spent_from_json, spent_to_json, usage_of
 from .._model.event_types import Decided
 from .._model.grant import grant_from_json
-from .._model.granting import Ask, Given, Use, covering, verdict
+from .._model.granting import ANY_CALL, Ask, Given, Use, covering, question_of, verdict
 from .._model.json_types import JsonObject
 from .._model.state import RequestState
 from .._model.values import digest, dumps
@@ -27,16 +27,29 @@ from .redis_slots import RedisSlots, is_redis
 from .slots import SaverSlots, Slots, slot_id
 
 
+class _Reach(TypedDict):
+    """Where the way in which a grant's author answered would have been good enough."""
+
+    tenant: str | None
+    runs_as: str | None
+    """Without an inbox, a user of an Agent Server can answer only their own requests."""
+    meets_policies: bool
+    """The answer is known to have come through an inbox. A resume satisfies no policy."""
+
+
 class _Entry(TypedDict):
-    type: Literal["given", "used", "returned", "sampled", "cleared", "suspended", "revoked"]
+    type: Literal[
+        "given", "used", "returned", "sampled", "cleared", "unanswered", "suspended", "revoked"
+    ]
     id: str
     at: str
     call: NotRequired[str]
+    question: NotRequired[str]
     spent: NotRequired[dict[str, str]]
     by: NotRequired[str | None]
     roles: NotRequired[list[str]]
     tool: NotRequired[str]
-    tenant: NotRequired[str | None]
+    reach: NotRequired[_Reach]
     terms: NotRequired[JsonObject]
     salt: NotRequired[str]
 
@@ -46,18 +59,26 @@ class GrantState:
     """What a grant's entries add up to."""
 
     given: Given
-    tenant: str | None
+    reach: _Reach
     ended: Literal["revoked", "suspended"] | None = None
     uses: dict[str, tuple[datetime, Spent]] = field(default_factory=dict)
     """By call. Only a grant with a budget keeps them."""
     open_samples: set[str] = field(default_factory=set)
+    """The calls that wait as samples."""
+    drawn: set[str] = field(default_factory=set)
+    """The questions of the samples that no person has decided."""
 
     @property
     def has_budget(self) -> bool:
         return bool(self.given.grant.max_calls or self.given.grant.max_total)
 
-    def usage(self, now: datetime) -> Usage:
-        return usage_of(self.given.grant, self.uses.values(), now)
+    def usage(self, now: datetime, but_for: str | None = None) -> Usage:
+        uses = (use for call, use in self.uses.items() if call != but_for)
+        return usage_of(self.given.grant, uses, now)
+
+    def has_paid(self, call: str, spent: Spent) -> bool:
+        """After a crash, the call's details are looked up anew, and it may need another amount."""
+        return call in self.uses and self.uses[call][1] == spent
 
     @property
     def why_ended(self) -> str:
@@ -93,7 +114,7 @@ class ThreadGrants:
         if entry["type"] == "given":
             terms, roles = grant_from_json(entry["terms"]), tuple(entry["roles"])
             given = Given(id, entry["tool"], terms, entry["by"], roles, at, entry["salt"], True)
-            self.by_id[id] = GrantState(given, entry["tenant"])
+            self.by_id[id] = GrantState(given, entry["reach"])
             return
         state = self.by_id[id]
         match entry["type"]:
@@ -103,8 +124,13 @@ class ThreadGrants:
                 state.uses.pop(entry["call"], None)
             case "sampled":
                 state.open_samples.add(entry["call"])
+                state.drawn.add(entry["question"])
             case "cleared":
                 state.open_samples.discard(entry["call"])
+                state.drawn -= {entry["question"], ANY_CALL}
+            case "unanswered":
+                state.open_samples.discard(entry["call"])
+                state.drawn.add(entry["question"])
             case "suspended":
                 state.ended = state.ended or "suspended"
             case "revoked":
@@ -127,13 +153,18 @@ class ThreadGrants:
 
     def give(self, request: RequestState, decided: Decided) -> Flow[None]:
         """Enter the grant that came with an approval, unless that has been done."""
+        reach = _Reach(
+            tenant=request.tenant,
+            runs_as=request.asked.get("runs_as"),
+            meets_policies=bool(request.policy or decided.get("roles")),
+        )
         while request.id not in self.by_id:
             yield from self._append({
                 "type": "given",
                 "id": request.id,
                 "at": decided["at"],
                 "tool": request.name,
-                "tenant": request.tenant,
+                "reach": reach,
                 "by": decided.get("by"),
                 "roles": decided.get("roles", []),
                 "terms": decided["decision"]["remember"],
@@ -164,18 +195,22 @@ class ThreadGrants:
                 yield from self._close_sample(state, record)
 
     def _close_sample(self, state: GrantState, record: Record) -> Flow[None]:
-        request = record.state.requests[0]
+        call, request = record.state, record.state.current
         while record.call in state.open_samples and not state.ended:
-            words = [each["decision"] for each in request.events if each["type"] == "decided"]
+            asked = [each for each in call.requests if each.mode != "outcome"]
+            words = [e["decision"] for each in asked for e in each.events if e["type"] == "decided"]
             objected = any(word.get("type") != "approve" for word in words)
-            # An approval that is only staged may yet lose to a rejection.
-            if not objected and (request.status == "pending" or record.staged):
+            # An approval that is only staged may yet lose to a rejection, and one whose effect
+            # has not started may yet be asked for again.
+            if not objected and (request.is_open or record.staged):
                 return
+            is_owed = request.withdrawn and not words
             yield from self._append({
-                "type": "suspended" if objected else "cleared",
+                "type": "suspended" if objected else "cleared" if words else "unanswered",
                 "id": state.given.id,
                 "at": self._at(),
                 "call": record.call,
+                "question": ANY_CALL if is_owed else question_of(asked[0].asked),
             })  # fmt: skip
 
     def check_author(self, state: GrantState) -> Flow[None]:
@@ -192,35 +227,47 @@ class ThreadGrants:
         """What the grants say to a request. A use or a sample is entered, once for each call."""
         while True:
             said = yield from self._verdict(call, request)
-            entry = said and self._entry_for(said, call)
+            entry = said and self._entry_for(said, call, request)
             if not entry or (yield from self._append(entry)):
                 return said
 
     def _verdict(self, call: str, request: RequestState) -> Flow[Use | Ask | None]:
         now, first = self.now(), None
-        live = [s for s in self.by_id.values() if not s.ended and s.tenant == request.tenant]
+        live = [s for s in self.by_id.values() if not s.ended and self._reaches(s.reach, request)]
         live.sort(key=lambda state: call not in state.uses and call not in state.open_samples)
         for given, spent in covering((state.given for state in live), request, now):
             state = self.by_id[given.id]
             yield from self.check_author(state)
             if state.ended:
                 continue
-            if call in state.uses:
+            if state.has_paid(call, spent):
                 return Use(given, spent)
-            usage = Usage() if call in state.open_samples else state.usage(now)
-            said = verdict(given, spent, usage, call)
+            is_open = call in state.open_samples
+            usage = Usage() if is_open else state.usage(now, but_for=call)
+            was_drawn = is_open or (
+                bool(state.drawn) and bool(state.drawn & {ANY_CALL, question_of(request.asked)})
+            )
+            said = verdict(given, spent, usage, call, was_drawn=was_drawn)
             if isinstance(said, Use) or said.is_sample:
                 return said
             first = first or said
         return first
 
-    def _entry_for(self, said: Use | Ask, call: str) -> _Entry | None:
+    def _reaches(self, reach: _Reach, request: RequestState) -> bool:
+        return (
+            reach["tenant"] == request.tenant
+            and (self._attachment is not None or reach["runs_as"] == request.asked.get("runs_as"))
+            and (reach["meets_policies"] or request.policy is None)
+        )
+
+    def _entry_for(self, said: Use | Ask, call: str, request: RequestState) -> _Entry | None:
         state = self.by_id[id := said.given.id]
-        if isinstance(said, Use) and state.has_budget and call not in state.uses:
+        if isinstance(said, Use) and state.has_budget and not state.has_paid(call, said.spent):
             spent = spent_to_json(said.spent)
             return {"type": "used", "id": id, "at": self._at(), "call": call, "spent": spent}
         if isinstance(said, Ask) and said.is_sample and call not in state.open_samples:
-            return {"type": "sampled", "id": id, "at": self._at(), "call": call}
+            asked = question_of(request.asked)
+            return {"type": "sampled", "id": id, "at": self._at(), "call": call, "question": asked}
         return None
 
     def give_back(self, id: str, call: str) -> Flow[None]:

@@ -170,6 +170,8 @@ class Decided(_OfDecision):
     """That grant is the thread's, and not the inbox's."""
     spent: NotRequired[dict[str, str]]
     """What the call takes from each of that grant's totals, as exact decimals."""
+    relies_on: NotRequired[dict[str, JsonObject]]
+    """The conditions on details, by path, that must still hold when the effect starts."""
 
 
 class Reopened(_OfRequest):

@@ -7,12 +7,18 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from .budget import Spent, Usage, over_budget, spent_to_json
-from .call_values import values_of
+from .call_values import DETAILS, arguments_of, values_of
+from .conditions import number_to_json
 from .event_types import FORMAT, Decided, Requested
 from .grant import Grant, spends
+from .json_types import JsonObject
 from .permissions import permissions
 from .state import RequestState
 from .text import visible
+from .values import digest
+
+ANY_CALL = "*"
+"""In place of `question_of` for a withdrawn sample: the model could come back with any call."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +72,17 @@ class Use:
             made["roles"] = list(given.roles)
         if self.spent:
             made["spent"] = spent_to_json(self.spent)
+        if conditions := self._on_details():
+            made["relies_on"] = conditions
         if given.for_thread:
             made["for_thread"] = True
         return made
+
+    def _on_details(self) -> dict[str, JsonObject]:
+        where = {path: dict(condition) for path, condition in self.given.grant.where.items()}
+        for path, amount in self.spent.items():
+            where[path] = {"min": 0, **where.get(path, {}), "max": number_to_json(amount)}
+        return {path: condition for path, condition in where.items() if path.startswith(DETAILS)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,27 +146,27 @@ def is_sampled(given: Given, call: str) -> bool:
     return int.from_bytes(draw[:6]) < given.grant.sample * 2**48
 
 
-def verdict(given: Given, spent: Spent, usage: Usage, call: str) -> Use | Ask:
-    """What one covering grant says. A sample is final; past the budget, try the next grant."""
+def question_of(asked: Requested) -> str:
+    """The same for the same arguments, however often the model makes the call."""
+    return digest(arguments_of(asked["args"], asked.get("parsed_args")))
+
+
+def verdict(
+    given: Given, spent: Spent, usage: Usage, call: str, *, was_drawn: bool = False
+) -> Use | Ask:
+    """What one covering grant says. A sample is final; past the budget, try the next grant.
+
+    `was_drawn` says that the call stands for an earlier sample, which no person has decided.
+    """
     if limit := over_budget(given.grant, usage, spent):
         return Ask(given, f"The budget of grant {given.label} is used up: {limit}.")
-    if is_sampled(given, call):
+    if was_drawn or is_sampled(given, call):
         why = (
             f"Grant {given.label} covers this call, which was drawn as a sample. Unless it is "
             "approved as it is, the grant is suspended."
         )
         return Ask(given, why, is_sample=True)
     return Use(given, spent)
-
-
-def suspends(request: RequestState) -> str | None:
-    """The id of the grant that sampled this request, if a person did not simply approve it."""
-    grant = request.asked.get("sampled_by")
-    objected = grant and any(
-        each["type"] == "decided" and each["decision"]["type"] != "approve"
-        for each in request.events
-    )
-    return grant if objected else None
 
 
 def granted_by(request: RequestState) -> str | None:

@@ -14,6 +14,7 @@ from ..._ledger.grant_protocol import GrantUnusable
 from ..._model import events
 from ..._model.budget import over_budget, spent_from_json
 from ..._model.event_types import Decided, Event
+from ..._model.granting import ANY_CALL, question_of
 from ..._model.state import CallState, RequestState
 from ..._model.values import dumps
 from .columns import fingerprint
@@ -49,6 +50,7 @@ class GrantPart:
         approval: The grant's approval, which is new or under which an effect starts.
         spends: Whether it is new.
         answer: A person's new decision, where the call is a sample.
+        is_withdrawn: Whether the append takes back a sample that nobody has decided.
         found: The grant as `take_facts` has read it, if the inbox has it.
     """
 
@@ -58,6 +60,7 @@ class GrantPart:
     approval: Decided | None = None
     spends: bool = False
     answer: Decided | None = None
+    is_withdrawn: bool = False
     found: Standing | None = None
 
     @property
@@ -87,10 +90,10 @@ class GrantPart:
             raise GrantUnusable(why)
         if not set(self.approval.get("roles", ())) <= set(given.roles):
             raise GrantUnusable(f"The author of grant {given.label} has lost a role.")
-        if not self.spends:
-            return
         if given.is_expired(now):
             raise GrantUnusable(f"Grant {given.label} has expired.")
+        if not self.spends:
+            return
         spent = spent_from_json(self.approval.get("spent"))
         if limit := over_budget(given.grant, now_is.usage, spent):
             raise GrantUnusable(f"The budget of grant {given.label} is used up: {limit}.")
@@ -110,8 +113,11 @@ class GrantPart:
         if now_is is None:
             return
         if self.approval is None:
-            sample = {**its, "asked": question(self.first, graph)}
-            yield _DROP_SAMPLE if self.answer else _ADD_SAMPLE, sample
+            same, any_call = questions(self.first, graph)
+            if self.answer:
+                yield from ((_DROP_SAMPLE, {**its, "asked": each}) for each in (same, any_call))
+            else:
+                yield _ADD_SAMPLE, {**its, "asked": any_call if self.is_withdrawn else same}
         for event in self.suspension():
             yield _SUSPEND, {**its, "suspended_by": event["request_id"]}
         if self.approval and self.spends:
@@ -135,6 +141,8 @@ def grant_part(
             return GrantPart(event["grant"], first, now(), event, spends=True)
         if event["type"] == "decided" and sampled_by and request.mode != "outcome":
             return GrantPart(sampled_by, first, now(), answer=event)
+        if event is request.withdrawn and sampled_by and not first.decided:
+            return GrantPart(sampled_by, first, now(), is_withdrawn=True)
         if event["type"] == "started" and request.decided and _is_inboxes(request.decided):
             was = before.find(request.id)
             if not (was and was.waiting_inside):  # that effect has started, and only goes on
@@ -147,11 +155,11 @@ def locks(new: Sequence[Event]) -> list[str]:
     return [_lock(each["grant"]) for each in new if each["type"] == "decided" and _is_inboxes(each)]
 
 
-def question(request: RequestState, graph: str) -> str:
-    """The same for the same call on a thread, however often the model makes it."""
+def questions(request: RequestState, graph: str) -> list[str]:
+    """What an undecided sample is kept under: this call on its thread, and any call there."""
     asked = request.asked
-    args = sorted((asked.get("parsed_args") or asked["args"]).items())
-    return fingerprint(dumps([graph, asked["thread_id"], args]))
+    calls = question_of(asked), ANY_CALL
+    return [fingerprint(dumps([graph, asked["thread_id"], each])) for each in calls]
 
 
 def _lock(grant: str) -> str:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime
 from itertools import chain, islice
 
@@ -11,7 +10,7 @@ from sqlalchemy import Connection, bindparam, exists, select
 from ..._model.call_values import values_of
 from ..._model.granting import Ask, Given, Use, covering, is_grantable, verdict
 from ..._model.state import RequestState
-from .grant_guard import question
+from .grant_guard import questions
 from .grant_index import GrantIndex
 from .grant_standing import COLUMNS, Standing, standing, terms_of, ticks
 from .grant_tables import grants, samples
@@ -29,7 +28,9 @@ _HOLDING = (
     .where(*_OF_TOOL, g.revoked_at.is_(None), g.suspended_by.is_(None))
     .order_by(g.seq)
 )
-_WAS_DRAWN = exists().where(samples.c.grant_id == g.id, samples.c.question == bindparam("asked"))
+_WAS_DRAWN = exists().where(
+    samples.c.grant_id == g.id, samples.c.question.in_([bindparam("same"), bindparam("any_call")])
+)
 _STANDINGS = (
     select(*COLUMNS, _WAS_DRAWN).where(g.id.in_(bindparam("ids", expanding=True))).order_by(g.seq)
 )
@@ -47,14 +48,11 @@ def offer(store: Store, graph: str, call: str, request: RequestState) -> Use | A
         fitting = chain(
             _fitting(likely, request, now), islice(_fitting(spent_before, request, now), 1)
         )
-        for now_is, was_drawn in _standings(connection, fitting, question(request, graph), now):
+        for now_is, was_drawn in _standings(connection, fitting, questions(request, graph), now):
             if now_is.ended(request.tenant):
                 continue
             for given, spent in covering([now_is.given], request, now):
-                drawing = (
-                    replace(given, grant=replace(given.grant, sample=1)) if was_drawn else given
-                )
-                said = verdict(drawing, spent, now_is.usage, call)
+                said = verdict(given, spent, now_is.usage, call, was_drawn=was_drawn)
                 if isinstance(said, Use) or said.is_sample:
                     return said
                 index.note_spent(given, now_is.usage, now_is.eases_at)
@@ -67,11 +65,11 @@ def _fitting(grants: Iterator[Given], request: RequestState, now: datetime) -> I
 
 
 def _standings(
-    connection: Connection, ids: Iterator[str], asked: str, now: datetime
+    connection: Connection, ids: Iterator[str], asked: list[str], now: datetime
 ) -> Iterator[tuple[Standing, bool]]:
     size = 1  # the first will mostly do
     while some := list(islice(ids, size)):
-        values = {"ids": some, "asked": asked, "ticks": ticks(now)}
+        values = {"ids": some, "same": asked[0], "any_call": asked[1], "ticks": ticks(now)}
         for *columns, was_drawn in connection.execute(_STANDINGS, values).all():
             yield standing(columns), was_drawn
         size = _AT_ONCE

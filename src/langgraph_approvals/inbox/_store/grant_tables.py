@@ -47,7 +47,8 @@ uses = Table(
     Column("before", Text, nullable=False),  # `grants.spent` as it was
 )
 
-# Samples that no person has decided. The same call on the same thread is a sample again.
+# Samples that no person has decided. The same call on the same thread is a sample again, and
+# after a withdrawal any call there is.
 samples = Table(
     "approvals_grant_samples",
     metadata,
