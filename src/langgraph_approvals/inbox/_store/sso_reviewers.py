@@ -15,10 +15,11 @@ from ..._model.errors import ApprovalError, NotAllowed
 from ..._model.permissions import person
 from ..._model.text import shown
 from ..._model.values import dumps
-from . import credentials
+from . import credentials, grants
 from .columns import fingerprint
 from .credentials import StoredReviewer
 from .reviewer_tables import labels, reviewers
+from .tenant_scope import TenantScope
 from .writing import Store, Writer
 
 _BY = "single sign-on"
@@ -81,6 +82,8 @@ def _save(
         row = {column: dumps(list(held)) for column, held in rights.items()}
         if known:
             connection.execute(update(reviewers).where(reviewers.c.person == _key(name)), row)
+            if _loses_a_right(known, roles, tenants):
+                grants.end_thread_grants(writer, name)
         else:
             # It is the hash of no token, and ties their sessions to this row.
             row.update(person=_key(name), name=name, token_hash=secrets.token_hex(32))
@@ -114,6 +117,12 @@ def _known(connection: Connection, subject: str, name: str) -> StoredReviewer | 
 def _by_subject(connection: Connection, subject: str) -> StoredReviewer | None:
     found = credentials.matching(connection, reviewers.c.subject == fingerprint(subject))
     return next(iter(found), None)
+
+
+def _loses_a_right(known: StoredReviewer, roles: Collection[str], tenants: Collection[str]) -> bool:
+    had, has = TenantScope.of(known.tenants), TenantScope.of(tenants)
+    keeps_tenants = has.is_all if had.stored is None else all(map(has.covers, had.stored))
+    return not (keeps_tenants and set(known.roles) <= set(roles))
 
 
 def _holds(known: StoredReviewer | None, roles: Collection[str], tenants: Collection[str]) -> bool:
