@@ -3,7 +3,7 @@ import shlex
 import pytest
 from support.harness import call
 
-from langgraph_approvals import Grant
+from langgraph_approvals import Grant, Policy
 
 
 def give(approvals, words, **more):
@@ -25,6 +25,8 @@ def test_a_grant_is_given_listed_and_revoked(approvals, inbox, ask, shop):
     assert (listed["calls"], listed["totals"]) == (1, {"amount": "20"})
     assert (listed["grant"]["per"], listed["grant"]["expires_after"]) == (86_400, 2_592_000)
     assert "calls 1 of 100" in approvals("grants", "list").out
+    [done] = inbox.history(status="succeeded")
+    assert f"ana, in advance, with grant {listed['id'][:10]}" in approvals("show", done.id).out
     assert "Revoked" in approvals("grants", "revoke", listed["id"][:6], "--by", "ben").out
     assert "Already revoked" in approvals("grants", "revoke", listed["id"]).out
     assert "no such grant" in approvals("grants", "list").out
@@ -81,6 +83,23 @@ def test_a_likely_slip_gets_a_warning(approvals, ask, shop):
     warned = give(approvals, "--max amuont=5 --equals order_id=A").err
     for words in ("Did you mean amount?", "order_id is redacted", "grants=True"):
         assert words in warned
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"grants": ["head"]}, "only with --role head"),
+        ({"policy": Policy(["finance"])}, "needs --role finance"),
+        ({"policy": Policy(quorum=2)}, "needs 2 people"),
+    ],
+)
+def test_a_grant_that_its_author_has_no_right_to_gets_a_warning(
+    approvals, ask, shop, options, words
+):
+    ask(shop.tool(**{"grants": True, **options}), call("A"))
+    assert words in give(approvals, "").err
+    assert bool(give(approvals, "--role head --role finance").err) == ("people" in words)
+    assert "ana (" in approvals("grants", "list").out
 
 
 def test_a_suspended_grant_needs_attention(approvals, inbox, ask, shop):

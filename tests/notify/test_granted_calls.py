@@ -5,7 +5,7 @@ import json
 import pytest
 from support.harness import call
 
-from langgraph_approvals import Grant
+from langgraph_approvals import Approve, Grant
 from langgraph_approvals.inbox import Slack, Webhook
 
 pytestmark = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
@@ -39,3 +39,13 @@ def test_nobody_is_asked_until_the_budget_is_used_up(inbox, agent, shop, endpoin
     work()
     assert endpoint.posts[-1].json["data"]["grant"] is None
     assert "is used up" in json.dumps(slack.posts[-1].json)
+
+
+def test_slack_does_not_say_that_the_author_saw_the_call(inbox, agent, shop, slack, work):
+    agent(shop.tool(grants=True))().ask([call("A"), call("B")])
+    work()
+    inbox.decide(inbox.pending()[0].id, Approve(remember=Grant()), by="ana")
+    work()
+    work()
+    shown = json.dumps([post.json for post in slack.posts])
+    assert ("Approved by ana" in shown, "Approved by a grant of ana" in shown) == (True, True)

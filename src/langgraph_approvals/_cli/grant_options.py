@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any, TypeVar
@@ -13,11 +14,14 @@ from .._model.call_values import MISSING, CallValues, exact, values_of
 from .._model.event_types import Requested
 from .._model.field_schema import FieldSchema
 from .._model.grant import Grant, grant_from_json
+from .._model.granting import could_approve_alone, has_granting_role
 from .._model.input import Unreadable, read_json, read_text
 from .._model.json_types import Json, JsonObject
+from .._model.permissions import permissions
 from .._model.request import state_of
+from .._model.state import RequestState
 from .._model.text import clipped, shown
-from ..inbox._service import Filter
+from ..inbox._service import Filter, InboxGrant
 from . import options
 from .output import say
 from .session import Session
@@ -61,7 +65,7 @@ def read_terms(
     for name in _SINGLE:
         if len(typed[name]) > 1:
             raise click.UsageError(f"{_flag(name)} is given twice. Give it once.")
-    recent = _recent_calls(session, tool, tenant)
+    recent = [each.asked for each in _recent_calls(session, tool, tenant)]
     values = [values_of(each) for each in recent]
     if not typed["terms"]:
         grant = grant_from_json(_from_options(typed, values))
@@ -75,6 +79,29 @@ def read_terms(
     for warning in _doubts(tool, grant, recent, values):
         say(f"Warning: {warning}", "yellow", stderr=True)
     return grant
+
+
+def warn_of_rights(session: Session, given: InboxGrant) -> None:
+    """Say so if its author could have granted none of the tool's recent calls."""
+    recent = [e for e in _recent_calls(session, given.tool, given.tenant) if e.asked.get("grants")]
+    reasons = [_lack_of_rights(each, given) for each in recent]
+    if reasons and all(reasons):
+        words = f"It would have approved no recent call of {given.tool}: {reasons[0]}"
+        say(f"Warning: {words}", "yellow", stderr=True)
+
+
+def _lack_of_rights(request: RequestState, given: InboxGrant) -> str | None:
+    then, takes = datetime.fromisoformat(request.asked["at"]), request.asked.get("grants")
+    may = permissions(request, then, given.by, given.roles)
+    if isinstance(takes, list) and not has_granting_role(request.asked, given.roles):
+        return f"it takes grants only with --role {' or '.join(takes)}."
+    if could_approve_alone(request, given.by, given.roles, then):
+        return None
+    if may.quorum > 1:
+        return f"its policy needs {may.quorum} people."
+    if not may.has_role:
+        return f"its policy needs --role {' or '.join(may.needed_roles)}."
+    return "nobody approves a call that they asked for."
 
 
 def _from_options(typed: Mapping[str, tuple[str, ...]], recent: list[CallValues]) -> dict[str, Any]:
@@ -153,10 +180,10 @@ def _listed(text: str, seen: object) -> list[Json]:
     return [value for item in items for value in _meanings(item, seen)]
 
 
-def _recent_calls(session: Session, tool: str, tenant: str | None) -> list[Requested]:
+def _recent_calls(session: Session, tool: str, tenant: str | None) -> list[RequestState]:
     only = Filter(tool=tool.strip(), tenant=tenant)
     found = map(state_of, session.service().requests.history(only, limit=_RECENT))
-    return [each.asked for each in found if each.mode == "review" and each.asked["args"]]
+    return [each for each in found if each.mode == "review" and each.asked["args"]]
 
 
 def _doubts(

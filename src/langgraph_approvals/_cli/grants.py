@@ -58,6 +58,7 @@ def give(
     terms = grant_options.read_terms(session, tool, typed, tenant)
     given = session.inbox.grant(tool, terms, by=by, roles=roles, graph=graph, tenant=tenant)
     warn_of_none(session, "a grant covers only the calls")
+    grant_options.warn_of_rights(session, given)
     if session.json:
         return print_json(grant_json(given))
     say(f"Gave grant {short(given.id)} for {_covers(given)}. {given.grant}")
@@ -81,7 +82,7 @@ def list_grants(session: Session, graph: str | None, tool: str | None, ended: bo
         (
             cell(short(each.id), "cyan"),
             cell(each.status, "red" if each.status == "suspended" else ""),
-            each.by,
+            f"{each.by} ({', '.join(each.roles)})" if each.roles else each.by,
             clipped(_terms(each), 400),
             _use(each),
         )

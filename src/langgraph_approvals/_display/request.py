@@ -7,6 +7,7 @@ from rich.text import Text
 
 from .. import _clock
 from .._model.background_words import agent_words
+from .._model.granting import granted_by
 from .._model.preview import loaded_preview
 from .._model.request import ApprovalRequest, state_of
 from .._model.state import differing
@@ -63,6 +64,12 @@ def changed(request: ApprovalRequest) -> list[str]:
     return differing(request.original_args, request.final_args)
 
 
+def _approvers(request: ApprovalRequest) -> str:
+    names = ", ".join(request.votes)
+    grant = granted_by(state_of(request)) if request.events else None
+    return f"{names or 'somebody'}, in advance, with grant {grant[:10]}" if grant else names
+
+
 def _facts(request: ApprovalRequest, more: Mapping[str, str]) -> RenderableType:
     now, deadline = _clock.now(), request.expires_at
     waits = request.status == "pending"
@@ -81,7 +88,7 @@ def _facts(request: ApprovalRequest, more: Mapping[str, str]) -> RenderableType:
         "asked by": request.requested_by,
         "deadline": deadline and waits and f"{moment(deadline)} ({left})",
         "assigned to": request.assignee,
-        "approved by": ", ".join(request.votes),
+        "approved by": _approvers(request),
         "replaces": request.replaces,
         "takes": waits and ", ".join(request.allowed_decisions),
         "editable": waits and "edit" in request.allowed_decisions and ", ".join(request.editable),

@@ -150,6 +150,7 @@ def _ended(request: RequestState) -> list[str]:
         elif kind == "approve":
             people = [*(vote.get("by") for vote in request.votes), *people]
         who = ", ".join(name or "a reviewer" for name in people)
+        who = f"a grant of {who}" if "grant" in decided else who
         lines.append(f"{what} by {who} at {_time(datetime.fromisoformat(decided['at']))}.")
     if request.replaced_by:
         lines.append("Replaced by a new request, which has its own message.")
