@@ -91,9 +91,15 @@ def list_reviewers(session: Session) -> None:
 @click.pass_obj
 def revoke(session: Session, name: str) -> None:
     """End a reviewer's token, links and sessions. Their votes and decisions stand."""
+    is_vouched_for = session.inbox._access.has_provider(name)
     gone = session.inbox.revoke_reviewer(name)
     if session.json:
         print_json({"name": gone.name, "revoked": True})
+    elif is_vouched_for:
+        say(
+            f"Revoked {gone.name}, and ended their sessions. They can come back through single "
+            "sign-on until you take their roles away at the provider."
+        )
     else:
         say(f"Revoked {gone.name}. Their token, links and sessions no longer work.")
 

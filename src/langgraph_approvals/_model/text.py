@@ -44,6 +44,11 @@ def shown(value: object) -> str:
     return visible(_readable(value))
 
 
+def with_label(name: str, label: str) -> str:
+    """A person's name, after what their sign-in provider calls them."""
+    return f"{label} ({name})" if label else name
+
+
 def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 

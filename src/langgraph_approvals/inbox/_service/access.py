@@ -84,6 +84,11 @@ class Access:
     def dismiss(self, subject: str) -> None:
         sso_reviewers.dismiss(self._store, subject)
 
+    def has_provider(self, name: str) -> bool:
+        """Whether this reviewer came through single sign-on."""
+        found = credentials.by_name(self._store, name)
+        return bool(found and found.subject)
+
     def label_of(self, name: str) -> str:
         """What the provider last called this person. Empty for anybody else."""
         return sso_reviewers.label_of(self._store, name)

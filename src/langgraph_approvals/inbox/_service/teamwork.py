@@ -8,8 +8,12 @@ from ..._model.permissions import person
 from ..._model.policy import role_names
 from ..._model.request import ApprovalRequest
 from ..._model.state import CallState, RequestState
+from ..._model.text import with_label
 from ..._model.validation import invalid
 from ..._model.values import byte_length
+from .._store import sso_reviewers
+from .._store.search import folded
+from .._store.tenant_scope import TenantScope
 from .caller import Calls
 
 
@@ -36,6 +40,31 @@ class Teamwork(Calls):
             return [events.assigned(request.id, self._store.now(), to=name, by=by)]
 
         return self._append(request_id, new).public(request_id)
+
+    def colleague(self, request_id: str, typed: str) -> str:
+        """The name of the one reviewer who can see the request, and is called that."""
+        tenant, labels = self._call_of(request_id).state.tenant, {}
+        for each, label in sso_reviewers.labelled(self._store):
+            if TenantScope.of(each.tenants).covers(tenant):
+                labels[each.name] = label
+        words = folded(typed[: 2 * MAX_NAME]).split()
+        found = (
+            [name for name in labels if person(name) == person(typed)]
+            or [name for name, label in labels.items() if folded(label).split() == words]
+            or [
+                name
+                for name, label in labels.items()
+                if all(word in folded(with_label(name, label)) for word in words)
+            ]
+        )
+        if words and len(found) == 1:
+            return found[0]
+        if words and found:
+            some = ", ".join(sorted(with_label(name, labels[name]) for name in found)[:10])
+            problem = f"That fits several colleagues, so type more of one: {some}"
+        else:
+            problem = "Nobody of that name has signed in and can see this request"
+        raise invalid([(("to",), problem)])
 
     def escalate(self, request_id: str) -> ApprovalRequest:
         by, roles = self._who("An escalation"), role_names(self._caller.roles)

@@ -11,7 +11,6 @@ from ..._model.statuses import STATUSES
 from ..._model.text import visible
 from ...inbox._service import Filter, Stop
 from .._problems import Problem, StrictJSON
-from .markup import assigned
 from .page import PAGE_SIZE, CurrentPage, Page
 from .wording import STATUS_WORDS, ShownRequest
 
@@ -66,7 +65,7 @@ def live(page: CurrentPage) -> Response:
             "status": item.status,
             "summary": visible(item.summary if item.is_open else item.headline),
             "notice": visible(item.notice),
-            "assigned": visible(assigned(item.state.assignee, item.name)),
+            "assigned": visible(item.assigned),
             "tone": item.tone,
             "events": len(item.request.events),
         }

@@ -11,12 +11,11 @@ from markupsafe import Markup, escape
 from ... import _clock
 from ..._model.input import json_text
 from ..._model.json_types import Json
-from ..._model.permissions import person
 from ..._model.privacy import PRUNED
 from ..._model.request import ApprovalRequest
 from ..._model.text import MASK, clipped, shown, visible
 from ..._model.values import same
-from .names import assignee, who
+from .names import who
 
 _NOT_PLAIN = re.compile(r"[^\x20-\x7e\n\t]")
 _NESTING = 3
@@ -108,10 +107,6 @@ def request_title(request: ApprovalRequest) -> str:
     return request.final_description or request.name
 
 
-def assigned(name: str | None, me: str) -> str:
-    return f"Assigned to {'you' if person(name) == person(me) else name}" if name else ""
-
-
 def moment(at: datetime, relative: bool = False) -> Markup:
     """A time in UTC, which the script rewrites in the reader's zone."""
     full = f"{at.astimezone(UTC):%d %b %Y, %H:%M:%S} UTC"
@@ -141,5 +136,5 @@ templates.filters.update(
     text=text, typed=typed, value=json_value, brief=brief, span=span, moment=moment, clipped=clipped
 )
 templates.filters.update(request_title=request_title)
-templates.filters.update(who=who, assignee=assignee)
-templates.filters.update(assigned=assigned, duration=duration, marked_arguments=marked_arguments)
+templates.filters.update(who=who)
+templates.filters.update(duration=duration, marked_arguments=marked_arguments)

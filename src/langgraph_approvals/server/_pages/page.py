@@ -87,7 +87,10 @@ class Page:
     def __init__(self, request: Request, reviewer: PageReviewer) -> None:
         self.request = request
         self.reviewer = reviewer
-        self.service = site_of(request).access.service(reviewer)
+        site = site_of(request)
+        self.service = site.access.service(reviewer)
+        self.label_of = cache(site.access.label_of) if site.sso else None
+        self._sees = cache(site.access.sees) if site.sso else None
         self.query = request.query_params
         # A list's filters travel along, so that "next" stays within them and "back" returns.
         self.filters = {name: self.query.get(name, "")[:1_000] for name in _KEPT}
@@ -106,7 +109,8 @@ class Page:
         return RedirectResponse(self.link(path, **query), 303)
 
     def shown(self, request: ApprovalRequest) -> ShownRequest:
-        return ShownRequest(request, self.reviewer.name, self.reviewer.roles)
+        me = self.reviewer
+        return ShownRequest(request, me.name, me.roles, label_of=self.label_of, sees=self._sees)
 
     @property
     def only(self) -> Filter:
@@ -149,9 +153,7 @@ class Page:
         # Only an id is in the address, so no link can put words into the notice.
         done = self.among([self.query.get("done", "")])
         shared = {"link": self.link, "filters": self.filters, "done": done, **self.frame()}
-        if (site := site_of(self.request)).sso:
-            shared["label_of"] = cache(site.access.label_of)
-            shared["sees"] = cache(site.access.sees)
+        shared["label_of"] = self.label_of
         shared["way_back"] = WayBack(self.link(self.origin), LISTS[self.origin])
         return html(self.request, template, status, **shared, **values)
 

@@ -2,13 +2,14 @@
 
 import re
 from urllib.parse import parse_qsl, urlencode, urlsplit
+from zlib import crc32
 
 from fastapi import APIRouter
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from ...inbox._service.reviewers import SIGN_IN_PATH
-from .._auth import check_origin, sign_in, sign_out
+from .._auth import check_origin, cookie_options, sign_in, sign_out
 from .._problems import Problem
 from .._site import own_path, prefix, site_of
 from .page import STATIC, VERSION, Posted, html, link, texts
@@ -18,6 +19,7 @@ _LANDING = re.compile(
     r"/(?:requests/[0-9a-f]{32}|attention|history|dashboard|bulk(?:/done)?"
     r"|grants(?:/new|/[0-9a-f]{32})?)"
 )
+_MAX_ROUNDS = 4  # browsers give up after 20 redirects, and a round may take several
 _TITLES = {
     401: "Sign in first", 403: "That was not allowed", 404: "Not found",
     409: "Nothing was changed", 410: "Too late", 413: "That is too much to send",
@@ -81,6 +83,25 @@ def _send_to_sign_in(request: Request, address: str) -> Response:
     return response
 
 
+def _send_to_login(request: Request, address: str) -> Response:
+    """An application sends its users straight back, those who are no reviewers too."""
+    cookie = f"{site_of(request).cookie_name}-sent"
+    page = str(crc32(f"{own_path(request)}?{_query(request)}".encode(errors="replace")))
+    marks = request.cookies.get(cookie, "").split(".")
+    marks = [*marks, page] if marks[0] == page else [page]
+    if len(marks) > _MAX_ROUNDS:
+        detail = (
+            "The application does not know you as a reviewer. Ask whoever runs it, or sign in to "
+            "it as somebody else."
+        )
+        response = html(request, "not_signed_in", 403, detail=detail, again=address)
+        response.delete_cookie(cookie, **cookie_options(request))
+    else:
+        response = _send_to_sign_in(request, address)
+        response.set_cookie(cookie, ".".join(marks), max_age=30, **cookie_options(request))
+    return response
+
+
 def _query(request: Request) -> str:
     return urlencode(request.query_params.multi_items(), errors="replace")
 
@@ -136,10 +157,12 @@ def error_page(request: Request, problem: Problem) -> Response:
         path = "/"  # the selection was in the body
     back = landing_for(f"{path}?{_query(request)}")
     site = site_of(request)
-    if status == 401 and site.sso:
+    if status == 401 and path == "/live":  # for the script, which cannot follow a redirect
+        response = Response(status_code=401)
+    elif status == 401 and site.sso:
         response = _send_to_sign_in(request, sso_link(request, back))
     elif status == 401 and site.login_url:
-        response = _send_to_sign_in(request, _login_link(request, site.login_url, back))
+        response = _send_to_login(request, _login_link(request, site.login_url, back))
     elif status == 401 and site.authenticate is None:
         response = _sign_in_form(request, 401, back, lost=request.method == "POST")
     else:

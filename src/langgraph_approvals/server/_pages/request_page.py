@@ -137,7 +137,7 @@ def why_not(item: ShownRequest, error: ApprovalError) -> str:
         return f"{item.title(first)}. Your decision changed nothing."
     if first is None or not first.by:
         return f"This request no longer waits: {item.status_words}. Your decision changed nothing."
-    who = "You" if item.is_me(first.by) else first.by
+    who = "You" if item.is_me(first.by) else item.who(first.by)
     return f"{who} decided first: {item.title(first).lower()}. Your decision changed nothing."
 
 

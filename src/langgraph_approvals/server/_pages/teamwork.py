@@ -35,7 +35,14 @@ def comment(page: CurrentPage, request_id: str, posted: Posted) -> Response:
 def assign(page: CurrentPage, request_id: str, posted: Posted) -> Response:
     """With no `to` at all, nobody is on it any more. A blank one is a mistake."""
     current = RequestPage(page, request_id, texts(posted))
-    return _done(current, lambda: page.service.teamwork.assign(request_id, current.form.get("to")))
+    teamwork, to = page.service.teamwork, current.form.get("to")
+
+    def act() -> None:
+        # With single sign-on, a name may be an id that no colleague knows.
+        name = teamwork.colleague(request_id, to) if to and page.label_of else to
+        teamwork.assign(request_id, name)
+
+    return _done(current, act)
 
 
 @router.post("/escalate")

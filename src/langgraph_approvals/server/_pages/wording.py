@@ -1,7 +1,7 @@
 """A request in words: where it stands, what one reviewer can do with it, and its timeline."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -17,6 +17,7 @@ from ..._model.request import ApprovalEvent, ApprovalRequest, state_of
 from ..._model.state import RequestState
 from ..._model.text import clipped
 from ..._model.values import same
+from .names import LabelOf, labelled
 
 STATUS_WORDS = {
     "pending": "Waiting", "approved": "Approved", "running": "Running", "succeeded": "Done",
@@ -109,6 +110,9 @@ class ShownRequest:
     roles: Collection[str]
     stored: RequestState | None = None
     """Its state with the gate's own bookkeeping, where that is at hand."""
+    label_of: LabelOf | None = None
+    sees: Callable[[str, str | None], bool] | None = None
+    """Whether the reviewer of a name can see a tenant's requests."""
 
     @cached_property
     def state(self) -> RequestState:
@@ -123,6 +127,17 @@ class ShownRequest:
 
     def is_me(self, name: str | None) -> bool:
         return name is not None and person(name) == person(self.name)
+
+    def who(self, names: str | Collection[str] | None) -> str:
+        return labelled(self.label_of, names or ())
+
+    @property
+    def assigned(self) -> str:
+        if not (name := self.state.assignee):
+            return ""
+        # Any name can be given, so a label could tell who reviews for other tenants.
+        shown = self.who(name) if self.sees and self.sees(name, self.request.tenant) else name
+        return f"Assigned to {'you' if self.is_me(name) else shown}"
 
     @property
     def status(self) -> str:
@@ -209,11 +224,11 @@ class ShownRequest:
         if self.is_overruled:
             return self.status_words
         if withdrawn := self.state.withdrawn:
-            return f"Withdrawn by {withdrawn['by']}"
+            return f"Withdrawn by {self.who(withdrawn['by'])}"
         if (event := self.settled or self.decided) is None:
             return self.status_words
         approved = event.data.get("decision", {}).get("type") == "approve"
-        who = ", ".join(self.request.votes) if approved and self.may.quorum > 1 else event.by
+        who = self.who(self.request.votes if approved and self.may.quorum > 1 else event.by)
         return self.title(event) + (f" by {who}" if who else "")
 
     @property
@@ -242,7 +257,7 @@ class ShownRequest:
             return "Sent back for a new decision" if self.returned else summary
         if state.replaced_by:
             editor = self.decided.by if self.decided and self.is_own_edit else None
-            return f"Edited by {editor}, and asked again" if editor else "Asked again"
+            return f"Edited by {self.who(editor)}, and asked again" if editor else "Asked again"
         if state.settled or state.withdrawn or self.is_overruled or not self.decided:
             return summary
         but = self._hindrance or _AFTER_APPROVAL.get(self.status)

@@ -44,14 +44,23 @@ class Attempt:
     @classmethod
     def of(cls, request: Request, state: str) -> "Attempt | None":
         """The one that this browser began with this state."""
-        text, _, signature = request.cookies.get(_cookie(request, state), "").partition(".")
+        attempt = cls._read(request, request.cookies.get(_cookie(request, state), ""))
+        return attempt if attempt and attempt.state == state else None
+
+    @classmethod
+    def newest(cls, request: Request) -> "Attempt | None":
+        found = (cls._read(request, value) for value in reversed(request.cookies.values()))
+        return next(filter(None, found), None)
+
+    @classmethod
+    def _read(cls, request: Request, cookie: str) -> "Attempt | None":
+        text, _, signature = cookie.partition(".")
         if not hmac.compare_digest(
             signature.encode(errors="replace"), _sign(request, text).encode()
         ):
             return None
         attempt = cls(*json.loads(base64.urlsafe_b64decode(text + "==")))
-        is_live = attempt.state == state and attempt.until > _clock.now().timestamp()
-        return attempt if is_live else None
+        return attempt if attempt.until > _clock.now().timestamp() else None
 
     def keep(self, request: Request, response: Response) -> None:
         text = base64.urlsafe_b64encode(json.dumps(astuple(self)).encode()).decode().rstrip("=")

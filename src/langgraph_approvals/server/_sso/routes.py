@@ -41,7 +41,12 @@ async def start(request: Request) -> Response:
 
 @router.get(CALLBACK_PATH)
 async def callback(request: Request) -> Response:
-    attempt = Attempt.of(request, request.query_params.get("state", ""))
+    query = request.query_params
+    if "state" not in query and query.get("error") == "access_denied":  # some leave it out then
+        landing = newest.landing if (newest := Attempt.newest(request)) else "/"
+        detail = 'The provider did not sign you in. It said "access_denied".'
+        return _failed(request, Problem(403, detail), landing)
+    attempt = Attempt.of(request, query.get("state", ""))
     if attempt is None:
         if await signed_in(request):  # as after the Back button
             return RedirectResponse(f"{prefix(request)}/", 303)

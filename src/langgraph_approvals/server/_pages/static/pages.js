@@ -80,6 +80,16 @@ function keep(name, value) {
   }
 }
 
+// A draft is dropped by the page that answers its form, unless the session had ended.
+try {
+  for (const mark of Object.keys(sessionStorage).filter((key) => key.startsWith("approvals-sent "))) {
+    if (me) sessionStorage.removeItem(sessionStorage.getItem(mark));
+    sessionStorage.removeItem(mark);
+  }
+} catch {
+  // Storage is turned off.
+}
+
 if (one("#done")) keep(one("#done").dataset.id, null);
 for (const form of all("form[data-draft]")) {
   const note = one("textarea", form);

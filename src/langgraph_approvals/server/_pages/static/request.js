@@ -27,6 +27,6 @@
       sessionStorage.setItem(key, box.value);
       delete document.querySelector("[data-follow]")?.dataset.follow;
     });
-    box.form.addEventListener("submit", () => sessionStorage.removeItem(key));
+    box.form.addEventListener("submit", () => sessionStorage.setItem(`approvals-sent ${key}`, key));
   }
 }
