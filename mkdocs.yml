@@ -33,6 +33,7 @@ nav:
       - Say who may decide: how-to/policies.md
       - Serve customers: how-to/web-app.md
       - Let the conversation go on: how-to/background.md
+      - Sign in: how-to/sign-in.md
       - Use the review pages: how-to/review-pages.md
       - Serve the API: how-to/api.md
       - Send notifications: how-to/notifications.md
@@ -55,6 +56,7 @@ nav:
       - Inbox and server: reference/inbox.md
       - Command line: reference/command-line.md
       - HTTP API: reference/http-api.md
+      - Single sign-on: reference/single-sign-on.md
       - Wire formats: reference/wire-formats.md
       - Which calls are one call: reference/identity.md
       - Glossary: reference/glossary.md
