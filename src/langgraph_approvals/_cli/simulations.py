@@ -29,6 +29,7 @@ _SHOWN = 20
 @click.pass_obj
 def simulate(
     session: Session,
+    /,
     tool: str,
     since: datetime | None,
     graph: str | None,

@@ -175,7 +175,7 @@ class _Draft:
         found, points = self.page.service.simulations.preview(
             form.tool,
             grant,
-            since=form.lookback and _clock.now() - form.lookback,
+            since=_clock.now() - form.lookback if form.lookback else None,
             graph=form.graph or None,
             tenant=form.tenant or None,
             plotted=path,
