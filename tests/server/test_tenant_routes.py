@@ -17,14 +17,16 @@ from support.harness import Shop, Thread, build, call
 
 from langgraph_approvals import Grant, Policy, _clock
 from langgraph_approvals.inbox import Inbox, Reviewer, Webhook
-from langgraph_approvals.inbox._service import reports
+from langgraph_approvals.inbox._service import reports, simulations
 from langgraph_approvals.inbox._simulation import search
 from langgraph_approvals.inbox._store import jobs, outbox
 from langgraph_approvals.server import OIDC, create_app
 
 UNKNOWN = "f" * 32
 SECRET = "whsec_" + "a" * 32
-sqlite_only = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
+on_both = pytest.mark.parametrize(
+    "inbox_url", ["sqlite", pytest.param("postgres", marks=pytest.mark.full)], indirect=True
+)
 APPROVE = {"type": "approve"}
 
 # These show the inbox. Each has the queries to try. What another tenant does must change no byte.
@@ -216,7 +218,6 @@ def with_sign_on(inbox):
     return create_app(inbox, sso=OIDC("http://127.0.0.1:1", "id", "secret", tenants_claim="shops"))
 
 
-@sqlite_only
 def test_every_route_is_known(world):
     routes = {
         f"{method} {re.sub('{[^}]+}', '{id}', route.path)}"
@@ -256,6 +257,7 @@ def test_nothing_that_other_tenants_do_shows_anywhere(world, stand_still, monkey
     assert {each["tenant"] for each in everything} == {*own, *others}
 
 
+@on_both
 def test_another_tenants_id_is_an_unknown_one(world, stand_still):
     ana, theirs = world.reviewer("ana", "acme", "beta"), [world.ask("zeta"), world.ask(None)]
     before = [world.inbox.events(each) for each in theirs]
@@ -273,6 +275,7 @@ def test_another_tenants_id_is_an_unknown_one(world, stand_still):
             assert send(ana, route, values, own) != send(ana, route, values, UNKNOWN), route
 
 
+@on_both
 def test_a_reviewer_gives_and_ends_only_their_own_tenants_grants(world, stand_still):
     ana, inbox = world.reviewer("ana", "acme"), world.inbox
     theirs = [inbox.grant("refund", Grant(), by="bo", tenant=each) for each in ("zeta", None)]
@@ -287,6 +290,7 @@ def test_a_reviewer_gives_and_ends_only_their_own_tenants_grants(world, stand_st
     assert inbox.grants() == theirs
 
 
+@on_both
 def test_a_reviewer_simulates_only_on_their_own_tenants_requests(world, stand_still):
     ana = world.reviewer("ana", "acme")
 
@@ -314,6 +318,7 @@ def test_a_reviewer_simulates_only_on_their_own_tenants_requests(world, stand_st
     assert world.inbox.grants() == []
 
 
+@on_both
 def test_a_reviewer_sends_only_their_own_dead_letters_again(world):
     for tenant in ("acme", "zeta"):
         world.bustle(tenant)
@@ -323,6 +328,7 @@ def test_a_reviewer_sends_only_their_own_dead_letters_again(world):
     assert world.inbox.dead_letters() == theirs
 
 
+@on_both
 def test_a_disabled_receiver_of_one_tenant_shows_to_nobody_else(world, inbox_url):
     inbox, older = world.inbox, world.reviewer("al")
     Inbox(inbox_url, notify=[hook("zeta-tickets", "zeta")]).close()
@@ -339,7 +345,6 @@ def test_a_disabled_receiver_of_one_tenant_shows_to_nobody_else(world, inbox_url
     assert inbox.receivers()[1].disabled_at
 
 
-@sqlite_only
 def test_assigning_does_not_show_who_reviews_for_another_tenant(world):
     inbox = world.inbox
     world.app = with_sign_on(inbox)
@@ -355,6 +360,7 @@ def test_assigning_does_not_show_who_reviews_for_another_tenant(world):
     assert labels == [{"Kim of acme"}, set()]
 
 
+@on_both
 def test_a_reviewer_of_several_tenants_chooses_among_them(world):
     for tenant in ("acme", "beta", "zeta"):
         world.inbox.decide(world.ask(tenant, fails=True), "approve", by="bo")
@@ -375,14 +381,20 @@ def test_a_reviewer_of_several_tenants_chooses_among_them(world):
 
 def test_a_large_inboxs_figures_are_not_shared_between_tenants(world, monkeypatch):
     monkeypatch.setattr(reports, "FEW_EVENTS", 0)
+    monkeypatch.setattr(simulations, "FEW_EVENTS", 0)
+    monkeypatch.setattr(search, "MIN_DECISIONS", 1)
     clients = {name: world.reviewer(name, name) for name in ("acme", "zeta")}
     for name in clients:
-        world.ask(name)
-    for path in ("/metrics", "/dashboard"):
+        world.inbox.decide(world.ask(name), "reject", by="bo")
+        world.inbox.decide(world.ask(name, order="small"), "approve", by="bo")
+    for path in ("/metrics", "/dashboard", "/grants"):
         for name, client in clients.items():
             assert set(re.findall(r"refund_(\w+)", client.get(path).text)) == {name}
+    for client in clients.values():
+        assert 'name="suggested"' in client.get("/grants").text
 
 
+@on_both
 def test_a_page_hears_of_its_own_tenants_changes_and_of_a_stop_for_all(world):
     ana, inbox = world.reviewer("ana", "acme"), world.inbox
     own = world.ask("acme")
