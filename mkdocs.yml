@@ -54,6 +54,7 @@ nav:
       - Middleware: reference/middleware.md
       - Core: reference/core.md
       - Inbox and server: reference/inbox.md
+      - Notifications: reference/notifications.md
       - Command line: reference/command-line.md
       - HTTP API: reference/http-api.md
       - Single sign-on: reference/single-sign-on.md

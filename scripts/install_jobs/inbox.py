@@ -10,9 +10,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint
 
 from langgraph_approvals import requires_approval
-from langgraph_approvals.inbox import Inbox
+from langgraph_approvals.inbox import Callback, Email, Inbox
 
-paid = []
+paid, heard = [], []
 
 
 @requires_approval
@@ -34,7 +34,16 @@ def approvals(*args):
     return done.stdout
 
 
-with Inbox() as inbox:
+# Neither needs a further extra. No request is of this tenant, so no mail is sent.
+email = Email(
+    "smtp://127.0.0.1",
+    sender="approvals@example.com",
+    to=["ana@example.com"],
+    page_url="https://example.com",
+    tenants=["acme"],
+)
+
+with Inbox(notify=[email, Callback(heard.append)]) as inbox:
     inbox.attach(payments, name="payments").invoke(5, {"configurable": {"thread_id": "1"}})
     assert "pay(amount=5)" in approvals("list")
     [request] = json.loads(approvals("list", "--json"))
@@ -45,3 +54,4 @@ with Inbox() as inbox:
     assert inbox.stats().total.succeeded == 1
     assert "intact" in approvals("audit", "verify")
     assert "worker" in approvals("--help")
+assert [event.type for event in heard] == ["requested", "decided", "finished"], heard
