@@ -16,6 +16,6 @@ if _missing := [
 
 from ..inbox import Reviewer
 from ._app import create_app
-from ._sso.settings import OIDC
+from ._oidc import OIDC
 
 __all__ = ["OIDC", "Reviewer", "create_app"]

@@ -7,10 +7,10 @@ from fastapi import FastAPI
 from ..inbox import Inbox
 from . import _api, _slack
 from ._middleware import SafetyMiddleware, respond
+from ._oidc import OIDC
 from ._pages import add_pages
 from ._problems import EXPECTED
 from ._site import Authenticate, Site
-from ._sso.settings import OIDC
 
 
 def create_app(

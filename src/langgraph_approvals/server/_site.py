@@ -9,8 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from ..inbox import Inbox, Reviewer
+from ._oidc import OIDC
 from ._problems import Problem
-from ._sso.settings import OIDC
 
 Authenticate: TypeAlias = Callable[[Request], Awaitable[Reviewer | None] | Reviewer | None]
 

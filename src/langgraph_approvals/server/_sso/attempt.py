@@ -15,8 +15,8 @@ from starlette.responses import Response
 
 from ... import _clock
 from .._auth import cookie_options
+from .._oidc import SSO_PATH
 from .._site import site_of
-from .settings import SSO_PATH
 
 _LIFE = timedelta(hours=1)
 # Browsers keep 4 KB in a cookie, and proxies take about 8 KB of them.

@@ -12,7 +12,7 @@ from ..._model.text import clipped, shown, visible
 from ..._model.values import dumps
 from ...inbox import Reviewer
 from ...inbox._service.reviewers import SESSION_LIFE
-from .settings import OIDC
+from .._oidc import OIDC
 
 _Claims = Mapping[str, object]
 _ASK = "Ask whoever runs this inbox."

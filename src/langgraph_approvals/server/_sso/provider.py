@@ -18,10 +18,10 @@ from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.starlette_client import StarletteIntegration, StarletteOAuth2App
 
 from ..._model.text import MASK, clipped, shown
+from .._oidc import DISCOVERY_PATH, OIDC, is_private
 from .._problems import Problem
 from .attempt import Attempt
 from .claims import lacks_any, token_life
-from .settings import DISCOVERY_PATH, OIDC, is_private
 
 log = logging.getLogger("langgraph_approvals.server")
 

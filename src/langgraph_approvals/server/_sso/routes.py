@@ -12,13 +12,13 @@ from starlette.responses import RedirectResponse, Response
 from ..._model.errors import NotAllowed
 from ..._model.text import clipped, shown
 from .._auth import has_signed_out, set_session, sign_out, signed_in
+from .._oidc import CALLBACK_PATH, OIDC, SSO_PATH
 from .._pages.page import html
 from .._pages.public import landing_for, sso_link
 from .._problems import Problem, problem_for
 from .._site import prefix, site_of
 from . import claims, provider
 from .attempt import Attempt
-from .settings import CALLBACK_PATH, OIDC, SSO_PATH
 
 log = logging.getLogger("langgraph_approvals.server")
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from unicodedata import normalize
 from urllib.parse import urlsplit
 
-from ..._model.policy import role_names
+from .._model.policy import role_names
 
 SSO_PATH = "/sso"
 CALLBACK_PATH = f"{SSO_PATH}/callback"
