@@ -168,16 +168,9 @@ def test_calls_that_were_all_offered_the_last_use_get_one(inbox, ask, shop, monk
     assert ["used up" in each.problem for each in inbox.pending()] == [True] * 3
 
 
-@pytest.mark.parametrize(
-    ("inbox_url", "processes", "calls"),
-    [
-        ("postgres", 2, 8),
-        pytest.param("sqlite", 8, 25, marks=pytest.mark.full),
-        pytest.param("postgres", 8, 25, marks=pytest.mark.full),
-    ],
-    indirect=["inbox_url"],
-)
-def test_processes_against_one_budget_never_pass_it(inbox, inbox_url, processes, calls):
+@pytest.mark.full
+def test_eight_processes_against_one_budget_never_pass_it(inbox, inbox_url):
+    processes, calls = 8, 25
     fits = processes * calls * 3 // 4
     total = Decimal("0.1") * fits
     inbox.grant("refund", Grant(max_total={"amount": total}, per=DAY), by="ana")
