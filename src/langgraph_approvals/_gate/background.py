@@ -67,6 +67,11 @@ def is_for_background(gate: Gate, record: Record) -> bool:
     return is_background(record.state) if record.exists else gate.background
 
 
+def _is_declined(request: RequestState) -> bool:
+    by_a_person = request.withdrawn is not None and "by_agent" not in request.withdrawn
+    return request.status == "rejected" or by_a_person
+
+
 class _Recorded(GraphInterrupt):
     """Where another call would pause."""
 
@@ -200,9 +205,10 @@ class BackgroundFlow(CallFlow):
             yield from sleep(0.002)
         equals = yield from self._kept.equal_calls(series)
         equals = [each for each in equals if each["secrets"] == own["secrets"]]
-        for listed in equals:
-            if listed["call"] == own["call"] and "repeats" in listed:  # a fork, or a resume
-                return (yield from self._read(listed["repeats"]))
+        if opening := turn.opening(self.task.context, self.task.messages_key):
+            own["opening"] = opening
+        if repeated := (yield from self._repeated_before(own, equals)):
+            return repeated
         for listed in equals:
             if listed["call"] == own["call"] or "repeats" in listed:
                 continue
@@ -218,6 +224,22 @@ class BackgroundFlow(CallFlow):
                 return call
         return None
 
+    def _repeated_before(self, own: Listed, equals: list[Listed]) -> Flow[CallState | None]:
+        """The call that answered for this one in an earlier run: before a fork, or a resume."""
+        context, key = self.task.context, self.task.messages_key
+        repeats = [each for each in equals if "repeats" in each]
+        for listed in repeats:
+            if listed["call"] == own["call"]:
+                return (yield from self._read(listed["repeats"]))
+        # A fork that copies the step, or asks the model again, gives the call another id.
+        same_turn = (e for e in repeats if "opening" in own and e.get("opening") == own["opening"])
+        for earlier in dict.fromkeys(each["repeats"] for each in same_turn):
+            call = yield from self._read(earlier)
+            is_unheard = turn.has_user_written_after(context, key, notices.notice_id(call)) is None
+            if is_unheard and (call.effect is not None or _is_declined(call.current)):
+                return call
+        return None
+
     def _read(self, call: str) -> Flow[CallState]:
         return fold((yield from self.record.ledger.read(call)).events)
 
@@ -226,8 +248,7 @@ class BackgroundFlow(CallFlow):
             return True
         request, context, key = call.current, self.task.context, self.task.messages_key
         has_written = turn.has_user_written_after(context, key, notices.notice_id(call))
-        by_a_person = request.withdrawn is not None and "by_agent" not in request.withdrawn
-        is_declined = request.status == "rejected" or by_a_person
+        is_declined = _is_declined(request)
         if has_written is None and not request.is_told:
             return call.effect is not None or is_declined
         if has_written is None:  # the notice has been trimmed away

@@ -34,6 +34,8 @@ class Listed(TypedDict):
     """A hash of the redacted arguments."""
     repeats: NotRequired[str]
     """The earlier call that answered for this one, which has no request of its own."""
+    opening: NotRequired[str]
+    """For a repeat: stands for the user's latest message."""
 
 
 class KeptCalls:
