@@ -7,6 +7,8 @@ stores      a checkpointer and an inbox that fail on demand
 world       one application with one thread, and what its users were told
 actions     what can happen to it
 invariants  what must hold after every step
+background  the same for calls that wait in the background, and their notices
+grants      the grants that were given, and the same for what ran under them
 ending      what must hold once the stores are healthy and every request is answered
 runner      drawing, replaying and shrinking traces
 

@@ -8,9 +8,12 @@ from langchain_core.messages import HumanMessage, RemoveMessage
 from langgraph.graph import START
 from langgraph.types import Command
 
-from langgraph_approvals import pending
+import langgraph_approvals
+from langgraph_approvals import Grant, pending
 
+from . import grants
 from .script import IDS
+from .shapes import DAY
 from .shop import LIMIT
 from .stores import Outage
 from .world import FAILED, Answer, is_in_doubt
@@ -18,6 +21,7 @@ from .world import FAILED, Answer, is_in_doubt
 ACTIONS = {}
 DECISIONS = ("approve",) * 4 + ("edit", "reject", "respond", "bad_edit", "nonsense")
 _ORDERS = ("A",) * 6 + ("B", "small", "once") * 3 + ("plain",) * 2 + ("huge", "failing", "dying")
+_LATE_ORDERS = ("late_A", "late_A", "late_B") * 7 + ("late_small", "late_failing", "late_dying") * 2
 
 
 def action(weight, *choices, when=lambda world: True, uses_stores=True):
@@ -40,9 +44,15 @@ def _pick(items, number):
     return items[-1 - int(number) % len(items)]
 
 
-def _plan(random):
+def _has_background(world):
+    return "background" in world.features
+
+
+def _plan(random, world):
+    orders = _ORDERS + _LATE_ORDERS * _has_background(world)
+
     def step():
-        return "+".join(dict.fromkeys(random.choices(_ORDERS, k=random.choice([1, 1, 2, 2, 3]))))
+        return "+".join(dict.fromkeys(random.choices(orders, k=random.choice([1, 1, 2, 2, 3]))))
 
     first = step()
     return "/".join([first, *random.choice([[], [], [first], [step()]])])
@@ -55,9 +65,13 @@ def _has_begun(world):
 # The customer
 
 
-@action(lambda world: 2 if world.waiting() else 8, _plan, ["same", *IDS])
+@action(
+    lambda world: 8 if all(each.background for each in world.waiting()) else 2,
+    _plan,
+    ["same", *IDS],
+)
 def message(world, plan, ids):
-    _send(world, world.script.add_turn(plan, ids, world.step))
+    _send(world, world.script.add_turn(plan, ids))
 
 
 @action(10, when=lambda world: world.unsent and not _holds(world, world.unsent))
@@ -115,9 +129,11 @@ def _is_a_repeat(world, request):
 
 def send_answers(world, answers, *, how="by_id", config=None):
     world.answers += [each for each in answers if not any(each is old for old in world.answers)]
-    if world.inbox and how == "by_id" and config is None:
+    is_for_inbox = how == "by_id" and config is None
+    if world.inbox and (is_for_inbox or any(each.request.background for each in answers)):
         for each in answers:
-            result = world.call(world.inbox, "decide", each.request.id, each.decision, by="ana")
+            by = each.decision.get("by", "ana")
+            result = world.call(world.inbox, "decide", each.request.id, each.decision, by=by)
             each.acknowledged |= result is not FAILED
         return
     if not world.shape.has_state and not _has_begun(world):
@@ -134,7 +150,7 @@ def send_answers(world, answers, *, how="by_id", config=None):
 
 @action(
     12,
-    lambda random: "+".join(random.choices(DECISIONS, k=random.choice([1, 1, 2, 3]))),
+    lambda random, world: "+".join(random.choices(DECISIONS, k=random.choice([1, 1, 2, 3]))),
     _number(3),
     ["by_id"] * 5 + ["resume", "bare", "twice_at_once"],
     when=lambda world: world.waiting(),
@@ -226,7 +242,7 @@ def fork(world, back, how):
     world.note("fork")
     if how == "update" and _can_update(world, state):
         config = world.update({"title": "forked"}, config)
-    if how == "answer" and world.answers:
+    if how == "answer" and world.answers and not world.answers[-1].request.background:
         send_answers(world, world.answers[-1:], config=config)
     elif config is not FAILED:
         world.invoke(None, config)
@@ -245,7 +261,8 @@ def _has_inbox(world):
 
 
 def _is_owed(world):
-    return any(each.status == "approved" for each in world.records.values())
+    is_approved = any(each.status == "approved" for each in world.records.values())
+    return is_approved or any(each.status != "pending" for each in world.untold())
 
 
 @action(lambda world: 12 if _is_owed(world) else 3, when=_has_inbox)
@@ -255,7 +272,7 @@ def work(world):
 
 @action(2, _plan, [*IDS], when=lambda world: _has_inbox(world) and _is_owed(world))
 def message_during_work(world, plan, ids):
-    turn = world.script.add_turn(plan, ids, world.step)
+    turn = world.script.add_turn(plan, ids)
     world.note("race")
     _send(world, turn, beside=[(world.inbox, "resume_ready", (), {})])
 
@@ -267,7 +284,9 @@ def _can_be_recognised(world):
     # Nor can it tell whether a subgraph has yet to pass a call whose effect is over.
     shown = [world.records[each.id].status for each in pending(world.state)]
     may_be_past = world.shape.is_nested and shown and {*shown} <= {"succeeded", "failed"}
-    return _has_inbox(world) and world.state.next and not (is_restarted or may_be_past)
+    # A notice starts a turn under the new names, which taking the deploy back would strand.
+    is_unclear = is_restarted or may_be_past or world.untold()
+    return _has_inbox(world) and world.state.next and not is_unclear
 
 
 @action(1.5, ["node", "tool"], when=_can_be_recognised)
@@ -279,13 +298,118 @@ def rename_and_roll_back(world, what):
     world.note("rename")
 
 
+# Calls in the background
+
+
+def _open(world):
+    found = [each for each in world.records.values() if each.status in ("pending", "approved")]
+    return sorted(found, key=lambda each: (world.first_seen[each.id], each.args["order"]))
+
+
+@action(
+    3,
+    _number(3),
+    ["alone", "alone", "during_work"],
+    when=lambda world: _has_background(world) and _open(world),
+)
+def withdraw(world, which, how):
+    request = _pick(_open(world), which)
+    world.note("withdrawal")
+    result = _beside_work(world, (world.inbox, "withdraw", (request.id,), {"by": "ana"}), how)
+    if result is not FAILED:
+        world.withdrawn.add(request.id)
+
+
+def _beside_work(world, call, how):
+    if how == "alone" or not world.inbox:
+        return world.at_once(call)[0]
+    world.note("race")
+    return world.at_once(call, (world.inbox, "resume_ready", (), {}))[0]
+
+
+@action(2, _plan, [*IDS], when=lambda world: world.untold(), uses_stores=False)
+def react_to_notice(world, plan, ids):
+    """The model will answer the next notice with calls."""
+    world.script.on_notice = plan, ids
+
+
+@action(0.7, when=lambda world: world.features and world.records, uses_stores=False)
+def sleep(world):
+    """More than a day passes: requests and grants expire, and daily budgets refill."""
+    world.stores.ahead += 2 * DAY
+    world.note("sleep")
+
+
+# Grants
+
+
+def _takes_grants(world):
+    return "grants" in world.features
+
+
+def _reviews(world):
+    return [each for each in world.waiting() if each.mode == "review"]
+
+
+@action(
+    lambda world: 3 if grants.standing(world) else 14,
+    [*grants.TERMS],
+    _number(3),
+    ["by_id", "by_id", "resume", "twice_at_once"],
+    when=lambda world: _takes_grants(world) and _reviews(world),
+)
+def remember(world, terms, which, how):
+    """A reviewer approves a request, and gives its thread a grant."""
+    request = _pick(_reviews(world), which)
+    if (answer := decision(world, request, "approve"))["type"] == "approve":
+        given = grants.add(world, request.name, terms, request.id)
+        answer |= {"by": given.by, "remember": given.terms.fields(DAY.total_seconds())}
+    send_answers(world, [Answer(request, answer)], how=how)
+
+
+@action(
+    lambda world: 1 if grants.standing(world) else 4,
+    [*grants.TERMS],
+    lambda random, world: random.choice(["pay", *["refund"] * 2 * _has_background(world)]),
+    when=lambda world: _takes_grants(world) and _has_inbox(world),
+)
+def grant(world, terms, tool):
+    given = grants.add(world, tool, terms)
+    made = world.call(world.inbox, "grant", tool, Grant(**given.terms.fields(DAY)), by=given.by)
+    given.id = None if made is FAILED else made.id
+
+
+@action(
+    lambda world: 6 if any(each.status == "approved" for each in _open(world)) else 1.5,
+    _number(3),
+    ["alone", "alone", "during_work"],
+    when=grants.standing,
+)
+def revoke(world, which, how):
+    given = _pick(grants.standing(world), which)
+    call = world.inbox, "revoke_grant", (given.id,), {"by": "ana"}
+    if given.is_for_thread:
+        call = langgraph_approvals, "revoke_grant", (world.graph, world.config, given.id), {}
+    if _beside_work(world, call, how) is not FAILED:
+        given.revoked = world.step
+
+
+@action(1, when=grants.standing)
+def list_grants(world):
+    """It is an action, since a listing also stores the grants that no gate has come to yet."""
+    found = [world.call(langgraph_approvals, "grants", world.graph, world.config)]
+    found += [world.call(world.inbox, "grants")] if world.inbox else []
+    for listed in (each for some in found if some is not FAILED for each in some):
+        world.grants[listed.by].listed = world.step, listed
+
+
 # The surroundings
 
 
 @action(
     4,
     ["write", "write", "read", "inbox"],
-    lambda random: str(int(random.triangular(0, 16, 0))),
+    lambda random, world: str(int(random.triangular(0, 16, 0))),
     ["before", "after"],
     ["once", "lasting", "crash"],
     when=lambda world: not world.next_outage,
@@ -303,7 +427,7 @@ def outage(world, kind, left, moment, extent):
 def rules(world, change):
     """The shop's data changes, or its rules crash during the next action."""
     shop = world.shop
-    shop.blocked = {"A", "small"} if change == "block" else set()
+    shop.blocked = {"A", "small", "late_A"} if change == "block" else set()
     shop.price += change == "reprice"
     shop.rules_crash = change == "crash"
     world.note(change)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from langgraph_approvals import ApprovalError
 
-from . import actions
+from . import actions, background
 from .invariants import check_all
 from .world import Answer
 
@@ -12,14 +12,16 @@ _ROUNDS = 16
 
 
 def finish(world):
-    world.next_outage = None
+    world.next_outage = world.script.on_notice = None
     world.shop.blocked, world.shop.rules_crash = set(), False
     _drain(world)
-    check_all(world, [every_decision_is_carried_out, the_turn_ends])
+    check_all(world, [every_decision_is_carried_out, the_turn_ends, *background.IN_THE_END])
     # Whatever happened, the thread still works, and calls like all before them still run.
     _step(world, actions.message, "A+small+once", "same")
     _drain(world)
     check_all(world, [the_turn_ends, a_new_turn_runs])
+    if world.grants:
+        _step(world, actions.list_grants)
 
 
 def _step(world, act, *args):
@@ -30,7 +32,7 @@ def _step(world, act, *args):
 
 def _drain(world):
     for _ in range(_ROUNDS):
-        if not (world.state.next or world.waiting() or _undone(world)):
+        if not (world.state.next or world.waiting() or _undone(world) or world.untold()):
             return
         _step(world, _move_on)
 
@@ -41,7 +43,7 @@ def _move_on(world):
         actions.send_answers(world, answers)
     if world.inbox:
         if world.did("outage", "error", "rename"):  # these may have used up a worker's attempts
-            for request in _undone(world):
+            for request in [*_undone(world), *world.untold()]:
                 with suppress(ApprovalError):
                     world.inbox.retry(request.id)
         if world.work() or waiting or _undone(world):

@@ -7,11 +7,12 @@ told, are held against them.
 import re
 from collections import Counter
 
-from .script import marker, order_of, turn_of
+from .script import marker, order_of, raises, turn_of
 from .shop import AUTOMATIC, LIMIT
 from .world import Broken, is_in_doubt
 
 INVARIANTS = []
+_REQUEST = "Its request is "
 _STARTED = ("running", "succeeded", "failed", "unknown")
 
 
@@ -53,6 +54,8 @@ def bound(world):
         request = world.records.get(effect.request_id)
         if effect.amount <= AUTOMATIC and not (request and request.mode == "review"):
             continue
+        if world.grant_of(effect):
+            continue  # `grants` has those
         granted = [
             (
                 each.request.details,
@@ -61,7 +64,7 @@ def bound(world):
             for each in world.answers
             if each.request.id == effect.request_id and each.decision["type"] in ("approve", "edit")
         ]
-        details = {"marker": effect.marker, "price": effect.price} if effect.tool == "pay" else {}
+        details = {"marker": effect.marker, "price": effect.price} if effect.tool != "ship" else {}
         if details and request and _took_over(world, effect.marker, request):
             details["marker"] = request.details["marker"]
         if (details, {"order": effect.order, "amount": effect.amount}) not in granted:
@@ -129,9 +132,9 @@ def on_the_record(world):
         name, effect = world.marker(request) or request.args, effects.get(request.id)
         if request.status in ("succeeded", "failed") and not effect:
             yield f"{name} never ran, and the ledger says {request.status}"
-        if request.status == "succeeded" and effect.order in ("failing", "dying"):
+        if request.status == "succeeded" and raises(effect.order):
             yield f"{name} raised, and the ledger says that it succeeded"
-        if request.status == "failed" and effect.order not in ("failing", "dying"):
+        if request.status == "failed" and not raises(effect.order):
             yield f"{name} succeeded, and the ledger says that it failed"
         for event in request.events:
             is_by_a_person = event.type == "decided" and not event.data.get("automatic")
@@ -174,6 +177,9 @@ def endings_have_true_reasons(world):
         refusals = [each for each in world.shop.refused if order_of(each) == request.args["order"]]
         if request.status == "refused" and not refusals:
             yield f"{name} was refused, and no rule refused it"
+        has_slept = world.did("sleep", since=world.first_seen[request.id])
+        if request.status == "expired" and not (request.background and has_slept):
+            yield f"{name} expired before its time"
         if request.status == "unknown" and not _was_cut_off(world, request):
             yield f"the outcome of {name} is unknown, and nothing went wrong"
 
@@ -181,13 +187,13 @@ def endings_have_true_reasons(world):
 def _was_cut_off(world, request):
     # An error in one task makes LangGraph cancel the other tasks of its step.
     since = world.first_seen[request.id]
-    if request.args["order"] == "dying" or world.did("outage", "error", since=since):
+    if request.args["order"].endswith("dying") or world.did("outage", "error", since=since):
         return True
     # A worker keeps such an error to itself.
     message = (world.marker(request) or "").partition(":")[0]
     return any(
         effect.request_id != request.id
-        and effect.order in ("failing", "dying")
+        and raises(effect.order)
         and message in ("", effect.marker.partition(":")[0])
         for effect in world.shop.effects
     )
@@ -195,10 +201,15 @@ def _was_cut_off(world, request):
 
 def _had_cause_to_cancel(world, request):
     asked = world.first_seen[request.id]
-    if request.events[-1].data.get("replaced_by"):
+    [ended] = [event.data for event in request.events if event.type == "cancelled"]
+    if ended.get("replaced_by"):
         return request.details["price"] != world.shop.price
     if request.mode == "outcome" and world.records[request.replaces].status != "unknown":
         return True  # the outcome arrived after all
+    if ended.get("withdrawn"):
+        return world.did("withdrawal", since=world.step)
+    if request.background:
+        return False
     # A fork that only pauses may store no checkpoint, and leave the thread's head where it was.
     if world.did("cancel", since=asked + 1) or world.did("fork", since=asked):
         return True
@@ -280,9 +291,18 @@ def _untruths(world, said, result):
             for retry, first in world.taken_over.items()
             if first in markers
         ]
+        markers += _repeated(world, markers, result)
         markers += _same_call_on_another_branch(world, markers, result)
         if not any(_is_true(world, each, result.text) for each in markers):
             yield f"about {' or '.join(markers)}: {result.text!r}"
+
+
+def _repeated(world, markers, result):
+    """A repeat is told what became of the call that it repeats."""
+    request = world.records.get(result.response_metadata.get("approval", {}).get("request_id"))
+    first = request and request.background and world.marker(world.first_of(request))
+    is_equal = first and order_of(first) in map(order_of, markers)
+    return [first] if is_equal and first not in markers and _REQUEST not in result.text else []
 
 
 def _same_call_on_another_branch(world, markers, result):
@@ -312,9 +332,20 @@ def _ran_under_other_input(world, call):
     return world.shape.calls_by_code and has_ended_unrun and was_said_again and world.did("fork")
 
 
+def _is_its_request(world, call, request, is_repeat):
+    """What else a receipt says is judged when it is written, in `background`."""
+    if is_repeat:
+        world.seen["repeat"] += 1
+        world.repeats.setdefault(call, request.id)
+        return request.args["order"] == order_of(call)
+    return world.marker(request) == call
+
+
 def _is_true(world, call, text):
     ran, turn = world.shop.ran(call), turn_of(call)
     requests = [each for each in world.records.values() if world.marker(each)]
+    if found := re.search(rf"{_REQUEST}(\w+)", text):
+        return _is_its_request(world, call, world.records[found[1]], "repeats" in text)
     if found := re.match(r"did (\S+)", text):
         world.seen["result"] += 1
         return found[1] == call and ran
@@ -329,11 +360,13 @@ def _is_true(world, call, text):
         )
         return about in (call, None)
     if "a reviewer rejected it" in text:
-        # A rejection also holds for the same call later in its turn.
+        # A rejection also holds for the same call until the customer writes again. In the
+        # background, that is counted from its notice.
+        opening = world.script.turns[turn].opening
         return not ran and any(
-            (turn_of(about), order_of(about)) == (turn, order_of(call))
+            each.background or world.script.turns[turn_of(about)].opening == opening
             for each in requests
-            if each.status == "rejected" and (about := world.marker(each))
+            if each.status == "rejected" and order_of(about := world.marker(each)) == order_of(call)
         )
     if re.search("against the rules|the request was cancelled", text):
         ran = ran and not _ran_under_other_input(world, call)
@@ -341,11 +374,13 @@ def _is_true(world, call, text):
         return not ran and call in world.shop.refused
     if "did not run" in text and "cancelled" in text:
         began = world.script.turns[turn].began
-        return not ran and world.did("message", "cancel", "fork", "outage", since=began)
+        return not ran and world.did("message", "notice", "cancel", "fork", "outage", since=began)
     if re.search("did not run|had no effect|did not take effect", text):
         return not ran
     if re.search("failed, and may have had an effect|did take effect|has already run", text):
         return ran
+    if "was approved, and has run" in text:
+        return ran and not raises(order_of(call))
     if "nobody knows whether" in text:
         return any(
             each.status == "unknown" and each.args["order"] == order_of(call)

@@ -2,6 +2,7 @@
 
 A trace is lines of words, written with `;` between them. The first sets the world up, and each
 other is an action: `toolnode sync exit inbox; message A+small same; decide approve 0 by_id; work`.
+The first may end in `background`, in `grants`, or in both.
 """
 
 import logging
@@ -15,7 +16,7 @@ from .actions import ACTIONS
 from .ending import finish
 from .invariants import check_all
 from .shapes import SHAPES
-from .world import DURABILITIES, LEDGERS, MODES, Broken, World
+from .world import DURABILITIES, FEATURES, LEDGERS, MODES, Broken, World
 
 LENGTH = 40
 _GRAPHS = [[shape, mode] for mode in MODES for shape in SHAPES]
@@ -26,6 +27,7 @@ SETUPS = [
     for shift in range(len(_STORES))
     for at, graph in enumerate(_GRAPHS)
 ]
+_FEATURES = [(), FEATURES, ("grants",), ("background",)]
 _SHRINKING = 30  # seconds
 
 
@@ -37,11 +39,21 @@ def written(trace):
     return "; ".join(" ".join(line) for line in trace)
 
 
+def setup_for(seed):
+    """The features change after each round of the graphs."""
+    shape, mode, durability, ledger = SETUPS[seed % len(SETUPS)]
+    features = _FEATURES[seed // len(_GRAPHS) % len(_FEATURES)]
+    if "background" in features and SHAPES[shape].calls_by_code:
+        features = ("grants",)
+    if "background" in features and ledger == "checkpointer":
+        ledger = "inbox"
+    return [shape, mode, durability, ledger, *features]
+
+
 def explore(seed, length=LENGTH):
     """Take random steps. Gives the trace, what it covered, and its error if it failed."""
-    setup = SETUPS[seed % len(SETUPS)]
     chance = random.Random(seed)
-    return _run(setup, lambda world: (_draw(world, chance) for _ in range(length)))
+    return _run(setup_for(seed), lambda world: (_draw(world, chance) for _ in range(length)))
 
 
 def replay(trace, watch=None):
@@ -52,12 +64,12 @@ def _draw(world, chance):
     possible = [act for act in ACTIONS.values() if act.when(world)]
     weights = [act.weight(world) if callable(act.weight) else act.weight for act in possible]
     [act] = chance.choices(possible, weights)
-    words = [each(chance) if callable(each) else chance.choice(each) for each in act.choices]
+    words = [each(chance, world) if callable(each) else chance.choice(each) for each in act.choices]
     return [act.__name__, *words]
 
 
 def _run(setup, lines, watch=None):
-    trace, shape, mode, durability, ledger = [setup], *setup
+    trace, (shape, mode, durability, ledger, *_) = [setup], setup
     covered = Counter([shape, mode, f"durability {durability}", ledger])
     with _quiet(), World(*setup) as world:
         world.watch = watch
@@ -116,7 +128,7 @@ def shrink(trace, error, seconds=_SHRINKING):
 def _plainer(trace):
     for at, line in enumerate(trace):
         for position, word in enumerate(line):
-            for new in _parts_left_out(word) if at else {SETUPS[0][position]} - {word}:
+            for new in _parts_left_out(word) if at else set(SETUPS[0][position:][:1]) - {word}:
                 changed = [*line[:position], new, *line[position + 1 :]]
                 yield [*trace[:at], changed, *trace[at + 1 :]]
 

@@ -4,7 +4,7 @@ The customer's message `t3` starts turn 3, whose plan is a list of steps, each a
 The model's message for step 1 reads `t3.s1`, and its call for the order `A` has the marker
 `t3.s1:A`. The marker is in no argument and no id, so two calls can look exactly alike to the gate
 and still be told apart here. A model that is asked again for a step makes the same calls, so they
-keep their markers, whatever their ids.
+keep their markers, whatever their ids. A notice starts a turn too, with the plan `on_notice`.
 """
 
 import re
@@ -25,6 +25,11 @@ CALLS = {
     "dying": ("pay", 800),  # is cut off after its effect
     "once": ("ship", 1),  # `run_once`
     "plain": ("look", 0),  # not gated, and in a swarm the hand-off
+    "late_A": ("refund", 300),  # these wait in the background
+    "late_B": ("refund", 550),
+    "late_small": ("refund", 6),
+    "late_failing": ("refund", 350),
+    "late_dying": ("refund", 450),
 }
 IDS = {
     "own": lambda tag, position: f"{tag}-{position}",
@@ -40,6 +45,7 @@ class Turn:
     steps: list[list[str]]
     ids: str
     began: int
+    opening: str  # the customer's last message
 
 
 def marker(message, order):
@@ -54,17 +60,29 @@ def order_of(marker):
     return marker.rpartition(":")[2]
 
 
+def raises(order):
+    return order.endswith(("failing", "dying"))
+
+
+def is_notice(message):
+    return message.response_metadata.get("approval", {}).get("notice", False)
+
+
 class Script:
     def __init__(self):
+        self.step = 0
         self.turns = {}
+        self.on_notice = None
+        self._notice_turns = {}
         self.prompts = []
         self.times_said = Counter()
         self.just_said = {}  # by order, the markers in this step
 
-    def add_turn(self, plan, ids, began):
+    def add_turn(self, plan, ids, opening=None):
         """`A+small/A` is two calls in one message, and then the first again."""
         name = f"t{len(self.turns)}"
-        self.turns[name] = Turn([step.split("+") for step in plan.split("/")], ids, began)
+        steps = [step.split("+") for step in plan.split("/")]
+        self.turns[name] = Turn(steps, ids, self.step, opening or name)
         return name
 
     def model(self, names, looks_alone=False):
@@ -111,12 +129,20 @@ class Script:
         return ScriptedModel(recorded)
 
     def _next(self, messages):
-        last = next((each.text for each in reversed(messages) if each.type != "tool"), "")
-        if found := _TAG.match(last):
+        last = next((each for each in reversed(messages) if each.type != "tool"), AIMessage(""))
+        if found := _TAG.match(self._turn_for(last, messages) if is_notice(last) else last.text):
             turn, step = found[1], int(found[2]) + 1 if found[2] else 0
             if step < len(self.turns[turn].steps):
                 return turn, step
         return None, None
+
+    def _turn_for(self, notice, messages):
+        if notice.id not in self._notice_turns:
+            plan, self.on_notice = self.on_notice, None
+            written = [each.id for each in messages if each.type == "human" and not is_notice(each)]
+            opening = written[-1] if written else None
+            self._notice_turns[notice.id] = self.add_turn(*plan, opening) if plan else ""
+        return self._notice_turns[notice.id]
 
     def _calling(self, turn, step, names):
         if turn is None:

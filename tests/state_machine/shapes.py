@@ -1,8 +1,9 @@
 """The graphs. Each takes the `Parts` of one deploy, and gives a compiled graph."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 
 from langchain.agents import AgentState, create_agent
@@ -23,6 +24,7 @@ from .script import Script
 from .shop import Messages, Shop, calling_for
 
 SHAPES = {}
+DAY = timedelta(days=1)
 
 
 class Titled(MessagesState):
@@ -44,6 +46,8 @@ class Parts:
     saver: BaseCheckpointSaver
     is_async: bool
     renamed: str | None = None
+    features: Collection[str] = ()
+    hosts: dict = field(default_factory=dict)
 
     def node(self, name):
         return f"{name}_v2" if self.renamed == "node" else name
@@ -56,10 +60,21 @@ class Parts:
     def model(self):
         return self.script.model(self.names)
 
+    def gates(self):
+        """The options of each tool that needs approval, by its name."""
+        options = self.shop.options() | ({"grants": True} if "grants" in self.features else {})
+        gates = {self.names.get("pay", "pay"): options}
+        if "background" in self.features:
+            gates["refund"] = options | {"background": True, "expires_after": DAY}
+        return gates
+
     def tools(self, gated=True):
-        pay = self.shop.tool("pay", self.names.get("pay", "pay"), self.is_async)
+        def tool(name, options):
+            plain = self.shop.tool(name.removesuffix("_v2"), name, self.is_async)
+            return requires_approval(plain, **options) if gated else plain
+
         return [
-            requires_approval(pay, **self.shop.options()) if gated else pay,
+            *(tool(name, options) for name, options in self.gates().items()),
             run_once(self.shop.tool("ship", "ship", self.is_async)),
             _LOOK,
         ]
@@ -168,7 +183,7 @@ def agent_with_middleware(parts):
     return create_agent(
         parts.model,
         tools,
-        middleware=[ApprovalMiddleware({tools[0].name: parts.shop.options()})],
+        middleware=[ApprovalMiddleware(parts.gates())],
         state_schema=TitledAgent,
         checkpointer=parts.saver,
     )
@@ -183,7 +198,7 @@ def batched_toolnode(parts):
 @shape(has_middleware=True, has_nodes=False, is_batched=True)
 def batched_agent(parts):
     tools = parts.tools(gated=False)
-    gate = ApprovalMiddleware({tools[0].name: parts.shop.options()}, interrupt_mode="batched")
+    gate = ApprovalMiddleware(parts.gates(), interrupt_mode="batched")
     return create_agent(
         parts.model, tools, middleware=[gate], state_schema=TitledAgent, checkpointer=parts.saver
     )
@@ -199,6 +214,7 @@ def subgraph(parts):
 @shape(has_nodes=False, is_nested=True)
 def subagent(parts):
     clerk = create_agent(parts.script.clerk(parts.names), parts.tools())
+    parts.hosts["clerk"] = clerk
 
     def brief(messages):
         return {"messages": [("user", next(m.text for m in reversed(messages) if m.type == "ai"))]}

@@ -44,6 +44,8 @@ class Effect:
     amount: int
     price: int
     rules_allowed_it: bool
+    by: str | None
+    step: int
 
 
 def _marker(messages, order):
@@ -53,11 +55,13 @@ def _marker(messages, order):
 
 class Shop:
     def __init__(self):
+        self.step = 0
         self.effects = []
         self.blocked = set()
         self.price = 1
         self.rules_crash = False
         self.refused = set()
+        self.described = set()  # the calls that have got as far as a request
         self.asked_against_the_rules = []
 
     def allows(self, order, amount):
@@ -72,6 +76,7 @@ class Shop:
                 raise Refused("against the rules")
 
         def details(order, messages):
+            self.described.add(_marker(messages, order))
             return {"marker": _marker(messages, order), "price": self.price}
 
         def on_request(request):
@@ -87,15 +92,16 @@ class Shop:
         }
 
     def tool(self, kind, name, is_async):
-        """`pay` or `ship`, not gated yet."""
+        """`pay`, `refund` or `ship`, not gated yet."""
 
         def effect(order: str, amount: int, messages: Messages = None) -> str:
-            own, request_id = _marker(messages, order), current_approval().request_id
+            own, approval = _marker(messages, order), current_approval()
             allowed = kind == "ship" or self.allows(order, amount)
-            self.effects.append(Effect(own, request_id, kind, order, amount, self.price, allowed))
-            if order == "failing":
+            what = kind, order, amount, self.price, allowed
+            self.effects.append(Effect(own, approval.request_id, *what, approval.by, self.step))
+            if order.endswith("failing"):
                 raise Declined
-            if order == "dying":
+            if order.endswith("dying"):
                 raise Killed
             return f"did {own}"
 

@@ -13,6 +13,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
@@ -125,6 +126,9 @@ class _Saver(InMemorySaver):
     def __init__(self, stores):
         super().__init__()
         self.updates = set()
+        self.results = []  # the messages that tools have given in this step
+        self.inputs = {}  # by checkpoint, the messages of an input that it holds
+        self.taken_in = []  # those of each input that a run has got past
         self._stores = stores
         self._lock = threading.RLock()  # a listing must not meet another thread's write
 
@@ -142,9 +146,21 @@ class _Saver(InMemorySaver):
     def put(self, config, checkpoint, metadata, new_versions):
         if metadata["source"] == "update":
             self.updates.add(checkpoint["id"])
-        return self._attempt("write", super().put, config, checkpoint, metadata, new_versions)
+        return self._attempt("write", self._put, config, checkpoint, metadata, new_versions)
+
+    def _put(self, config, checkpoint, metadata, new_versions):
+        where = config["configurable"]
+        if metadata["source"] == "input" and not where["checkpoint_ns"]:
+            self.inputs[checkpoint["id"]] = checkpoint["channel_values"]["__start__"]["messages"]
+        elif metadata["source"] == "loop":
+            self.taken_in += self.inputs.pop(where.get("checkpoint_id"), [])
+        return super().put(config, checkpoint, metadata, new_versions)
 
     def put_writes(self, config, writes, task_id, task_path=""):
+        for channel, value in writes:
+            is_list = channel == "messages" and isinstance(value, list)
+            if is_list and all(isinstance(each, ToolMessage) for each in value):
+                self.results += value
         return self._attempt("write", super().put_writes, config, writes, task_id, task_path)
 
 

@@ -10,7 +10,8 @@ from .actions import ACTIONS
 from .shapes import SHAPES
 from .world import DURABILITIES, LEDGERS, MODES
 
-BRIEF = range(2 * len(SHAPES))
+# Each graph, and then some with background calls and grants.
+BRIEF = range(2 * len(SHAPES) + 6)
 CHUNKS = 50
 STEPS = 100_000
 
@@ -43,6 +44,38 @@ TRACES = [
     "batched_toolnode sync sync inbox; message A own; rules crash; decide approve 0 resume; work",
     "agent sync sync finish_approved; rules block; message B+A own; decide respond 1 by_id; "
     "outage read 4 before crash; message small own",
+    *(
+        "toolnode sync sync inbox background grants; grant any refund; message late_A own; "
+        f"message late_A fresh; work; fork {where}; work"
+        for where in ("5 replay", "6 replay", "7 replay", "5 update")
+    ),
+    "subagent sync sync inbox background grants; grant any refund; message late_A/late_A fresh; "
+    "work; fork 6 replay; work",
+]
+
+
+# Each of these breaks a promise about background calls or grants if one guard is taken out.
+GUARDED = [
+    "toolnode sync sync inbox background; message late_A own; message late_A/late_A same; "
+    "decide edit 0 by_id; work; message late_A own; withdraw 0 alone; work",
+    "agent async exit inbox background; message late_A+late_failing own; "
+    "decide reject+approve 0 by_id; react_to_notice late_A+B own; work; work",
+    "subagent sync sync inbox background; message late_A own; message B own; sleep; work; "
+    "decide approve 0 by_id; work",
+    "send sync sync inbox background; message late_A own; decide reject 0 by_id; "
+    "outage write 4 before crash; work; work",
+    "toolnode sync sync inbox background; message late_A own; decide approve 0 by_id; "
+    "withdraw 0 alone; work",
+    "send async sync checkpointer grants; message A own; remember total 0 resume; "
+    "message A+B/A own; list_grants; fork 3 replay; list_grants",
+    "agent sync sync checkpointer grants; message A own; remember cheap 0 resume; message B own; "
+    "revoke 0 alone; message A own",
+    "functional sync sync checkpointer grants; message A own; remember brief 0 resume; sleep; "
+    "message A own",
+    "toolnode sync sync inbox grants; grant daily pay; grant brief pay; message A/A own; sleep; "
+    "message A/A own",
+    "toolnode sync sync inbox background grants; grant two refund; message late_A own; "
+    "revoke 0 alone; work; remember any 0 by_id; work; message late_B own; revoke 0 alone; work",
 ]
 
 
@@ -54,27 +87,33 @@ def explored(seed):
     return covered
 
 
+def replayed(trace):
+    _, covered, error = runner.replay(runner.parse(trace))
+    if error:
+        raise AssertionError(runner.report("none", runner.parse(trace), error)) from error
+    return covered
+
+
 def test_the_promises_hold_on_every_shape_under_every_action():
-    covered = sum(map(explored, BRIEF), Counter())
+    covered = sum([*map(explored, BRIEF), *map(replayed, GUARDED)], Counter())
 
     expected = {*SHAPES, *MODES, *LEDGERS, *ACTIONS, "result"}
     expected |= {f"durability {each}" for each in DURABILITIES}
     expected |= {f"outage of {each}" for each in ("read", "write", "inbox")}
     expected |= {"succeeded", "failed", "unknown", "rejected", "responded", "refused", "cancelled"}
+    expected |= {"expired", "notice", "repeat", "thread grant used", "inbox grant used"}
     assert sorted(expected - covered.keys()) == []
 
 
 @pytest.mark.parametrize("trace", TRACES)
 def test_the_promises_hold_on_a_trace(trace):
-    _, _, error = runner.replay(runner.parse(trace))
-    if error:
-        raise error
+    replayed(trace)
 
 
 def test_a_broken_promise_is_shrunk_to_a_command_that_replays_it(monkeypatch):
     monkeypatch.setattr("state_machine.shapes.run_once", lambda tool: tool)
     monkeypatch.setattr(
-        "state_machine.shop.current_approval", lambda: SimpleNamespace(request_id="")
+        "state_machine.shop.current_approval", lambda: SimpleNamespace(request_id="", by=None)
     )
     long = "agent async exit inbox; deploy; message B own; cancel; message A+once/B own; carry_on"
 

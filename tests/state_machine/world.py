@@ -14,7 +14,7 @@ from pydantic import ValidationError
 import langgraph_approvals
 from langgraph_approvals import ApprovalError, pending
 
-from .script import Script
+from .script import Script, is_notice
 from .shapes import SHAPES, Parts
 from .shop import Declined, Killed, Shop
 from .stores import Down, Stores, new_inbox
@@ -22,6 +22,7 @@ from .stores import Down, Stores, new_inbox
 MODES = ("sync", "async")
 DURABILITIES = ("sync", "async", "exit")
 LEDGERS = ("checkpointer", "inbox", "finish_approved")
+FEATURES = ("background", "grants")
 FAILED = object()
 
 
@@ -57,9 +58,15 @@ class World:
         happened: For `message`, `cancel`, `fork`, `outage` and so on, the steps at which it did.
         records: The thread's requests by id, as `history` gave them after the last step.
         taken_over: By request id, the earlier call that a rerun gave that request's effect to.
+        notices: By the id of a background call's first request, each notice that was delivered.
+        repeats: By marker, the request of which a call was said to be a repeat.
+        withdrawn: The ids of the requests whose withdrawal was acknowledged.
+        reported: The ids of the requests that `on_resumed` was told of.
+        grants: By author, the grants that were sent. Each has an author of its own.
     """
 
-    def __init__(self, shape, mode, durability, ledger):
+    def __init__(self, shape, mode, durability, ledger, *features):
+        self.features = features
         self.shape, self.is_async = SHAPES[shape], mode == "async"
         self.durability, self.ledger = durability, ledger
         self.script, self.shop, self.stores = Script(), Shop(), Stores()
@@ -72,6 +79,8 @@ class World:
         self.errors, self.watch = [], None
         self.records, self.first_seen, self.status_since = {}, {}, {}
         self.taken_over = {}
+        self.notices, self.repeats, self.withdrawn, self.reported = {}, {}, set(), set()
+        self.grants = {}
         self.judged, self.seen = set(), Counter()
 
     def __enter__(self):
@@ -88,11 +97,17 @@ class World:
         self._stack.close()
 
     def deploy(self, renamed=None):
-        parts = Parts(self.script, self.shop, self.stores.saver, self.is_async, renamed)
+        saver = self.stores.saver
+        parts = Parts(self.script, self.shop, saver, self.is_async, renamed, self.features)
         self.graph = self.shape.build(parts)
         if self.inbox:
             options = {"finish_approved": True} if self.ledger == "finish_approved" else {}
+            if "background" in self.features:
+                options |= {"hosts": parts.hosts, "on_resumed": self._report}
             self.graph = self.inbox.attach(self.graph, name="shop", **options)
+
+    def _report(self, resumed):
+        self.reported.update(each.id for each in resumed.requests)
 
     # Calling the library
 
@@ -185,7 +200,8 @@ class World:
 
     @contextmanager
     def taking_a_step(self, can_fail, line):
-        self.step += 1
+        self.step = self.script.step = self.shop.step = self.step + 1
+        self.stores.saver.results.clear()
         self.errors.clear()
         self.script.just_said.clear()
         if can_fail:
@@ -229,6 +245,43 @@ class World:
             if request.id not in before or before[request.id].status != request.status:
                 self.status_since[request.id] = self.step
                 self.seen[request.status] += 1
+        self._look_for_notices()
+
+    def _look_for_notices(self):
+        """Deliveries are counted as they are stored: in the thread, one would replace another."""
+        taken_in, self.stores.saver.taken_in = self.stores.saver.taken_in, []
+        for notice in filter(is_notice, taken_in):
+            request = self.records[notice.response_metadata["approval"]["request_id"]]
+            earlier = self.notices.setdefault(self.first_of(request).id, [])
+            if not (earlier and self.did("fork", since=self.step)):
+                earlier.append(notice)
+            if not self.did("fork", since=self.step):
+                self.accepted.add(notice.id)
+            self.note("notice")
+            self.seen["notice"] += 1
+
+    def first_of(self, request):
+        """The first request of its call."""
+        return self.first_of(self.records[request.replaces]) if request.replaces else request
+
+    def requests_of(self, request):
+        """All the requests of its call, oldest first."""
+        first = self.first_of(request)
+        return [each for each in self.records.values() if self.first_of(each) is first]
+
+    def effects_of(self, request):
+        ids = {each.id for each in self.requests_of(request)}
+        return [effect for effect in self.shop.effects if effect.request_id in ids]
+
+    def grant_of(self, effect):
+        """The grant under which an effect ran, going by the name that the effect was given."""
+        given = self.grants.get(effect.by)
+        return given if given and given.request_id != effect.request_id else None
+
+    def untold(self):
+        """The newest request of each background call that has had no notice."""
+        firsts = [each for each in self.records.values() if each.background and not each.replaces]
+        return [self.requests_of(each)[-1] for each in firsts if each.id not in self.notices]
 
     def _said_for(self, request):
         """The call that the model made in this step for a new request. Of several, the one whose
