@@ -60,7 +60,7 @@ def test_only_enter_straight_after_the_shortcut_approves(page):
         "a word on the focused button": [approve.focus, *"Sofia "],
         "the list of keys": ["a", "?", "Escape", " ", "Enter"],
     }
-    for other in ("z", "j", "5", "Shift", "Control+c", "ArrowDown", "Escape", "Backspace"):
+    for other in ("z", "j", "9", "Shift", "Control+c", "ArrowDown", "Escape", "Backspace"):
         harmless[other] = ["a", other, "Enter", " "]
     assert [name for name, pressed in harmless.items() if sends(page, *pressed)] == []
 

@@ -25,7 +25,8 @@ EXPORTS = {
     ".terminal": "arun ask run",
     ".testing": "ScriptedModel ScriptedReviewer tool_call",
 }
-INBOX_IO = """grant grants revoke_grant
+INBOX_IO = """simulate suggest_grants
+grant grants revoke_grant
     close decide events export_audit get pause pending prune resume_ready retry settle
     withdraw comment assign escalate
     stats unpause verify_audit history attention stops reviewers add_reviewer revoke_reviewer

@@ -53,7 +53,8 @@ def simulate_grant(service: ApiService, body: JsonBody) -> Response:
     found = service.simulations.simulate(**dict(NewSimulation.model_validate(body)))
     totals = {path: f"{total:f}" for path, total in found.totals.items()}
     listed = [models.summary(each) for each in found.not_approved]
-    return StrictJSON(Simulation(**vars(found) | {"totals": totals, "not_approved": listed}))
+    fields = {**vars(found), "totals": totals, "not_approved": listed}
+    return StrictJSON(Simulation.model_validate(fields))
 
 
 @router.get("/api/v1/suggestions", **described(SuggestionList, 401, 422))

@@ -49,14 +49,14 @@ def plot(points: Sequence[Point], least: Decimal | None, most: Decimal | None) -
     amounts = sorted(point.amount for point in points)
     # The largest few stand at the edge, or one of them would squeeze all others into a corner.
     usual = amounts[len(amounts) * 95 // 100]
-    shown = [0, amounts[0], usual, *(min(at, amounts[-1] * 2) for at in limits.values())]
-    low, high = Decimal(min(shown)), Decimal(max(shown))
+    shown = [Decimal(0), amounts[0], usual, *(min(at, amounts[-1] * 2) for at in limits.values())]
+    low, high = min(shown), max(shown)
     step = _round((high - low) / 4 or Decimal(1))
     first = int((low / step).to_integral_value("ROUND_FLOOR"))
     last = max(int((high / step).to_integral_value("ROUND_CEILING")), first + 1)
 
     def across(amount: Decimal) -> float:
-        return round(float(min(max((amount / step - first) / (last - first), 0), 1)) * 100, 2)
+        return round(min(max(float((amount / step - first) / (last - first)), 0), 1) * 100, 2)
 
     ticks = [(across(n * step), number(n * step)) for n in range(first, last + 1)]
     if amounts[-1] > last * step:
