@@ -1,12 +1,17 @@
 """The limits that hold alike for a thread's grant and an inbox's."""
 
+import io
+import json
+import threading
 from datetime import timedelta
 from decimal import Decimal
 
 import pytest
-from support.harness import by_order, call
+from langgraph.checkpoint.memory import InMemorySaver
+from support.harness import Thread, at_once, build, by_order, call
 
 from langgraph_approvals import Approve, Grant, pending
+from langgraph_approvals.middleware import ApprovalMiddleware
 
 pytestmark = pytest.mark.parametrize(
     "inbox_url", ["sqlite", pytest.param("postgres", marks=pytest.mark.full)], indirect=True
@@ -127,3 +132,54 @@ def test_rejecting_the_request_that_replaced_a_sample_suspends_it(inbox, agent, 
     thread.invoke(None)
     assert not pending(thread.resume({thread.pending()[0].id: "reject"}))
     assert ([*by_order(thread.ask(call("B")))], shop.effects) == (["B"], [])
+
+
+def test_a_rejected_sample_sends_the_rest_of_its_batch_to_a_person(inbox, shop, give, draws):
+    batched = ApprovalMiddleware({}, interrupt_mode="batched")
+    graph = build("agent", [shop.tool(grants=True)], InMemorySaver(), middleware=[batched])
+    thread = Thread(inbox.attach(graph, name="returns"))
+    give(thread, sample=0.5)
+    draws.extend([False, True])
+    [sample] = pending(thread.ask([call("A"), call("B")]))
+    inbox.decide(sample.id, "reject", by="ben")
+    work(inbox)
+    [request] = inbox.pending()
+    assert (shop.effects, "suspended" in request.problem) == ([], True)
+
+
+def test_no_retry_starts_once_the_author_is_revoked(inbox, shop, give):
+    inbox.add_reviewer("ana")
+    graph = build("agent", [shop.tool(grants=True, idempotent=True)], InMemorySaver(), retry=True)
+    thread = Thread(inbox.attach(graph, name="returns"))
+    give(thread)
+
+    def fail(order_id):
+        shop.during = lambda order_id: None
+        inbox.revoke_reviewer("ana")
+        raise ConnectionError
+
+    shop.during = fail
+    thread.ask(call("A"))
+    assert shop.effects == ["A"]
+
+
+@pytest.mark.full
+def test_no_start_is_on_record_after_a_revocation_that_races_with_calls(inbox, agent, shop):
+    given = inbox.grant("refund", Grant(max_calls=1_000, per=timedelta(days=1)), by="ana")
+    threads, is_busy = agent(shop.tool(grants=True)), threading.Event()
+    shop.during = lambda order_id: len(shop.effects) > 12 and is_busy.set()
+
+    def ask():
+        for _ in range(6):
+            threads().ask([call("A"), call("B")])
+
+    def revoke():
+        assert is_busy.wait(300)
+        inbox.revoke_grant(given.id, by="ben")
+
+    assert at_once(ask, ask, ask, ask, revoke) == [None] * 5
+    inbox.export_audit(file := io.StringIO())
+    kinds = [json.loads(line)["type"] for line in file.getvalue().splitlines()]
+    assert "started" not in kinds[kinds.index("grant_revoked") :]
+    assert kinds.count("started") == len(shop.effects) == inbox.grants(ended=True)[0].uses
+    assert len(inbox.pending(limit=100)) == 48 - len(shop.effects)
