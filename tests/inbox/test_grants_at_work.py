@@ -184,7 +184,7 @@ def test_the_record_keeps_what_a_grant_went_by_and_who_gave_it(inbox_url, shop, 
             [salt, _] = connection.exec_driver_sql("SELECT salt FROM approvals_grants").scalars()
             connection.exec_driver_sql(
                 "UPDATE approvals_events SET content = replace(content, '15', '99') "
-                "WHERE type = 'grant_given'"
+                f"WHERE seq = {named[0]['seq']}"
             )
         assert salt not in repr([exported(inbox), inbox.grants(ended=True)])
         assert [each.kind for each in inbox.verify_audit().findings] == ["changed"]

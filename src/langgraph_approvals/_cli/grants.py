@@ -43,6 +43,7 @@ def grants() -> None:
 @click.pass_obj
 def give(
     session: Session,
+    /,
     tool: str,
     graph: str | None,
     tenant: str | None,
