@@ -260,7 +260,7 @@ function update(state) {
     for (const row of all(".row[data-id]")) {
       const now = state.requests[row.dataset.id];
       if (!now) continue;
-      const [tag, box] = [one(".tag", row), one("input", row)];
+      const [tag, box] = [one(".state .tag", row), one("input", row)];
       const assignee = one(".assignee", row);
       if (tag.textContent !== now.summary || assignee.textContent !== now.assigned) fixHeight(row);
       assignee.textContent = now.assigned;
