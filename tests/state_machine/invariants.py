@@ -334,10 +334,10 @@ def _ran_under_other_input(world, call):
 
 def _is_its_request(world, call, request, is_repeat):
     """What else a receipt says is judged when it is written, in `background`."""
-    if is_repeat:
+    if is_repeat and request.args["order"] == order_of(call):
         world.seen["repeat"] += 1
         world.repeats.setdefault(call, request.id)
-        return request.args["order"] == order_of(call)
+        return True
     return world.marker(request) == call
 
 

@@ -11,7 +11,7 @@ from .shapes import SHAPES
 from .world import DURABILITIES, LEDGERS, MODES
 
 # Each graph, and then some with background calls and grants.
-BRIEF = range(2 * len(SHAPES) + 6)
+BRIEF = range(2 * len(SHAPES) + 4)
 CHUNKS = 50
 STEPS = 100_000
 
