@@ -8,6 +8,9 @@ from langgraph_approvals.inbox import Email
 PAGES = "https://approvals.invalid/ops"
 ANA, BO, CY = "ana@example.com", "bo@example.com", "cy@example.com"
 sqlite_only = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
+postgres_in_full = pytest.mark.parametrize(
+    "inbox_url", ["sqlite", pytest.param("postgres", marks=pytest.mark.full)], indirect=True
+)
 
 
 def mailer(url, **options):

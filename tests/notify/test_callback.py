@@ -5,7 +5,7 @@ import threading
 from datetime import timedelta
 
 import pytest
-from notify.mailing import ask, backlog, sqlite_only
+from notify.mailing import ask, backlog, postgres_in_full, sqlite_only
 
 from langgraph_approvals import Grant, Policy
 from langgraph_approvals.inbox import Callback, CallbackEvent, Inbox, Worker
@@ -28,6 +28,7 @@ def listen(inbox):
     return lambda function, **options: inbox._dispatcher.add([Callback(function, **options)])
 
 
+@postgres_in_full
 def test_events_come_in_order_with_the_request_as_it_stood(inbox, agent, shop, work, listen, heard):
     listen(heard.append)
     shop.during = lambda order: 1 / 0

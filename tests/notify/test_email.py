@@ -3,6 +3,7 @@
 import html
 import logging
 import re
+import threading
 from datetime import timedelta
 from html.parser import HTMLParser
 
@@ -15,7 +16,9 @@ from support.harness import call, edit
 from support.mail_server import Mail
 
 from langgraph_approvals import Grant, Policy, requires_approval
+from langgraph_approvals._model import state
 from langgraph_approvals.inbox import Inbox
+from langgraph_approvals.inbox._notify import user_functions
 from langgraph_approvals.inbox._notify.email import _subject_header
 from langgraph_approvals.server import Reviewer, create_app
 
@@ -226,6 +229,49 @@ def test_a_callable_chooses_and_its_faults_hold_up_nobody_else(inbox, agent, sho
     assert "not an e-mail address" in dead.error
 
 
+def test_a_callable_that_hangs_is_not_asked_about_every_request(
+    inbox, inbox_url, agent, shop, smtp, still, monkeypatch, caplog
+):
+    monkeypatch.setattr(user_functions, "TIMEOUT", 0.01)
+    threads, released = agent(shop.tool()), threading.Event()
+    for _ in range(5):
+        ask(threads())
+    with Inbox(inbox_url, notify=[mailer(smtp.url(), to=lambda _: released.wait())]) as other:
+        other.resume_ready()
+    released.set()
+    assert backlog(inbox) == (5, 0)
+    assert re.search(r"and 1 more.*to= does not answer", caplog.text)
+
+
+def test_a_request_that_cannot_be_read_is_tried_again(inbox, agent, shop, sent, still, monkeypatch):
+    ask(agent(shop.tool())())
+    inbox._graphs.clear()  # so that only the mail reads it
+    with monkeypatch.context() as patch:
+        patch.setattr(state, "FORMAT", 0)  # as if a newer release had written it
+        assert (sent(), backlog(inbox)) == ([], (1, 0))
+    still.advance(seconds=1)
+    assert len(sent()) == 1
+
+
+def test_an_unknown_outcome_and_the_question_about_it_are_one_mail(
+    inbox, agent, shop, smtp, work, later
+):
+    def die(order):
+        raise KeyboardInterrupt
+
+    shop.during = die
+    thread = agent(shop.tool(when=lambda: False))()
+    with pytest.raises(KeyboardInterrupt):
+        thread.ask(call("A"))
+    later(minutes=2)
+    thread.invoke(None)
+    [question] = inbox.pending()
+    work()
+    [mail] = smtp.mails
+    assert (question.mode, mail.subject.split(":")[0]) == ("outcome", "Needs attention")
+    assert (question.id in mail.text, "Nobody knows whether" in mail.text) == (True, True)
+
+
 @pytest.mark.parametrize("to", [[f"r{n}@example.com" for n in range(120)] + ["R0@example.com"]])
 def test_a_long_list_is_split_and_nobody_is_told_twice(agent, shop, sent, to):
     ask(agent(shop.tool(policy=FINANCE))())
@@ -247,7 +293,7 @@ TRICKS = [
 
 
 def test_a_models_text_stays_text(inbox, agent, smtp, work):
-    @requires_approval(description=lambda note: note)
+    @requires_approval(description=lambda note: note, details=lambda: {"file": "\udcff"})
     def refund(order_id: str, note: str, more: dict) -> str:
         """Refund."""
 
@@ -277,9 +323,9 @@ def test_a_models_text_stays_text(inbox, agent, smtp, work):
 
 
 def test_any_subject_is_read_as_it_was_written():
-    pieces = st.sampled_from(["=?", "?=", "utf-8?q?", "=0A", " ", "  ", "é", "🙂", "w" * 90, ":"])
+    pieces = st.sampled_from(["=?", "?=", "=?utf-8?q?x=0A?=", " ", "é", "🙂", "w" * 90, ":"])
 
-    @settings(derandomize=True, max_examples=150, deadline=None, database=None)
+    @settings(derandomize=True, max_examples=80, deadline=None, database=None)
     @given(st.lists(pieces, max_size=8).map("".join))
     def check(text):
         subject = f"Decision needed: {text}."

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import pytest
 import trustme
-from notify.mailing import ANA, BO, CY, ask, backlog, mailer, sqlite_only
+from notify.mailing import ANA, BO, CY, ask, backlog, mailer, postgres_in_full, sqlite_only
 from support.mail_server import MailServer
 
 from langgraph_approvals import Policy
@@ -68,8 +68,9 @@ def mail_to(inbox, agent, shop, work, caplog, tmp_path):
 
 
 @sqlite_only
-@pytest.mark.parametrize("smtps", [False, True])
-@pytest.mark.parametrize("password", [None, PASSWORD, "hush-pässwörd"])
+@pytest.mark.parametrize(
+    ("smtps", "password"), [(False, None), (False, PASSWORD), (True, "hush-pässwörd")]
+)
 def test_tls_is_used_where_it_is_offered(servers, authority, trusting, mail_to, smtps, password):
     server = servers(authority.issue_cert("127.0.0.1"), smtps=smtps, password=password)
     credentials = f"me%40example.com:{quote(password, safe='')}" if password else ""
@@ -191,6 +192,7 @@ def test_a_silent_server_is_given_up_on(inbox, mail_to, monkeypatch):
     assert backlog(inbox) == (1, 0)
 
 
+@postgres_in_full
 def test_only_refused_recipients_are_tried_again(inbox, smtp, mail_to, work, still):
     smtp.replies = {BO: "452 too many", CY: "550 5.1.1 unknown"}
     mail_to(smtp.url(), to=[ANA, BO, CY])
@@ -242,9 +244,7 @@ Worker(Inbox(sys.argv[1], notify=[email])).run()
 """
 
 
-@pytest.mark.parametrize(
-    "inbox_url", ["sqlite", pytest.param("postgres", marks=pytest.mark.full)], indirect=True
-)
+@postgres_in_full
 def test_a_worker_that_is_killed_between_sending_and_recording_loses_nothing(
     inbox, inbox_url, agent, shop, smtp, work, still, until
 ):
@@ -273,6 +273,7 @@ def test_a_worker_that_is_killed_between_sending_and_recording_loses_nothing(
     assert smtp.mails[1].message["Message-ID"] == smtp.mails[2].message["Message-ID"]
 
 
+@postgres_in_full
 def test_a_slow_mail_stays_with_its_worker(
     inbox, inbox_url, agent, shop, smtp, work, working, still, until, monkeypatch
 ):

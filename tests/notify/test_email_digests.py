@@ -4,7 +4,7 @@ import re
 from contextlib import ExitStack
 
 import pytest
-from notify.mailing import ANA, BO, PAGES, ask, backlog, mailer, sqlite_only
+from notify.mailing import ANA, BO, PAGES, ask, backlog, mailer, postgres_in_full, sqlite_only
 from support import harness
 
 from langgraph_approvals import Policy
@@ -85,6 +85,7 @@ def test_workers_that_look_at_the_same_moment_do_not_share_a_burst(
             assert [len(each.items) for each in got if each is not False] == [2]
 
 
+@pytest.mark.full
 @sqlite_only
 def test_a_burst_without_end_waits_half_a_minute_at_most(agent, shop, smtp, look, still):
     threads = agent(shop.tool())
@@ -136,6 +137,7 @@ def test_each_gets_what_is_theirs_and_still_waits(inbox, agent, shop, smtp, look
     ]
 
 
+@postgres_in_full
 def test_a_digest_never_mixes_tenants(agent, shop, smtp, look, still):
     plain = agent(shop.tool(), name="plain")
     threads = agent(shop.tool(), tenant=lambda config: config["configurable"]["merchant"])

@@ -4,6 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 
 from ..._model.text import clipped
 from .._errors import InboxUnavailable
@@ -26,17 +27,23 @@ class Round:
 
     Attributes:
         is_held: False once another worker has taken the digest over.
+        timeouts: How often it has waited in vain.
     """
 
     def __init__(self, store: Store, digest: Digest) -> None:
         self.store = store
         self.items = digest.items
         self.is_held = True
+        self.timeouts = 0
         self.is_unreachable = False
-        self.standing = digests.read(store, digest)
         self._digest = digest
         self._has_sent = False
         self._failures: dict[str, list[Undelivered]] = {}
+
+    @cached_property
+    def standing(self) -> digests.Standing:
+        """Read within the attempt, so that what cannot be read is a failure like any other."""
+        return digests.read(self.store, self._digest)
 
     def run(self, receiver: DigestReceiver) -> None:
         try:

@@ -26,6 +26,7 @@ from .receiver import Undelivered
 logger = logging.getLogger("langgraph_approvals")
 
 _MAX_RECIPIENTS = 50  # every server takes 100 (RFC 5321, 4.5.3.1.8), and some services only 50
+_MAX_TIMEOUTS = 3  # of a function in `to`, which would otherwise cost a minute for each request
 # Folding a raw header again would decode it first.
 _POLICY = policy.SMTP.clone(cte_type="7bit", refold_source="none")
 
@@ -122,10 +123,14 @@ class Email(DigestReceiver):
                     request.id,
                 )
             return found
+        if round.timeouts >= _MAX_TIMEOUTS:
+            round.failed([news.item], Undelivered("The function in to= does not answer."))
+            return []
         try:
             public = call.public(request.id, round.standing.stuck.get(request.id))
             given = user_functions.call(self._to, public, "The function in to=")
         except Undelivered as failure:
+            round.timeouts += failure.unreachable
             round.failed([news.item], failure)
             return []
         found = []
