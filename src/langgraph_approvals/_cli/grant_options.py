@@ -16,7 +16,7 @@ from .._model.field_schema import FieldSchema
 from .._model.grant import Grant, grant_from_json
 from .._model.granting import could_approve_alone, has_granting_role
 from .._model.input import Unreadable, read_json, read_text
-from .._model.json_types import Json, JsonObject
+from .._model.json_types import Json
 from .._model.permissions import permissions
 from .._model.request import state_of
 from .._model.state import RequestState
@@ -105,7 +105,7 @@ def _lack_of_rights(request: RequestState, given: InboxGrant) -> str | None:
 
 
 def _from_options(typed: Mapping[str, tuple[str, ...]], recent: list[CallValues]) -> dict[str, Any]:
-    where: dict[str, JsonObject] = {}
+    where: dict[str, dict[str, Any]] = {}
     made: dict[str, Any] = {"where": where, "max_total": {}}
     for name in _BY_PATH:
         for pair in typed[name]:

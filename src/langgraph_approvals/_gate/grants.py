@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 from functools import cached_property
+from typing import cast
 
 from pydantic import ValidationError
 
 from .._flow import Flow
 from .._langgraph.task import Task
-from .._ledger.grant_protocol import GrantUnusable
+from .._ledger.grant_protocol import GrantUnusable, InboxGrants
 from .._ledger.protocol import INBOX_KEY
 from .._ledger.record import Record
 from .._ledger.thread_grants import ThreadGrants
@@ -73,7 +74,7 @@ class CallGrants:
         yield from self._load()
         said = yield from thread.take(record.call, request)
         if is_new and record.in_inbox and self._refusals < _TRIES and not _is_final(said):
-            said = (yield from record.ledger.offer(record.call, request)) or said
+            said = (yield from cast(InboxGrants, record.ledger).offer(record.call, request)) or said
         may_lag = (
             record.in_inbox or not is_new or any(map(remembers, self._task.run.answers.values()))
         )

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from .._flow import Flow
 from .._model.event_types import Event
+from .grant_protocol import InboxGrants
 
 INBOX_KEY = "__approvals_inbox"
 """The entry of `configurable` under which an attached graph carries its `Attachment`."""
@@ -46,7 +47,7 @@ class Ledger(Protocol):
         """Store all of the events durably, or none.
 
         Returns the new version, or None if the call is no longer at `version`. An inbox may
-        raise KeyHeld or Stopped.
+        raise KeyHeld, Stopped or GrantUnusable.
         """
         ...
 
@@ -57,6 +58,10 @@ class Ledger(Protocol):
     def calls(self) -> Flow[dict[str, Stream]]:
         """Every call of the thread."""
         ...
+
+
+class AttachedLedger(Ledger, InboxGrants, Protocol):
+    """An inbox's."""
 
 
 class Attachment(Protocol):
@@ -73,4 +78,4 @@ class Attachment(Protocol):
         """Whether a call of the thread waits, runs, or died and has not been asked about."""
         ...
 
-    def ledger(self, thread_id: str) -> Ledger: ...
+    def ledger(self, thread_id: str) -> AttachedLedger: ...

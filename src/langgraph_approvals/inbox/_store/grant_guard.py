@@ -26,7 +26,7 @@ Write: TypeAlias = tuple[ClauseElement, Mapping[str, object]]
 
 _CLOCK_SKEW = timedelta(days=1)  # a use stays this long past its window, for a slower clock
 
-_ITS = bindparam("grant")
+_ITS = bindparam("grant", type_=grants.c.id.type)
 GRANT_FACTS = select(*COLUMNS).where(grants.c.id == _ITS).subquery()
 _SPEND = update(grants).where(grants.c.id == _ITS)
 _SUSPEND = _SPEND.values(changed=LAST_SEQ)
