@@ -310,3 +310,16 @@ def test_a_write_that_fails_anywhere_leaves_one_effect_and_one_notice(
         assert len(news) == 1 or (customer_writes and not news), number
         assert set(thread.replies) == set(news) and not thread.state().tasks, number
     assert number > 20
+
+
+def test_a_resume_that_names_a_background_request_says_that_it_decided_nothing(inbox, shop):
+    thread = chat(inbox, shop.tool(background=True))
+    thread.ask(call("A"))
+    [request] = thread.waiting()
+
+    with pytest.raises(ApprovalError, match=f"{request.id} waits in the background"):
+        thread.resume({request.id: "approve"})
+
+    assert thread.waiting() == [request]
+    thread.decide()
+    assert thread.told() == ["succeeded"]

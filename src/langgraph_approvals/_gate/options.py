@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
-from typing import TypeAlias, TypeVar
+from typing import ClassVar, TypeAlias, TypeVar
 
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
@@ -101,6 +101,9 @@ def check_option_names(options: Iterable[str]) -> None:
 class Gate:
     """One tool's options, ready for use."""
 
+    any_background: ClassVar[bool] = False
+    """Whether this process has a background tool. If not, runs skip the checks for those."""
+
     def __init__(
         self, name: str, signature: Signature, options: ApprovalOptions, mode: Mode = "review"
     ) -> None:
@@ -145,6 +148,8 @@ class Gate:
         self._schemas: dict[tuple[object, ...], Schema] = {}
         self._check_values()
         self._check_names()
+        if self.background:
+            Gate.any_background = True
 
     def _hook(self, option: str, value: object) -> Hook | None:
         return None if value is None else Hook(self.name, option, value, self.signature.names)

@@ -50,6 +50,10 @@ class Lessor(Protocol):
         """If one of `shareable` is a lease on this thread that is held, a share of that."""
         ...
 
+    def check_answers(self, thread_id: str, ids: Sequence[str]) -> Flow[None]:
+        """Raise if a resume cannot answer one of these requests."""
+        ...
+
     def before_new_input(
         self,
         lease: Lease,
@@ -142,6 +146,9 @@ class _Use:
             # The run that holds the lease may go on to a question that nobody has seen.
             shown = yield from stored_pause(self.graph.checkpointer, self._where, is_async)
             self.graph = _copy(self.graph, type(self.graph), {BARE_ANSWERS: shown})
+        answers = input.resume if isinstance(input, Command) and not is_bare(input) else None
+        if self.lease and self._lessor and isinstance(answers, dict):
+            yield from self._lessor.check_answers(str(self._where["thread_id"]), [*answers])
         yield from self.take()
         if self.lease and self._lessor and not (input is None or isinstance(input, Command)):
             config: RunnableConfig = {**self.config, "configurable": self._named()}

@@ -21,6 +21,16 @@ def read_call(store: Store, call_id: str) -> StoredCall | None:
         return reading.load(connection, reading.BY_ID, id=call_id).get(call_id)
 
 
+def undecided_among(store: Store, graph: str, thread_id: str, ids: Collection[str]) -> list[str]:
+    """Those of these requests that wait for a decision in this thread's background."""
+    c, r = calls.c, requests.c
+    found = select(r.id).join_from(requests, calls, c.id == r.call_id)
+    found = found.where(r.id.in_(ids), r.status == "pending", c.thread_key != r.thread_key)
+    found = found.where(r.graph == graph, r.thread_key == fingerprint(thread_id))
+    with store.database.connect() as connection:
+        return list(connection.scalars(found))
+
+
 def is_being_resumed(store: Store, graph: str, names: Collection[str]) -> bool:
     """Whether one of these jobs has begun a run, and is going to come back to it."""
     named = w.graph == graph, w.thread_key.in_([*map(fingerprint, names)])

@@ -12,12 +12,13 @@ from ... import _clock
 from ..._executors import in_thread
 from ..._flow import Flow, blocking, drive, either, sleep
 from ..._gate import tenancy
+from ..._gate.options import Gate
 from ..._langgraph.before_run import as_in_its_run, config_to_come
 from ..._langgraph.leased_graph import Graph, Lease
 from ..._langgraph.saver import address
 from ..._model.errors import ApprovalError
 from ..._threads import close_turn
-from .._store import jobs
+from .._store import background_jobs, jobs
 from .._store.reading import StoredCall
 from .claims import is_in_effect
 from .event_loops import GetLoop
@@ -54,6 +55,19 @@ class OwnRuns:
 
     def lease(self, thread_id: str, shareable: Sequence[object]) -> Lease:
         return self._resources.keeper.lease(self._name, thread_id, self._busy_timeout, shareable)
+
+    def check_answers(self, thread_id: str, ids: Sequence[str]) -> Flow[None]:
+        """No task waits on a background request, so LangGraph would drop its answer in silence."""
+        if not Gate.any_background:
+            return
+        waiting = yield from blocking(
+            background_jobs.undecided_among, self._resources.store, self._name, thread_id, ids
+        )
+        if waiting:
+            raise ApprovalError(
+                f"Request {waiting[0]} waits in the background, so a resume cannot answer it. "
+                "Nothing was decided. Decide it with inbox.decide()."
+            )
 
     def before_new_input(
         self,
