@@ -60,6 +60,7 @@ def test_the_simulation_follows_the_keyboard_and_enter_gives_nothing(office, ask
     ]
 
 
+@pytest.mark.full
 def test_a_phone_without_script_gives_and_revokes(office, ask, browser, url):
     def fits():
         boxes = [each.bounding_box() for each in page.locator("main .card, nav a").all()]
