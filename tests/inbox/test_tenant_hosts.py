@@ -14,7 +14,9 @@ from support.harness import Thread, asking, build, call, obedient_model
 from langgraph_approvals import ApprovalError, request_approval, run_once
 from langgraph_approvals.middleware import ApprovalMiddleware
 
-pytestmark = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
+pytestmark = pytest.mark.parametrize(
+    "inbox_url", ["sqlite", pytest.param("postgres", marks=pytest.mark.full)], indirect=True
+)
 
 
 def merchant(config):

@@ -345,7 +345,7 @@ def test_a_disabled_receiver_of_one_tenant_shows_to_nobody_else(world, inbox_url
     assert inbox.receivers()[1].disabled_at
 
 
-def test_assigning_does_not_show_who_reviews_for_another_tenant(world):
+def test_assigning_does_not_show_who_reviews_for_another_tenant(world, stand_still):
     inbox = world.inbox
     world.app = with_sign_on(inbox)
     for name, tenant in (("u-1", "acme"), ("u-2", "zeta")):
@@ -354,10 +354,17 @@ def test_assigning_does_not_show_who_reviews_for_another_tenant(world):
     ana, own = world.reviewer("ana", "acme"), world.ask("acme")
     labels = []
     for name in ("u-1", "u-2"):
-        send(ana, "POST /requests/{id}/assign", {"to": name}, own)
+        assert send(ana, "POST /api/v1/requests/{id}/assign", {"to": name}, own)[0] == 200
         pages = "".join(ana.get(path).text for path in ("/", f"/requests/{own}", "/history"))
         labels.append(set(re.findall(r"Kim of \w+", pages)))
     assert labels == [{"Kim of acme"}, set()]
+
+    def typed(name):
+        status, page = send(ana, "POST /requests/{id}/assign", {"to": name}, own)
+        return status, page.replace(f'value="{name}"', "")
+
+    assert typed("u-2") == typed("Kim of zeta") == typed("nobody")
+    assert typed("Kim")[0] == 303
 
 
 @on_both
