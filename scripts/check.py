@@ -11,12 +11,14 @@ from pathlib import Path
 from environments import (
     HOME,
     PARALLEL,
+    PYPROJECT,
     ROOT,
     ensure_uv,
     environment,
     groups,
     program,
     project,
+    tomllib,
     works,
 )
 
@@ -103,7 +105,8 @@ def matrix(full):
 
 
 def install(full):
-    return run(sys.executable, "scripts/check_install.py")
+    extras = tomllib.loads(PYPROJECT)["project"]["optional-dependencies"]
+    return run(sys.executable, "scripts/check_install.py", *(["core", *extras] if full else []))
 
 
 STEPS = {step.__name__: step for step in (lint, types, docs, tests, matrix, install)}

@@ -1,7 +1,8 @@
 """Install the package as a user would, and use it: `python3 scripts/check_install.py [EXTRA ...]`.
 
 Builds the sdist and, from it, the wheel. Then installs the core alone, each extra alone and `all`
-into clean environments outside the checkout, from the wheel and from a git URL.
+into clean environments outside the checkout, from the wheel. The core and `all` are also installed
+from a git URL, and so is every extra that you name.
 
 Each environment runs the jobs that it should be able to do. A job is a script in
 scripts/install_jobs/ that is named after its extra and fails by raising: to add one, add the file.
@@ -92,6 +93,7 @@ def main(extras):
             (scratch / f"{extra}-from-{kind}", extra, url, [])
             for extra in extras or ["core", *EXTRAS]
             for kind, url in urls.items()
+            if extras or kind == "wheel" or extra in ("core", "all")
         ]
         floors = ["--resolution=lowest-direct", "--requirements", source / "pyproject.toml"]
         cases += [
