@@ -33,14 +33,15 @@ nav:
       - Say who may decide: how-to/policies.md
       - Serve customers: how-to/web-app.md
       - Let the conversation go on: how-to/background.md
-      - Sign in: how-to/sign-in.md
       - Use the review pages: how-to/review-pages.md
       - Serve the API: how-to/api.md
       - Send notifications: how-to/notifications.md
   - How to operate:
       - Go to production: how-to/production.md
       - Use the Agent Server: how-to/agent-server.md
+      - Sign in: how-to/sign-in.md
       - Keep tenants apart: how-to/tenants.md
+      - Monitor: how-to/monitor.md
       - Audit: how-to/audit.md
       - Back up and upgrade: how-to/backup.md
   - Explanation:
