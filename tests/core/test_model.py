@@ -92,7 +92,8 @@ def test_a_request_is_escalated_by_the_clock_or_by_the_record():
 
 
 def test_only_what_raises_the_gates_errors_loads_langgraph():
-    modules = {each.name for each in pkgutil.iter_modules(_model.__path__)} - {"errors", "voting"}
+    raising = {"errors", "remembering", "voting", "withdrawal"}
+    modules = {each.name for each in pkgutil.iter_modules(_model.__path__)} - raising
     imports = "".join(f"import {_model.__name__}.{name}\n" for name in sorted(modules))
     code = imports + "import sys; print(sorted({'langgraph', 'langchain_core'} & {*sys.modules}))"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)

@@ -11,7 +11,7 @@ from inbox.conftest import agent, inbox_url, shop  # noqa: F401
 from support.mail_server import MailServer
 
 from langgraph_approvals import _clock
-from langgraph_approvals.inbox import Inbox, Worker
+from langgraph_approvals.inbox import Inbox, Slack, Webhook, Worker
 from langgraph_approvals.inbox._notify import dispatcher
 from langgraph_approvals.inbox._store import digests
 
@@ -95,6 +95,22 @@ def endpoints():
 @pytest.fixture
 def endpoint(endpoints):
     return endpoints()
+
+
+@pytest.fixture
+def slack(endpoints):
+    made = endpoints()
+    made.answer = lambda post: (200, {}, b'{"ok": true, "channel": "C1", "ts": "1.1"}')
+    return made
+
+
+@pytest.fixture
+def receivers(endpoint, slack):
+    secrets = {"token": "xoxb-1", "signing_secret": "s", "api_url": slack.url}
+    return [
+        Webhook(endpoint.url, secret="whsec_" + "c2VjcmV0" * 5),
+        Slack(**secrets, channel="C1", page_url=endpoint.url, reviewers={}),
+    ]
 
 
 @pytest.fixture

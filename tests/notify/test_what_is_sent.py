@@ -12,25 +12,8 @@ from pydantic import BaseModel
 from support.harness import asking, call, edit
 
 from langgraph_approvals import Approve, Diff, Policy, otel
-from langgraph_approvals.inbox import Slack, Webhook
 
 pytestmark = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)
-
-
-@pytest.fixture
-def slack(endpoints):
-    made = endpoints()
-    made.answer = lambda post: (200, {}, b'{"ok": true, "channel": "C1", "ts": "1.1"}')
-    return made
-
-
-@pytest.fixture
-def receivers(endpoint, slack):
-    secrets = {"token": "xoxb-1", "signing_secret": "s", "api_url": slack.url}
-    return [
-        Webhook(endpoint.url, secret="whsec_" + "c2VjcmV0" * 5),
-        Slack(**secrets, channel="C1", page_url=endpoint.url, reviewers={}),
-    ]
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from datetime import timedelta
 from html.parser import HTMLParser
 
 import pytest
+from support.harness import at_once
 
 from langgraph_approvals import Grant, Policy
 from langgraph_approvals._model.call_values import CallValues
@@ -68,6 +69,14 @@ def test_a_grant_is_made_from_a_request_is_used_up_and_is_revoked(office, refund
     assert "Revoked by bo" in ana.words(office.client("bo").send_form(f"/grants/{given.id}/revoke"))
     assert inbox.grants() == []
     assert [given.id in ana.get(path).text for path in ("/grants", "/grants?ended=1")] == [0, 1]
+
+
+def test_a_form_that_arrives_four_times_at_once_gives_one_grant(office, refunds):
+    refunds()(5)
+    ana = office.client("ana")
+    pages = at_once(*[lambda: ana.send_form("/grants/new", **FORM)] * 4)
+    [given] = office.inbox.grants()
+    assert all(given.id in page.text for page in pages)
 
 
 def test_a_refused_sample_shows_as_a_suspended_grant_until_that_is_revoked(office, refunds):

@@ -18,9 +18,18 @@ from .caller import Calls, Reviewer
 
 class Grants(Calls):
     def give(
-        self, tool: str, grant: object, *, graph: str | None = None, tenant: str | None = None
+        self,
+        tool: str,
+        grant: object,
+        *,
+        graph: str | None = None,
+        tenant: str | None = None,
+        once: bool = False,
     ) -> InboxGrant:
-        """Record a `Grant`, or its wire form. The caller's rights are checked at each use."""
+        """Record a `Grant`, or its wire form. The caller's rights are checked at each use.
+
+        With `once`, an equal and active grant of the caller's is returned in place of a new one.
+        """
         tool, graph = _name(tool, "tool"), None if graph is None else _name(graph, "graph")
         terms, roles, by = grant_from_json(grant), role_names(self._caller.roles), self._by
         tenant = None if tenant is None else tenant_name(tenant)
@@ -40,6 +49,7 @@ class Grants(Calls):
             graph=graph,
             tenant=tenant,
             added_at=added_at,
+            once=once,
         )
 
     def all(

@@ -83,6 +83,7 @@ def give(
     graph: str | None,
     tenant: str | None,
     added_at: datetime | None,
+    once: bool,
 ) -> InboxGrant:
     """Record a grant. `added_at` is that of its author, if the inbox itself signed them in."""
     id, terms, author = _clock.new_id(), grant_to_json(grant), _person(by)
@@ -91,6 +92,15 @@ def give(
         added = select(reviewers.c.created_at).where(reviewers.c.person == author)
         if added_at and connection.scalar(added) != added_at:
             raise NotAllowed(f"{visible(by)} is no longer a reviewer, so no grant was given.")
+        own = g.person == author, g.tool == tool, g.revoked_at.is_(None)
+        for each in _read(connection, now, *own) if once else ():
+            if (each.grant, each.graph, each.tenant, each.status) == (
+                grant,
+                graph,
+                tenant,
+                "active",
+            ):
+                return each
         where = {"tool": tool, "graph": graph, "tenant": tenant}
         writer.concerns(tenant)
         writer.note("grant_given", grant=id, by=by, roles=[*roles] or None, terms=terms, **where)

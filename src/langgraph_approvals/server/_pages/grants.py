@@ -15,7 +15,6 @@ from ..._model.call_values import values_of
 from ..._model.conditions import condition_words, limit
 from ..._model.errors import NotAllowed
 from ..._model.grant import Grant, budget_words, scope_words, total_limits, window_words
-from ..._model.permissions import person
 from ..._model.tenants import EVERY_TENANT, tenant_name
 from ...inbox._service import InboxGrant
 from ...inbox._service.simulations import MAX_POINTS, MIN_DECISIONS, likeliest_amount
@@ -114,13 +113,8 @@ def simulate_or_give(page: CurrentPage, posted: Posted) -> Response:
     if form.grant is None:
         return draft.show(422, "No grant was given. Correct what is marked.")
     service, graph, tenant = page.service.grants, form.graph or None, form.tenant or None
-    # A form that is sent twice must not double the budget.
-    mine = (person(page.reviewer.name), form.grant, graph, tenant, "active")
-    for each in service.all(tool=form.tool):
-        if (person(each.by), each.grant, each.graph, each.tenant, each.status) == mine:
-            return page.redirect(f"/grants/{each.id}", like=form.text("like"))
-    try:
-        given = service.give(form.tool, form.grant, graph=graph, tenant=tenant)
+    try:  # a form that is sent twice must not double the budget
+        given = service.give(form.tool, form.grant, graph=graph, tenant=tenant, once=True)
     except NotAllowed as error:
         return draft.show(403, str(error))
     except ValidationError as error:
