@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
 
+import stored_shops
 from langchain.agents import create_agent
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -111,7 +112,8 @@ def write(folder):
         [decided] = ask(attached, "decided", "refund D")
         action = {"name": "refund", "args": {"order_id": "D", "amount": 3}}
         inbox.decide(decided.id, {"type": "edit", "edited_action": action}, by="ben")
-    for path in folder.glob("*.db"):
+    stored_shops.write(folder / "shops")
+    for path in folder.rglob("*.db"):
         with closing(sqlite3.connect(path)) as database:
             database.execute("PRAGMA journal_mode=DELETE")
             database.execute("VACUUM")
