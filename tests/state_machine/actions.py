@@ -198,6 +198,8 @@ def carry_on(world):
 
 @action(1)
 def cancel(world):
+    if world.unsent and _holds(world, world.unsent):
+        world.unsent = None  # an entrypoint now forgets it, but to send it again is a new turn
     world.cancel()
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from langgraph_approvals import ApprovalError
 
 from . import actions, background
-from .invariants import check_all
+from .invariants import check_all, is_granted
 from .world import Answer
 
 _ROUNDS = 16
@@ -46,7 +46,9 @@ def _move_on(world):
             for request in [*_undone(world), *world.untold()]:
                 with suppress(ApprovalError):
                     world.inbox.retry(request.id)
-        if world.work() or waiting or _undone(world):
+        # What a grant approved in a run that then raised is for the application to go on with.
+        is_owed = any(each.background or not is_granted(each) for each in _undone(world))
+        if world.work() or waiting or is_owed:
             return  # a decision in an inbox must need no run but a worker's
     if not waiting and world.state.next:
         world.invoke(None)

@@ -36,6 +36,10 @@ def sent(world, request_id, *types):
     ]
 
 
+def is_granted(request):
+    return any(event.data.get("grant") for event in request.events[-2:] if event.type == "decided")
+
+
 @invariant
 def checked_first(world):
     for request in world.shop.asked_against_the_rules:
@@ -228,6 +232,8 @@ def _had_cause_to_cancel(world, request):
 
 def _was_approved_in_time(world, request):
     before = world.previous.get(request.id)
+    if is_granted(request):
+        return False  # as where `when` is false, it is part of its run, and no worker owes it
     was_reopened = request.events[-2].type == "reopened"
     # A batch is carried out whole, or not at all.
     is_held = world.shape.is_batched and any(

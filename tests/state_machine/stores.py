@@ -152,8 +152,12 @@ class _Saver(InMemorySaver):
         where = config["configurable"]
         if metadata["source"] == "input" and not where["checkpoint_ns"]:
             self.inputs[checkpoint["id"]] = checkpoint["channel_values"]["__start__"]["messages"]
-        elif metadata["source"] == "loop":
-            self.taken_in += self.inputs.pop(where.get("checkpoint_id"), [])
+        elif metadata["source"] == "fork":
+            self.inputs[checkpoint["id"]] = self.inputs.get(where.get("checkpoint_id"), [])
+        elif given := self.inputs.get(where.get("checkpoint_id")):
+            held = {each.id for each in checkpoint["channel_values"].get("messages", [])}
+            if given[0].id in held:  # an update may drop an input, or take it in
+                self.taken_in += self.inputs.pop(where["checkpoint_id"])
         return super().put(config, checkpoint, metadata, new_versions)
 
     def put_writes(self, config, writes, task_id, task_path=""):
