@@ -2,8 +2,9 @@
 
 import pytest
 from langchain_core.tools import tool
+from langgraph.checkpoint.base import WRITES_IDX_MAP
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.func import entrypoint
+from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Send
 from support.harness import Thread, asking, build, call
@@ -112,6 +113,23 @@ def test_a_decided_request_is_flagged_and_a_rollback_carries_it_out(inbox, shape
     assert (effects, inbox.attention(), thread.state().next) == (["A"], [], ())
 
 
+def test_a_task_s_pause_that_was_stored_without_its_entrypoint_s_is_no_rename(inbox):
+    saver, effects = InMemorySaver(), []
+    pay = task(name="pay")(paying(refund(effects)))
+    graph = functional(saver, "flow", lambda state: pay(state).result())
+    thread = Thread(inbox.attach(graph, name="g"))
+    thread.ask()
+    [own] = thread.state().tasks
+    for writes in saver.writes.values():
+        writes.pop((own.id, WRITES_IDX_MAP["__interrupt__"]), None)
+    assert thread.pending() == []
+
+    [request] = inbox.pending()
+    inbox.decide(request.id, "approve")
+    inbox.resume_ready()
+    assert (effects, inbox.attention(), thread.state().next) == (["A"], [], ())
+
+
 @pytest.mark.parametrize("updated", [False, True])
 @pytest.mark.parametrize("shape", ["node", "send"])
 def test_the_sweep_flags_an_undecided_request_and_takes_the_flag_off(inbox, shape, updated):
@@ -148,7 +166,7 @@ def test_a_decided_sibling_does_not_take_the_thread_past_a_renamed_tool(inbox, h
 
 
 def test_a_renamed_node_shows_without_the_raw_checkpoint_as_on_a_server(inbox, monkeypatch):
-    monkeypatch.setattr(LocalThread, "_has_unknown_node", lambda *_: False)
+    monkeypatch.setattr(LocalThread, "_saved", lambda *_: None)
     saver = InMemorySaver()
     Thread(inbox.attach(NODES["node"](saver, [], "old"), name="g")).ask()
     inbox.attach(NODES["node"](saver, [], "new"), name="g")

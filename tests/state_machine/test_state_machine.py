@@ -44,6 +44,7 @@ TRACES = [
     "batched_toolnode sync sync inbox; message A own; rules crash; decide approve 0 resume; work",
     "agent sync sync finish_approved; rules block; message B+A own; decide respond 1 by_id; "
     "outage read 4 before crash; message small own",
+    "functional sync exit inbox; outage write 9 before lasting; message dying+B+A same",
     *(
         "toolnode sync sync inbox background grants; grant any refund; message late_A own; "
         f"message late_A fresh; work; fork {where}; work"

@@ -182,6 +182,7 @@ class Questions(ToolRules):
             "editable": [],
             **who_asks(call.config, task, in_inbox=self._identity.record.in_inbox),
             "agent": task.context.agent,
+            "entrypoint": task.run.entrypoint,
         }
         return events.requested(_clock.new_id(), self._identity.record.now(), **(common | fields))
 

@@ -179,6 +179,12 @@ class Loop:
         return {name: node.bound for name, node in self._raw.nodes.items()}
 
     @property
+    def entrypoint(self) -> str | None:
+        """The name of the graph's only node. A `StateGraph` has at least two."""
+        nodes = self._raw.nodes
+        return str(next(iter(nodes))) if len(nodes) == 1 else None
+
+    @property
     def name(self) -> str | None:
         """What the graph was called when it was made, unless that is LangGraph's default."""
         # Nothing's safety rests on the name, so here a changed LangGraph only makes it None.

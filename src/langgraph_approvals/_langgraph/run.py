@@ -102,6 +102,10 @@ class Run:
     def checkpoint_id(self) -> str:
         return self._root.checkpoint_id
 
+    @property
+    def entrypoint(self) -> str | None:
+        return self._root.entrypoint
+
     def found_waiting(self, interrupt_id: str) -> bool:
         """Whether the checkpoint that this run loaded showed the interrupt, or the request."""
         return interrupt_id in self._waiting or interrupt_id in self._shown_in

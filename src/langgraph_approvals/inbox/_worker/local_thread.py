@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Collection, Iterator
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.prebuilt import ToolNode
 from langgraph.types import StateSnapshot
 
@@ -12,7 +12,7 @@ from ..._flow import drive
 from ..._langgraph.kept_checkpoint import KeptCheckpoint
 from ..._langgraph.leased_graph import Graph, under, unleased
 from ..._langgraph.saver import Saver, address
-from ..._langgraph.unknown_nodes import waits_for_unknown_node
+from ..._langgraph.unknown_nodes import has_unknown_pause, waits_for_unknown_node
 from ..._ledger.checkpointer import CheckpointerLedger
 from ..._ledger.protocol import INBOX_KEY
 from ..._model.errors import ApprovalError
@@ -62,6 +62,7 @@ class LocalThread:
         tasks, metadata = snapshot.tasks, dict(snapshot.metadata or {})
         stops = self._graph.interrupt_before_nodes
         shown = {each.id: task.id for task in tasks for each in task.interrupts}
+        saved = self._saved(snapshot) if {*expected} - {*shown} else None
         return ThreadState(
             checkpoint_id=snapshot.config["configurable"]["checkpoint_id"],
             source=str(metadata.get("source")),
@@ -80,16 +81,18 @@ class LocalThread:
             in_subgraphs={
                 each.id for task in tasks if task.state for each in pending(task.interrupts)
             },
-            has_unknown_node=bool({*expected} - {*shown}) and self._has_unknown_node(snapshot),
+            has_unknown_node=saved is not None and waits_for_unknown_node(self._graph, saved),
+            has_unknown_pause=saved is not None and has_unknown_pause(saved, snapshot),
+            nodes=self._graph.nodes.keys(),
         )
 
     def _is_tools(self, node: str) -> bool:
         return isinstance(getattr(self._graph.nodes.get(node), "bound", None), ToolNode)
 
-    def _has_unknown_node(self, snapshot: StateSnapshot) -> bool:
+    def _saved(self, snapshot: StateSnapshot) -> CheckpointTuple | None:
         where = address(self._id, "", snapshot.config["configurable"]["checkpoint_id"])
-        saved = drive(self._saver().call("get_tuple", where))
-        return saved is not None and waits_for_unknown_node(self._graph, saved, snapshot)
+        saved: CheckpointTuple | None = drive(self._saver().call("get_tuple", where))
+        return saved
 
     def _updated(self, latest: StateSnapshot) -> Iterator[str]:
         snapshot, nodes = latest, [task.name for task in latest.tasks]

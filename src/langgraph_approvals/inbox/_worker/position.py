@@ -34,6 +34,8 @@ class ThreadState:
         tasks: For each interrupt, the task that shows it.
         in_subgraphs: The interrupts that a subgraph shows, which may have gone past them since.
         has_unknown_node: Whether it waits for a node that this process's graph lacks.
+        has_unknown_pause: Whether all its pauses are of tasks that this graph does not have.
+        nodes: The names of this graph's nodes.
         busy: Whether a run is in flight. Only a server can tell.
     """
 
@@ -53,6 +55,8 @@ class ThreadState:
     tasks: Mapping[str, str] = field(default_factory=dict)
     in_subgraphs: Collection[str] = ()
     has_unknown_node: bool = False
+    has_unknown_pause: bool = False
+    nodes: Collection[str] = ()
     busy: bool = False
 
     def message_lists(self) -> list[list[object]]:
@@ -95,7 +99,9 @@ def is_node_missing(call: CallState, state: ThreadState) -> bool:
     """Whether the graph lacks a node that the thread waits for."""
     # A server does not say so, but finds nothing to run at the very checkpoint that asked.
     is_same = state.checkpoint_id == call.requests[-1].asked.get("checkpoint_id")
-    return state.has_unknown_node or (is_same and not state.unfinished)
+    is_renamed = call.requests[0].asked.get("entrypoint") not in state.nodes
+    is_unknown = state.has_unknown_node or (state.has_unknown_pause and is_renamed)
+    return is_unknown or (is_same and not state.unfinished)
 
 
 def is_in_next_step(call: CallState, state: ThreadState) -> bool:
