@@ -24,6 +24,7 @@ from langgraph_approvals.inbox import Inbox
 from langgraph_approvals.inbox._store import database, outbox, queries, sealing, tables
 from langgraph_approvals.inbox._store.guards import Outdated
 from langgraph_approvals.inbox._store.reading import StoredCall
+from langgraph_approvals.inbox._store.tenant_scope import TenantScope
 
 on_postgres = pytest.mark.parametrize("inbox_url", ["postgres"], indirect=True)
 
@@ -80,7 +81,7 @@ def query(inbox, function):
 
 @on_postgres
 def test_a_slow_writer_holds_up_no_other_thread_and_is_missed_by_no_reader(inbox, pool):
-    outbox.register(inbox._store, {"hook": ["requested", "decided"]})
+    outbox.register(inbox._store, {"hook": (["requested", "decided"], TenantScope.of(None))})
     slow, asked = new_call()
     with under_way(inbox, slow, asked):
         quick = pool.submit(ask, inbox).result(20)
@@ -182,7 +183,7 @@ def test_a_decision_is_three_round_trips(postgres_url, monkeypatch):
     monkeypatch.setattr(sealing, "DELAY", 600)
     monkeypatch.setattr(database, "_TRUSTED", 600)
     with SlowLink(postgres_url) as link, Inbox(link.url) as inbox:
-        outbox.register(inbox._store, {"hook": ["decided"]})
+        outbox.register(inbox._store, {"hook": (["decided"], TenantScope.of(None))})
         id, before = ask(inbox).id, link.trips
         inbox.decide(id, "approve")
         assert link.trips - before == 3
