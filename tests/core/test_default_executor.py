@@ -63,12 +63,15 @@ def test_a_checkpointer_that_already_waits_for_a_thread_is_given_one(on_postgres
         while len(inside) < THREADS:
             await asyncio.sleep(0.01)
         reading = asyncio.create_task(graph.aget_state(config("other")))
+        while not (saver.lock.locked() or reading.done()):
+            await asyncio.sleep(0.01)
         await asyncio.wait([reading], timeout=0.3)
         assert saver.lock.locked()
         go.set()
         return await asyncio.wait_for(asyncio.gather(*runs), 60)
 
-    on_postgres.wait(graph.aupdate_state(config("other"), {"messages": []}, "node"))
+    other = on_postgres.wait(graph.aupdate_state(config("other"), {"messages": []}, "node"))
+    on_postgres.wait(saver.aput_writes(other, [("messages", [])], "task"))  # loaded in a thread
     assert [len(pending(result)) for result in on_postgres.wait(run())] == [1] * THREADS
 
 
