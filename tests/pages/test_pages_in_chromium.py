@@ -69,8 +69,9 @@ def test_from_sign_in_to_the_effect_by_keyboard_alone(office, visitor):
 def test_the_loser_of_a_race_is_told_who_was_first(office, visitor, url):
     ask = office.agent()
     ana, ben = visitor("ana"), visitor("ben")
-    for order in "AB":
-        one = ask(order)
+    for page in (ana, ben):
+        page.goto("about:blank")  # an empty queue loads itself again when a request comes
+    for order, one in [(order, ask(order)) for order in "AB"]:
         for page in (ana, ben):
             page.goto(f"{url}/requests/{one}")
         click(ana, "Approve")
@@ -84,6 +85,19 @@ def test_the_loser_of_a_race_is_told_who_was_first(office, visitor, url):
         expect(ben.get_by_role("alert")).to_contain_text("ana decided first: approved")
     office.inbox.resume_ready()
     assert sorted(office.shop.effects) == ["A", "B"]
+
+
+def test_an_empty_queue_that_gets_a_request_does_not_cancel_a_slow_link(office, visitor):
+    ask, page, held = office.agent(), visitor("ana"), []
+    page.route("**/history", lambda route: held.append(route))
+    with page.expect_request("**/history"):
+        page.get_by_role("link", name="History").click(no_wait_after=True)
+    ask("A")
+    for _ in range(3):
+        page.wait_for_event("requestfinished", lambda request: "/live" in request.url)
+    with page.expect_navigation():
+        held[0].continue_()
+    expect(page.locator("h1")).to_have_text("History")
 
 
 def test_a_double_click_does_not_reach_the_next_request(office, visitor, url):

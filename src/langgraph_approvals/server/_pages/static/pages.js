@@ -234,6 +234,15 @@ function toast(words) {
   if (one("#toast p").textContent !== words) one("#toast p").textContent = words;
 }
 
+// A reload would cancel the link or the form that the reviewer has just used.
+let leftAt = -Infinity;
+addEventListener("beforeunload", () => (leftAt = performance.now()));
+addEventListener("pageshow", () => (leftAt = -Infinity));
+
+function reload() {
+  if (performance.now() - leftAt > 30_000) location.reload();
+}
+
 function update(state) {
   cursor = state.cursor;
   for (const [name, count] of Object.entries(state.counts)) {
@@ -253,7 +262,7 @@ function update(state) {
   } else if (live?.dataset.request) {
     const now = state.requests[live.dataset.request];
     if (now && String(now.events) !== live.dataset.events) {
-      if ("follow" in live.dataset) return location.reload();
+      if ("follow" in live.dataset) return reload();
       news = now.summary ? `${now.summary}.` : "This request has changed.";
     }
   } else if (live) {
@@ -272,7 +281,7 @@ function update(state) {
     }
     countSelected();
     const typing = document.activeElement.closest(".filters") || one("dialog[open]");
-    if (state.fresh && !one(".row") && !typing) return location.reload();
+    if (state.fresh && !one(".row") && !typing) return reload();
     if (state.fresh) news = `${state.fresh} more request${state.fresh > 1 ? "s" : ""} to show.`;
   }
   showDone(state.requests[one("#done")?.dataset.id]);
