@@ -22,6 +22,7 @@ from support.harness import (
     call,
     edit,
     obedient_model,
+    only,
     tool_messages,
 )
 from support.tool_kinds import structured
@@ -34,6 +35,7 @@ from langgraph_approvals.middleware import ApprovalMiddleware
 from langgraph_approvals.testing import ScriptedModel
 
 in_agent = pytest.mark.parametrize("host", ["agent"])
+without_inbox = only("memory", "memory-async", "sqlite")  # with one, a message closes the turn
 NO = {"type": "reject", "message": "over budget"}
 
 
@@ -75,6 +77,7 @@ def filler(order_id, id):
     return ToolMessage("Successfully handled tool call.", tool_call_id=f"call-{order_id}", id=id)
 
 
+@without_inbox
 def test_cancelling_mends_a_history_that_a_message_has_broken(start, shop):
     thread = start(shop.tool(), model=strict_model([call("A")]))
     thread.ask()
@@ -86,6 +89,7 @@ def test_cancelling_mends_a_history_that_a_message_has_broken(start, shop):
     assert "did not run" in said(state)["call-A"]
 
 
+@without_inbox
 def test_cancelling_mends_an_earlier_turn_that_a_lenient_model_let_pass(start, shop):
     thread = start(shop.tool())
     thread.ask(call("A"))
@@ -98,9 +102,10 @@ def test_cancelling_mends_an_earlier_turn_that_a_lenient_model_let_pass(start, s
 def test_a_cancel_that_the_store_cut_short_can_be_repeated(start, backend, shop, monkeypatch):
     thread = start(shop.tool(), lookup)
     thread.ask([call("A"), call("L", name="lookup")])
-    puts = iter([backend.saver.put])
+    put = "aput" if backend.is_async else "put"
+    puts = iter([getattr(backend.saver, put)])
     with monkeypatch.context() as patch:
-        patch.setattr(backend.saver, "put", lambda *args: next(puts, lambda *_: 1 / 0)(*args))
+        patch.setattr(backend.saver, put, lambda *args: next(puts, lambda *_: 1 / 0)(*args))
         with pytest.raises(ZeroDivisionError):
             thread.cancel()
     thread.cancel()
@@ -130,7 +135,7 @@ def test_a_result_is_kept_when_the_checkpoint_after_it_was_not(start, backend, s
     thread = start(shop.tool(), model=strict_model([call("A")]), durability="sync")
     thread.ask()
     with monkeypatch.context() as patch:
-        patch.setattr(backend.saver, "put", lambda *args: 1 / 0)
+        patch.setattr(backend.saver, "aput" if backend.is_async else "put", lambda *args: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             thread.answer("approve")
     thread.cancel()
