@@ -162,6 +162,8 @@ class World:
     def invocation(self, given, config=None):
         if config is None and not isinstance(given, dict):
             self._finish_closing()
+        if given is not None and not isinstance(given, dict) and self.state.created_at is None:
+            self.unsent = None  # LangGraph takes a resume of an empty thread for its first turn
         return self.graph, "invoke", (given, config or self.config), {"durability": self.durability}
 
     def invoke(self, given, config=None):
