@@ -45,6 +45,23 @@ TRACES = [
     "agent sync sync finish_approved; rules block; message B+A own; decide respond 1 by_id; "
     "outage read 4 before crash; message small own",
     "functional sync exit inbox; outage write 9 before lasting; message dying+B+A same",
+    "toolnode sync sync checkpointer grants; message A own; outage inbox 0 after crash; "
+    "remember brief 1 by_id",
+    "toolnode sync sync finish_approved background grants; message late_A fresh; withdraw 1 "
+    "alone; outage write 0 after once; work; carry_on; update_state summarise",
+    "functional sync sync inbox grants; message A fresh; fork 5 update; fork 7 update; decide"
+    " edit 1 by_id; message failing same; fork 3 answer; remember daily 0 resume",
+    "toolnode sync exit finish_approved grants; message A/failing+A same; message dying+B "
+    "same; fork 1 replay; decide edit 1 by_id; decide reject 1 by_id; remember cheap 1 "
+    "twice_at_once",
+    "toolnode sync sync finish_approved grants; message B own; outage write 1 after crash; "
+    "remember brief 2 twice_at_once; message_during_work A shared",
+    "toolnode sync exit inbox grants; message B own; remember brief 0 resume; outage inbox 2 "
+    "after crash; message small/dying same",
+    "toolnode sync sync finish_approved background grants; message B+late_A own; update_state"
+    " title; outage write 3 after lasting; remember brief 1 resume",
+    "batched_agent sync sync inbox background grants; grant total refund; message late_A "
+    "shared; message_during_work dying+A shared; update_state trim",
     *(
         "toolnode sync sync inbox background grants; grant any refund; message late_A own; "
         f"message late_A fresh; work; fork {where}; work"

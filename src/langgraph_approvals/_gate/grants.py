@@ -97,7 +97,9 @@ class CallGrants:
         others = [r for r in (yield from self._thread.records()) if r.call != self._record.call]
         for other in others:
             request = other.state.current
-            is_answered = request.status == "pending" and request.id in task.run.answers
+            # No gate will take the answer to a request that waits on another branch.
+            is_here = request.id in task.run.answers and task.run.found_waiting(request.id)
+            is_answered = request.status == "pending" and is_here
             may_answer = other.state.requests[0].asked.get("runs_as") == user_of(task)
             if is_answered and may_answer and request.name == task.tool:
                 with suppress(ValidationError, ApprovalError):  # its own gate reports that

@@ -151,6 +151,8 @@ def repeats(request: RequestState, decision: Decision) -> bool:
         kept, standing = recorded(request, decision), request.decision
     except (BadEdit, ValueError):
         return False
+    if "remember" in standing and "remember" not in kept:  # it agrees, and adds no grant
+        kept = {**kept, "remember": standing["remember"]}
     if decision.type in ("approve", "edit") and not _adds_a_remark(request, kept):
         return same({**kept, "message": None}, {**standing, "message": None})
     return same(kept, standing)

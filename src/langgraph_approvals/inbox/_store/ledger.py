@@ -175,10 +175,12 @@ class InboxLedger:
 
 
 def _approves_for_later(stored: StoredCall, events: Sequence[Event]) -> bool:
-    """A batch stores an approval before it starts anything. If its run ends there, a worker has to
-    go on, since no list shows the request any more."""
+    """A batch, a thread's grant and `remember` each store an approval before anything starts. If
+    the run ends there, a worker has to go on, since no list shows the request any more."""
     last = events[-1]
-    if last["type"] != "decided" or not stored.state.events:
+    if last["type"] != "decided" or last["decision"]["type"] not in ("approve", "edit"):
         return False
-    is_batched = bool(stored.state.current.asked.get("batched"))
-    return is_batched and last["decision"]["type"] in ("approve", "edit")
+    first = stored.state.current.asked if stored.state.events else events[0]
+    if first.get("batched"):
+        return bool(stored.state.events)
+    return "remember" in last["decision"] or bool(last.get("for_thread"))

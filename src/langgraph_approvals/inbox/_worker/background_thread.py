@@ -7,6 +7,7 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from ..._flow import Flow, adrive, drive
@@ -105,7 +106,19 @@ class BackgroundThread(LocalThread):
         except NotImplementedError:  # a checkpointer that keeps no history
             return False
         saved = drive(self._saver().call("get_tuple", where)) if where else None
+        if saved and saved.metadata.get("source") == "input":
+            saved = self._child_of(saved.checkpoint["id"])  # a run with no mark may have gone on
         return bool(saved and saved.metadata.get("source") == "loop")
+
+    def _child_of(self, checkpoint_id: str) -> CheckpointTuple | None:
+        """The checkpoint that follows this one on the thread's newest branch."""
+        where: RunnableConfig | None = address(self._id)
+        while where and (saved := drive(self._saver().call("get_tuple", where))):
+            where = saved.parent_config
+            parent = where["configurable"]["checkpoint_id"] if where else ""
+            if parent <= checkpoint_id:
+                return saved if parent == checkpoint_id else None
+        return None
 
     def take_turn(
         self,

@@ -147,7 +147,9 @@ def _has_message(asked: Requested, state: ThreadState) -> bool:
 def _is_next(asked: Requested, state: ThreadState) -> bool:
     """Whether the model's latest message made the call, and nothing has taken its place."""
     made = (asked.get("tool_call_id"), asked["name"])
-    if state.source == "input" or any((r.tool_call_id, r.name) == made for r in state.pending):
+    # A question about an effect replaces no call, though a model may have given two the same id.
+    asking = [(r.tool_call_id, r.name) for r in state.pending if r.mode != "outcome"]
+    if state.source == "input" or made in asking:
         return False
     for messages in state.message_lists():
         turn = latest_turn(messages)
