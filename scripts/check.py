@@ -86,14 +86,13 @@ def tests(full):
 
 def matrix(full):
     """Run the core suite on each Python, beside the oldest and the newest LangGraph."""
-    ensure_uv()  # pip would take minutes over three more environments
     passed = []
     for version in PYTHONS:
         for age in ("oldest", "newest"):
             if (version, age) == ("{}.{}".format(*sys.version_info), "newest"):
                 continue  # The `tests` step is this case.
-            if (version, age) == (PYTHONS[-1], "oldest") and not full:
-                continue
+            if (version, age) != (PYTHONS[-1], "oldest") and not full:
+                continue  # That one pair has both the other Python and the other LangGraph.
             needs = groups("test-core", "oldest") if age == "oldest" else groups("test-core")
             python = environment(
                 f"{age}-{version}", [*project("postgres"), *needs], find_python(version)
@@ -119,6 +118,7 @@ def main():
     args = parser.parse_args()
     if unknown := [name for name in args.steps if name not in STEPS]:
         parser.error(f"there is no step {unknown[0]!r}: choose from {', '.join(STEPS)}")
+    ensure_uv()  # pip would take minutes over the environments
     results = []
     for name in args.steps or STEPS:
         print(f"\n=== {name} ===", flush=True)

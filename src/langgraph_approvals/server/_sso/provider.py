@@ -50,7 +50,7 @@ async def authorization_url(sso: OIDC, attempt: Attempt, *, afresh: bool) -> str
 async def verified_claims(sso: OIDC, attempt: Attempt, code: str) -> Mapping[str, object]:
     with _explained(sso):
         client = await _discovered(sso)
-        token = await client.fetch_access_token(  # type: ignore[no-untyped-call]
+        token = await client.fetch_access_token(  # type: ignore[no-untyped-call, unused-ignore]
             attempt.redirect_uri, code=code, code_verifier=attempt.verifier
         )
         claims = await client.parse_id_token(token, attempt.nonce, leeway=_CLOCK_SKEW)
