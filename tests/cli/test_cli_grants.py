@@ -42,6 +42,7 @@ def test_a_grant_is_given_listed_and_revoked(approvals, inbox, ask, shop):
             {"where": {"amount": {"max": 49.95, "min": 1}}},
         ),
         ("--one-of c=EUR,USD --one-of c=CHF", {"where": {"c": {"one_of": ["EUR", "USD", "CHF"]}}}),
+        ("""--one-of 'c=["a;b", "c"]'""", {"where": {"c": {"one_of": ["a;b", "c"]}}}),
         ("--equals n=7", {"where": {"n": {"one_of": [7, "7"]}}}),
         (
             """--equals 'n="7"' --equals m=a=b""",
@@ -65,6 +66,9 @@ def test_what_could_mean_two_things_gives_no_grant(approvals, inbox):
         "--max 'amount<=5'": "PATH=NUMBER",
         "--max a=1 --max a=2": "twice",
         "--one-of a=1,500": "one value or two",
+        "--one-of 'c=EUR;USD'": "with commas",
+        "--one-of 'c=\u201cEUR\u201d, \u201cUSD\u201d'": "Curly quotes",
+        "--command-prefix 'c=\u201cgit status\u201d'": "Curly quotes",
         "--sample 5": "write 5%",
         "--per 1m": "minutes or months",
         "--max-calls 0": "from 1 up",

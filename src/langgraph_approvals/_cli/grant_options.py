@@ -32,6 +32,7 @@ _ANY = FieldSchema.whole(None)
 _NUMBER = FieldSchema.whole({"type": "number"})
 _WHOLE = FieldSchema.whole({"type": "integer"})
 _RECENT = 20
+_CURLY_QUOTES = "\u2018\u201a\u201c\u201e"
 
 _BY_PATH = {
     "max": ("PATH=NUMBER", "Only calls where this value is at most that, like amount=50."),
@@ -113,6 +114,11 @@ def _from_options(typed: Mapping[str, tuple[str, ...]], recent: list[CallValues]
                 path, has_value, text = (part.strip() for part in pair.partition("="))
                 if not (path and has_value and text) or path[-1] in "<>!":
                     raise Unreadable(f"Write {_BY_PATH[name][0]}, not {clipped(shown(pair), 60)}.")
+                if text[0] in _CURLY_QUOTES:
+                    raise Unreadable(
+                        "Curly quotes would be part of the value. Type straight ones, or use "
+                        "--terms if they are meant."
+                    )
                 seen = next(
                     (v for each in recent if (v := each.at(path)) not in (MISSING, None)), None
                 )
@@ -175,6 +181,10 @@ def _listed(text: str, seen: object) -> list[Json]:
         raise Unreadable(
             "A comma between digits can mean one value or two. Put a space after a comma that "
             "separates values, or repeat the option for each."
+        )
+    if ";" in text:
+        raise Unreadable(
+            'Separate the values with commas. If a value has a semicolon, write a list: ["a;b"].'
         )
     items = [each.strip() for each in text.split(",") if each.strip()]
     return [value for item in items for value in _meanings(item, seen)]
