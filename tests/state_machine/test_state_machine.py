@@ -62,6 +62,8 @@ TRACES = [
     " title; outage write 3 after lasting; remember brief 1 resume",
     "batched_agent sync sync inbox background grants; grant total refund; message late_A "
     "shared; message_during_work dying+A shared; update_state trim",
+    "subgraph sync sync inbox grants; message B fresh; message once+B/A+dying same; fork 2 replay; "
+    "message once+A/once+A same; update_state title",
     *(
         "toolnode sync sync inbox background grants; grant any refund; message late_A own; "
         f"message late_A fresh; work; fork {where}; work"

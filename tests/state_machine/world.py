@@ -295,6 +295,10 @@ class World:
             for each in self.records.values()
             if each.id not in self.previous and (each.mode, each.args["order"]) == ("review", order)
         ]
+        if len(said) > len(new):  # a restarted subgraph says again a call that has its request
+            open_ = (e for e in self.previous.values() if e.status in ("pending", "approved"))
+            asked = {self.marker(each) for each in open_}
+            said = [each for each in said if each not in asked] or said
         return said[min(new.index(request.id), len(said) - 1)]
 
     def messages(self, state=None, *, with_input=False):
