@@ -65,6 +65,11 @@ TRACES = [
     "subgraph sync sync inbox grants; message B fresh; message once+B/A+dying same; fork 2 replay; "
     "message once+A/once+A same; update_state title",
     *(
+        "toolnode sync exit inbox background; message late_B same; decide reject 0 by_id; "
+        f"outage write 0 after lasting; work; {after}"
+        for after in ("message A own", "carry_on; update_state summarise")
+    ),
+    *(
         "toolnode sync sync inbox background grants; grant any refund; message late_A own; "
         f"message late_A fresh; work; fork {where}; work"
         for where in ("5 replay", "6 replay", "7 replay", "5 update")

@@ -17,7 +17,7 @@ from ..._gate.stored_result import stored_result
 from ..._langgraph.guarded_saver import Write
 from ..._langgraph.hosts import HOSTS, Hosts
 from ..._langgraph.leased_graph import Graph, under
-from ..._langgraph.saver import MARK, address
+from ..._langgraph.saver import MARK, address, has_taken_in
 from ..._langgraph.side_graph import SideGraph
 from ..._ledger.kept_calls import KeptCall, KeptCalls
 from ..._model.errors import ApprovalError
@@ -107,7 +107,8 @@ class BackgroundThread(LocalThread):
             return False
         saved = drive(self._saver().call("get_tuple", where)) if where else None
         if saved and saved.metadata.get("source") == "input":
-            saved = self._child_of(saved.checkpoint["id"])  # a run with no mark may have gone on
+            child = self._child_of(saved.checkpoint["id"])  # a run with no mark may have gone on
+            return bool(child and has_taken_in(child, saved))
         return bool(saved and saved.metadata.get("source") == "loop")
 
     def _child_of(self, checkpoint_id: str) -> CheckpointTuple | None:
