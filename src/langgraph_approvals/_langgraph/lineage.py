@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
 from langgraph.constants import START
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
@@ -258,8 +259,21 @@ def input_version(loop: Loop) -> str:
     checkpoint = loop.checkpoint
     if loop.is_filled(START):  # an entrypoint, which has not finished with it
         return str(checkpoint["channel_versions"][START])
+    return str(_last_input_read(checkpoint) or 0)
+
+
+def has_taken_in(child: CheckpointTuple, input: CheckpointTuple) -> bool:
+    """Whether the run that stored a checkpoint went on from the input in its parent.
+
+    With `durability="exit"`, one that drops it for its own input has the same parent and source.
+    """
+    given = input.checkpoint["channel_versions"].get(START)
+    return child.metadata.get("source") == "loop" and _last_input_read(child.checkpoint) == given
+
+
+def _last_input_read(checkpoint: Checkpoint) -> str | float | None:
     seen = checkpoint["versions_seen"].items()
-    return str(max((v[START] for by, v in seen if START in v and by != "__interrupt__"), default=0))
+    return max((v[START] for by, v in seen if START in v and by != "__interrupt__"), default=None)
 
 
 def counter_of(version: object) -> str:

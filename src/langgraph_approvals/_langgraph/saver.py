@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
-from langgraph.constants import START
 
 from .._executors import with_own_threads
 from .._flow import Flow, blocking, either, running_loop
@@ -109,13 +108,3 @@ def address(thread_id: str, ns: str = "", checkpoint_id: str | None = None) -> R
     if checkpoint_id:
         where["checkpoint_id"] = checkpoint_id
     return {"configurable": where}
-
-
-def has_taken_in(child: CheckpointTuple, input: CheckpointTuple) -> bool:
-    """Whether the run that stored a checkpoint went on from the input in its parent.
-
-    With `durability="exit"`, one that drops it for its own input has the same parent and source.
-    """
-    given = input.checkpoint["channel_versions"].get(START)
-    read = [each[START] for each in child.checkpoint["versions_seen"].values() if START in each]
-    return child.metadata.get("source") == "loop" and max(read, default=None) == given

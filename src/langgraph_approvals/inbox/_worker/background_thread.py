@@ -17,7 +17,8 @@ from ..._gate.stored_result import stored_result
 from ..._langgraph.guarded_saver import Write
 from ..._langgraph.hosts import HOSTS, Hosts
 from ..._langgraph.leased_graph import Graph, under
-from ..._langgraph.saver import MARK, address, has_taken_in
+from ..._langgraph.lineage import has_taken_in
+from ..._langgraph.saver import MARK, address
 from ..._langgraph.side_graph import SideGraph
 from ..._ledger.kept_calls import KeptCall, KeptCalls
 from ..._model.errors import ApprovalError
