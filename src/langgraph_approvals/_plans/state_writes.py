@@ -17,6 +17,7 @@ from langgraph.channels import LastValue
 from langgraph.types import Command
 from pydantic import BaseModel
 
+from .._gate import handoff
 from .._gate.entrance import KNOWN_CALL
 from .._gate.steps import CallContext
 from .._langgraph.hosts import HOSTS
@@ -33,6 +34,7 @@ class StateWrites:
         self._channels = graph.channels
         self._messages_key = context.task.messages_key
         self._commands: list[Command[Any]] = []
+        self._handoffs: list[tuple[ToolMessage | None, Command[Any]]] = []
         self._unapplied: list[tuple[str, object]] = []
         self._values: dict[str, object] = {}
 
@@ -40,7 +42,9 @@ class StateWrites:
         """`own` is the step's message in its result."""
         for each in result if isinstance(result, list) else [result]:
             if isinstance(each, Command):
-                self._commands.append(_without(own, each))
+                self._commands.append(_in_place_of(own, [], each))
+                if each.graph == Command.PARENT:
+                    self._handoffs.append((own, each))
                 self._unapplied += _update(each).items()
 
     def applied_to(self, state: object) -> object:
@@ -61,6 +65,10 @@ class StateWrites:
         """What the plan returns. Its own message is first, since it has to follow the call."""
         if not self._commands:
             return result
+        if isinstance(result, ToolMessage) and len(self._handoffs) == 1:
+            # It ends this graph, whose own writes LangGraph then drops.
+            [(own, command)] = self._handoffs
+            return handoff.with_results(_in_place_of(own, [result], command), [result])
         commands = self._with_last_values()
         if isinstance(result, ToolMessage) and (one := self._as_one(result, commands)):
             return one
@@ -104,16 +112,20 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _without(own: ToolMessage | None, command: Command[Any]) -> Command[Any]:
+def _in_place_of(
+    own: ToolMessage | None, instead: list[ToolMessage], command: Command[Any]
+) -> Command[Any]:
     """A step's own message answers no call of the model's, so it stays out of the history."""
 
-    def others(value: object) -> object:
-        return [each for each in value if each is not own] if isinstance(value, list) else value
+    def swapped(value: object) -> object:
+        if own is None or not isinstance(value, list):
+            return value
+        return [new for each in value for new in (instead if each is own else [each])]
 
     update = command.update
     if isinstance(update, dict):
-        return dataclasses.replace(command, update={k: others(v) for k, v in update.items()})
-    return dataclasses.replace(command, update=others(update))
+        return dataclasses.replace(command, update={k: swapped(v) for k, v in update.items()})
+    return dataclasses.replace(command, update=swapped(update))
 
 
 def _fields(state: Any) -> Mapping[str, object]:

@@ -136,6 +136,46 @@ def test_the_parent_gets_the_result_where_the_last_step_hands_over_to_it(backend
     assert state["spent"] == [1]
 
 
+@tool
+def hand_over(runtime: ToolRuntime) -> Command:
+    """Hand over, with the whole conversation."""
+    own = ToolMessage("handed over", tool_call_id=runtime.tool_call_id)
+    update = {"messages": [*runtime.state["messages"], own]}
+    return Command(graph=Command.PARENT, goto="sales", update=update)
+
+
+def before_sales(support):
+    parent = StateGraph(Wallet).add_node("sales", lambda state: {"spent": [1]})
+    return parent.add_node("support", support).add_edge(START, "support")
+
+
+@only("memory", "memory-async")
+def test_a_step_hands_over_from_a_deep_agent(backend):
+    deepagents = pytest.importorskip("deepagents")
+    agent = deepagents.create_deep_agent(obedient_model(), [plan_of(Step(hand_over))])
+    _, state = approved(before_sales(agent), backend)
+    assert [each.type for each in state["messages"]] == ["human", "ai", "tool"]
+    assert state["messages"][-1].text.endswith("ran: handed over")
+    assert state["spent"] == [1]
+
+
+@only("memory")
+def test_a_parent_that_has_the_call_gets_the_result_of_a_plan_that_hands_over(backend):
+    @tool
+    def transfer(runtime: ToolRuntime) -> Command:
+        """Hand over, with nothing but the result."""
+        return Command(graph=Command.PARENT, goto="sales", update=paid(runtime))
+
+    tools = StateGraph(Wallet).add_node("tools", ToolNode([plan_of(Step(transfer))]))
+    model = obedient_model()
+    parent = StateGraph(Wallet).add_node("sales", lambda state: {"spent": [1]})
+    parent.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
+    parent.add_node("support", tools.add_edge(START, "tools").compile())
+    _, state = approved(parent.add_edge(START, "model").add_edge("model", "support"), backend)
+    assert [each.type for each in state["messages"]] == ["human", "ai", "tool"]
+    assert state["messages"][-1].text.endswith("ran: paid")
+
+
 @only("memory")
 @pytest.mark.parametrize(
     ("reducer", "written", "expected"),
