@@ -61,7 +61,7 @@ def test_a_dry_run_reports_the_same_and_changes_nothing(inbox, agent, shop):
 
     own = exported(inbox)[-1]
     assert (own["type"], own["by"], sorted(own["data"])) == (
-        "forgotten", "ana", ["checksum", "requests"],
+        "forgotten", "ana", ["checksum", "covers_after", "product", "requests"],
     )  # fmt: skip
     assert inbox.forget(thread_id=WORD, by="ana").erased == 0
     assert exported(inbox)[-1] == own, "what changes nothing is not on the record"

@@ -16,7 +16,7 @@ from support.harness import call, edit, statuses, tool_messages
 from langgraph_approvals import ApprovalError, _clock, request_approval
 from langgraph_approvals.inbox import Inbox
 from langgraph_approvals.inbox._audit import prune as _prune
-from langgraph_approvals.inbox._store import chain
+from langgraph_approvals.inbox._store import chain, emptied
 from langgraph_approvals.inbox._store.reading import StoredCall
 from langgraph_approvals.inbox._store.tables import events, head, seal
 
@@ -227,6 +227,43 @@ def test_a_pruned_request_keeps_its_chain_and_its_key_and_blocks_a_replay(
     if effects:
         assert statuses(start().ask(call("SECRET"))) == ["refused"]
     assert shop.effects == effects
+
+
+def empty_by_hand(inbox, seq):
+    sql(
+        inbox,
+        f"UPDATE EVENTS SET content = NULL WHERE seq = {seq}",
+        "UPDATE approvals_calls SET pruned = true",
+    )
+
+
+def test_contents_whose_checksums_cancel_out_cannot_go_unnoticed(inbox, monkeypatch):
+    """Among any 257 events, some have checksums that do."""
+    monkeypatch.setattr(chain, "checksum", lambda hashes: 0)
+    plant(inbox, 2)
+    inbox.prune(older_than=NOW)
+    plant(inbox, 1)
+    assert inbox.verify_audit().ok
+    empty_by_hand(inbox, 6)
+    assert found(inbox.verify_audit()) == [("missing", None)]
+
+
+def test_products_take_over_from_a_prune_that_had_only_a_checksum(inbox, agent, shop, monkeypatch):
+    monkeypatch.setattr(chain, "checksum", lambda hashes: 0)
+    agent(shop.tool())().ask(call("A"))
+    plant(inbox, 1)
+    with monkeypatch.context() as older:
+        older.setattr(emptied, "answer_for", lambda *given: {})
+        assert inbox.prune(older_than=NOW) == 1
+    inbox.decide(inbox.pending()[0].id, "reject", by="ana")
+    inbox.resume_ready()
+    for emptied_now in (2, 1):  # the first has events from before the older prune, and after it
+        plant(inbox, 1)
+        assert inbox.prune(older_than=NOW) == emptied_now
+        assert inbox.verify_audit().ok
+    plant(inbox, 1)
+    empty_by_hand(inbox, inbox.verify_audit().events - 1)
+    assert found(inbox.verify_audit()) == [("missing", None)]
 
 
 def test_prune_leaves_whatever_is_not_finished(inbox, agent, shop):

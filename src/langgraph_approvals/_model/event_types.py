@@ -518,19 +518,24 @@ class GrantRevoked(_Entry):
     name: NotRequired[Permanent[str]]
 
 
-class Pruned(_Entry):
+class _Emptying(_Entry):
+    """Answers for dropped contents. `product` is of the events past number `covers_after`."""
+
+    requests: int
+    checksum: str
+    product: NotRequired[str]
+    covers_after: NotRequired[int]
+
+
+class Pruned(_Emptying):
     type: Literal["pruned"]
     before: str
-    requests: int
-    checksum: str
 
 
-class Forgotten(_Entry):
-    """Answers for what `forget` has erased, as `Pruned` does. It does not say whose that was."""
+class Forgotten(_Emptying):
+    """It does not say whose requests `forget` has erased."""
 
     type: Literal["forgotten"]
-    requests: int
-    checksum: str
 
 
 class NotificationsChanged(_Entry):

@@ -1,13 +1,15 @@
 """Withdrawing and erasing some calls, in one transaction that shuts out all other writers."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    Row,
     Table,
     bindparam,
     delete,
@@ -20,7 +22,7 @@ from sqlalchemy import (
 from ..._model.errors import ApprovalError
 from ..._model.privacy import FORGOTTEN
 from ..._model.state import CallState
-from ...inbox._store import chain, names, projections, reading
+from ...inbox._store import chain, emptied, names, projections, reading
 from ...inbox._store.columns import DatabaseNow, fingerprint
 from ...inbox._store.job_names import job_name
 from ...inbox._store.leases import leases
@@ -65,7 +67,8 @@ def erase(store: Store, call_ids: list[str], by: str) -> Done:
             return done
         ids = [call.id for call in erased]
         writer.seal()  # the checksum is of the hashes that stay
-        checksum = _drop_contents(writer.connection, ids) ^ _drop_names(writer.connection, ids)
+        dropped = _drop_contents(writer.connection, ids)
+        checksum = chain.checksum(row.hash for row in dropped) ^ _drop_names(writer.connection, ids)
         _clear_rows(writer.connection, ids)
         notifications.erase(writer.connection, ids)
         execute(delete(wakes).where(_among(wakes, choices.dropped_jobs)))
@@ -74,7 +77,8 @@ def erase(store: Store, call_ids: list[str], by: str) -> Done:
         for part in store.parts:
             part.calls_forgotten(writer, [(call.graph, call.state) for call in erased])
         count = sum(len(call.state.requests) for call in erased)
-        writer.note("forgotten", by=by, requests=count, checksum=f"{checksum:064x}")
+        answer = emptied.answer_for(writer.connection, dropped)
+        writer.note("forgotten", by=by, requests=count, checksum=f"{checksum:064x}", **answer)
     return done
 
 
@@ -167,12 +171,12 @@ def _appended(writer: Writer, call: StoredCall, choices: Choices) -> StoredCall:
         ) from None
 
 
-def _drop_contents(connection: Connection, call_ids: list[str]) -> int:
-    """Returns the checksum of the events that had any."""
+def _drop_contents(connection: Connection, call_ids: list[str]) -> Sequence[Row[Any]]:
+    """Returns the number and the hash of each event that had any."""
     theirs = e.call_id.in_(call_ids)
     connection.execute(delete(abridged).where(abridged.c.seq.in_(select(e.seq).where(theirs))))
-    emptied = update(events).where(theirs, e.content.is_not(None)).values(content=None)
-    return chain.checksum(connection.scalars(emptied.returning(e.hash)))
+    dropping = update(events).where(theirs, e.content.is_not(None)).values(content=None)
+    return connection.execute(dropping.returning(e.seq, e.hash)).all()
 
 
 def _drop_names(connection: Connection, call_ids: list[str]) -> int:

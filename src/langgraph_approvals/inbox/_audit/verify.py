@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from .._errors import WrongAuditKey
-from .._store import chain, names, scans
+from .._store import chain, emptied, names, scans
 from .._store.abridging import is_copy_of
 from .._store.audit_keys import REPLACED, replacement
 from .._store.writing import Store
@@ -104,6 +104,7 @@ class _Walk:
         self.known_as_retired = store.keys.retired
         # Each emptied event goes in once, and once more with the event that answers for it.
         self.unexplained = 0
+        self.product_found = self.product_answered = 1
         # By call, its first event without names, until the call's `erased` event comes.
         self.nameless: dict[str | None, int] = {}
 
@@ -164,9 +165,9 @@ class _Walk:
         if content is not None:
             if not isinstance(content, str) or chain.content_hash(content) != content_hash:
                 return self.found("changed", seq, f"The contents of event {seq} were changed.")
-            if row["type"] in ("pruned", "forgotten") and row["call_id"] is None:
+            if row["type"] in emptied.ANSWERING and row["call_id"] is None:
                 try:
-                    self.unexplained ^= int(json.loads(content)["fields"]["checksum"], 16)
+                    self._take_answer(json.loads(content)["fields"])
                 except (TypeError, ValueError, LookupError):
                     self.found("changed", seq, f"Event {seq} cannot be read.")
         elif content_hash is not None and not row["pruned"]:
@@ -174,8 +175,17 @@ class _Walk:
         elif content_hash is not None:
             self.pruned += 1
             self.unexplained ^= chain.checksum([row["hash"]])
+            factor = emptied.product_of([row["hash"]])
+            self.product_found = emptied.times(self.product_found, factor)
         if row["abridged"] is not None and not is_copy_of(row["abridged"], content):
             self.found("changed", seq, f"What lists show of event {seq} was changed.")
+
+    def _take_answer(self, fields: dict[str, str]) -> None:
+        self.unexplained ^= int(fields["checksum"], 16)
+        if "product" in fields:
+            self.product_answered = emptied.times(self.product_answered, int(fields["product"], 16))
+        else:  # later products cover only what follows
+            self.product_found = self.product_answered = 1
 
     def _check_names(self, row: scans.EventRow) -> None:
         """Checksums can be made to cancel out, so a call also needs its own `erased` event."""
@@ -196,7 +206,8 @@ class _Walk:
             self.found("changed", sealed, f"Event {sealed} is not the one that was written.")
         for seq in self.nameless.values():
             self.found("missing", seq, f"The names in event {seq} are missing.")
-        if self.unexplained and not self.findings:
+        is_answered_for = not self.unexplained and self.product_found == self.product_answered
+        if not is_answered_for and not self.findings:
             message = "Some contents or names are missing that no prune or forget accounts for."
             self.found("missing", None, message)
         if record.key_id in self.retired | self.known_as_retired:

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from sqlalchemy import ColumnElement, delete, exists, func, or_, select, update
 
-from . import chain, outbox
+from . import chain, emptied, outbox
 from .grant_tables import IS_SUSPENDED, grants
 from .tables import IS_OPEN, abridged, calls, events, requests, wakes
 from .writing import Store
@@ -50,8 +50,8 @@ def empty(store: Store, candidates: list[str], before: datetime, by: str | None)
         if not ids:
             return 0
         writer.seal()  # the checksum is of the hashes that stay
-        emptied = update(events).where(e.call_id.in_(ids), _HAS_CONTENTS).values(content=None)
-        checksum = chain.checksum(execute(emptied.returning(e.hash)).scalars())
+        dropping = update(events).where(e.call_id.in_(ids), _HAS_CONTENTS).values(content=None)
+        dropped = execute(dropping.returning(e.seq, e.hash)).all()
         theirs = select(e.seq).where(e.call_id.in_(ids))
         execute(delete(abridged).where(abridged.c.seq.in_(theirs)))
         execute(update(calls).where(c.id.in_(ids)).values(pruned=True))
@@ -59,7 +59,12 @@ def empty(store: Store, candidates: list[str], before: datetime, by: str | None)
         count = execute(update(requests).where(r.call_id.in_(ids)).values(search=None)).rowcount
         writer.concerns(*execute(select(c.tenant).where(c.id.in_(ids)).distinct()).scalars())
         writer.note(
-            "pruned", by=by, before=before.isoformat(), requests=count, checksum=f"{checksum:064x}"
+            "pruned",
+            by=by,
+            before=before.isoformat(),
+            requests=count,
+            checksum=f"{chain.checksum(row.hash for row in dropped):064x}",
+            **emptied.answer_for(writer.connection, dropped),
         )
         return count
 
