@@ -61,6 +61,7 @@ def test_a_result_inside_a_message_of_the_users_is_not_the_users():
 @pytest.mark.parametrize(
     ("task", "handed"),
     [
+        (IBAN, IBAN),
         (f"Pay {IBAN}", f"Pay {IBAN}"),
         (TASK, f"Your task: {TASK}"),
         (TASK, [{"type": "text", "text": TASK}]),

@@ -51,7 +51,7 @@ def speakers_before(task: Task) -> list[tuple[Speaker, BaseMessage]]:
         known = {message.id for _, message in found if message.id}
         if prompt := system_prompt_of(loop.nodes):
             found.append(("system", prompt))
-        tasks = _Tasks()
+        tasks = _Tasks(outermost)
         is_relayed = bool(starter) or loop is not outermost
         messages = _messages(context, task.messages_key)
         if not messages and len(contexts) == 1 and loop.entrypoint:
@@ -132,7 +132,8 @@ def _text(message: BaseMessage) -> str:
 class _Tasks:
     """A hand-off puts a text from a model's call into the shared messages, in the user's place."""
 
-    def __init__(self) -> None:
+    def __init__(self, root: Loop) -> None:
+        self._root = root
         self._in_any_call: set[str] = set()
         self._in_last_calls: list[str] = []
         self._is_after_result = False
@@ -149,9 +150,12 @@ class _Tasks:
         text = _text(message)
         if text in self._in_any_call and _has_words(text, _SHORTEST_TASK):
             return True
-        return self._is_after_result and any(
-            task in text and _has_words(task, 2 if task == text else _SHORTEST_TASK)
-            for task in self._in_last_calls
+        if not self._is_after_result:
+            return False
+        if text and text in self._in_last_calls:
+            return _has_words(text, 2) or text not in _users_texts(_input(self._root))
+        return any(
+            task in text and _has_words(task, _SHORTEST_TASK) for task in self._in_last_calls
         )
 
 
