@@ -135,11 +135,11 @@ class Deciders:
     def taking_part(self) -> list[Decider]:
         """Those that the tool's options name, or the call's requests."""
         context = self._context
+        named = set(context.gate.settings)
+        for request in context.record.state.requests:
+            named.update(filter(request.asked.get, _features.FEATURES))
         for option in _features.FEATURES:
-            if option in self._made:
-                continue
-            is_on_record = any(each.asked.get(option) for each in context.record.state.requests)
-            if option in context.gate.settings or is_on_record:
+            if option in named and option not in self._made:
                 part = _features.gate_part(option)
                 if issubclass(part, Decider):
                     self._made[option] = part(context)

@@ -135,10 +135,7 @@ def may_be_retry_of(context: RunContext, task_id: str) -> bool:
 def _starters(loop: Loop, task: PregelExecutableTask) -> dict[str, object]:
     """For each task around this one that has a retry policy, the traced run that led here."""
     found: dict[str, object] = {}
-    while len(task.path) == 4 and isinstance(above := task.path[1], tuple):
-        parent = next((t for t in list(loop.tasks.values()) if t.path[:3] == above[:3]), None)
-        if parent is None:
-            break
+    while parent := loop.task_above(task):
         if parent.retry_policy:
             found[parent.id] = getattr(task.config.get("callbacks"), "parent_run_id", None)
         task = parent

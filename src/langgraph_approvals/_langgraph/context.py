@@ -98,7 +98,7 @@ class RunContext:
 
     @property
     def enclosing_call(self) -> str | None:
-        return cast(str | None, self.configurable.get(ENCLOSING_CALL))
+        return cast("str | None", self.configurable.get(ENCLOSING_CALL))
 
     @property
     def task(self) -> PregelExecutableTask:
@@ -186,7 +186,7 @@ class Loop:
 
     def find(self, kind: type[T]) -> T | None:
         """What is kept under its own class, if anything is."""
-        return cast(T | None, self._kept.get(kind))
+        return cast("T | None", self._kept.get(kind))
 
     def kept(self, key: object, make: Callable[[], T]) -> T:
         """A value that is made once, and lasts as long as this run."""
@@ -272,7 +272,7 @@ class Loop:
     @property
     def source(self) -> str | None:
         """What made the checkpoint: `input`, `loop`, `update` or `fork`."""
-        return cast(str | None, self._raw.checkpoint_metadata.get("source"))
+        return cast("str | None", self._raw.checkpoint_metadata.get("source"))
 
     @property
     def parent_id(self) -> str | None:
@@ -286,7 +286,14 @@ class Loop:
     @property
     def tasks(self) -> Mapping[str, PregelExecutableTask]:
         """Empty until the first step begins."""
-        return cast(Mapping[str, PregelExecutableTask], getattr(self._raw, "tasks", {}))
+        return cast("Mapping[str, PregelExecutableTask]", getattr(self._raw, "tasks", {}))
+
+    def task_above(self, task: PregelExecutableTask) -> PregelExecutableTask | None:
+        """The task that has started this one, if it is a `@task`."""
+        above = task.path[1] if len(task.path) == 4 else None
+        if not isinstance(above, tuple):
+            return None
+        return next((t for t in list(self.tasks.values()) if t.path[:3] == above[:3]), None)
 
     def tasks_in_order(self) -> list[PregelExecutableTask]:
         """As LangGraph applies their writes."""
@@ -295,7 +302,7 @@ class Loop:
     @property
     def writes(self) -> list[Write]:
         """What the step's tasks have written, in this run or an earlier one."""
-        return cast(list[Write], self._raw.checkpoint_pending_writes)
+        return cast("list[Write]", self._raw.checkpoint_pending_writes)
 
     def put_writes(self, task_id: str, writes: Sequence[tuple[str, object]]) -> None:
         """Store them with the step's checkpoint, when the run's durability says."""
@@ -303,7 +310,7 @@ class Loop:
 
     @property
     def channels(self) -> Mapping[str, BaseChannel[Any, Any, Any]]:
-        return cast(Mapping[str, BaseChannel[Any, Any, Any]], self._raw.channels)
+        return cast("Mapping[str, BaseChannel[Any, Any, Any]]", self._raw.channels)
 
     # The run
 

@@ -38,6 +38,11 @@ class GatedCall(NamedTuple):
     def of(cls, name: str, tool_call_id: str | None, args: JsonObject) -> "GatedCall":
         return cls(name, tool_call_id, args if tool_call_id is None else None)
 
+    @property
+    def key(self) -> str:
+        """The same for two notes of one call. It is text, since arguments cannot be hashed."""
+        return repr((self.name, self.tool_call_id, self.args))
+
 
 class Finished(TypedDict):
     """What came of an ungated call. The values are packed by the checkpointer's serializer.

@@ -128,7 +128,7 @@ class _ModelSignature(_ToolSignature):
         if not self.uses_own_parser:
             return self._check_only(args)
         if tool_call_id is None and "tool_call_id" in self.injected:  # code called `func`
-            tool_call_id = cast(str | None, args.get("tool_call_id"))
+            tool_call_id = cast("str | None", args.get("tool_call_id"))
         try:
             parsed: object
             if self._is_plain:

@@ -228,7 +228,7 @@ def _call(
         as_text = isinstance(tool_input, str) and tool.args_schema is None and supplied == args
         given = tool_input if as_text else dict(supplied)
         go = functools.partial(enter, given, own)
-        step = Step(go, cast(Callable[[], Awaitable[object]], go))
+        step = Step(go, cast("Callable[[], Awaitable[object]]", go))
         return step.within(lambda: _in_effect(permit, tool, own))
 
     handler = tool.handle_validation_error

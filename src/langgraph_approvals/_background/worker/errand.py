@@ -11,6 +11,7 @@ from ...inbox._leases.until_deleted import ThreadDeleted
 from ...inbox._store.job_names import background_call
 from ...inbox._store.reading import StoredCall
 from ...inbox._worker import problems
+from ...inbox._worker.closing import close_call
 from ...inbox._worker.endings import Ending, Wait, WaitInLine, after_work
 from ...inbox._worker.visit import Visit
 from .. import model as background
@@ -150,7 +151,7 @@ class BackgroundCall:
 
     def _close(self) -> None:
         self._visit.calls = background_jobs.read_calls(self._job.store, self._call_id)
-        self._visit.close_call(self._thread, self._call, problems.DELETED)
+        close_call(self._visit, self._thread, self._call, problems.DELETED)
         self._job.call_line(self._call_id)
 
     def _report_unreachable(self) -> Wait:

@@ -32,16 +32,19 @@ def meet_gate(context: RunContext) -> None:
         for task in tasks_around(each):
             # A cached result would pass one thread's approval on to the next.
             object.__setattr__(task, "cache_key", None)
-        if each.loop.is_nested:
-            watch_exit(each.loop)
+    _watch_exits_around(context)
 
 
 def halt_without_gate(error: Exception, context: RunContext) -> BaseException:
     """As `halt`, for a call that meets no gate. No hand-off beside it may hide the error."""
+    _watch_exits_around(context)
+    return halt(error, context)
+
+
+def _watch_exits_around(context: RunContext) -> None:
     for each in context.upwards():
         if each.loop.is_nested:
             watch_exit(each.loop)
-    return halt(error, context)
 
 
 def watch_exit(subgraph: Loop) -> None:
@@ -60,10 +63,7 @@ def tasks_around(context: RunContext) -> Iterator[PregelExecutableTask]:
     task: PregelExecutableTask | None = context.task
     while task:
         yield task
-        above = task.path[1] if len(task.path) == 4 else None
-        if not isinstance(above, tuple):
-            return
-        task = next((t for t in list(context.loop.tasks.values()) if t.path[:3] == above[:3]), None)
+        task = context.loop.task_above(task)
 
 
 def _on_exit(loop: Loop, kind: object, error: BaseException | None, traceback: object) -> None:

@@ -116,7 +116,7 @@ class StoppedStep:
                 return True
         return any(
             _is_the_call(each, name, tool_call_id, input)
-            and not any(_is_the_call(each, *reached[:3]) for reached in self._reached)
+            and not any(_is_the_call(each, r.name, r.tool_call_id, r.args) for r in self._reached)
             for each in gated_before
         )
 
@@ -165,10 +165,10 @@ class StoppedStep:
 
 
 def _without(calls: list[GatedCall], known: list[GatedCall]) -> list[GatedCall]:
-    """Each call once, unless it is known. Calls go by `repr`, as arguments cannot be hashed."""
-    known_texts = {repr(call[:3]) for call in known}
-    by_text = {repr(call[:3]): call for call in calls}
-    return [call for text, call in by_text.items() if text not in known_texts]
+    """Each call once, unless it is known."""
+    known_keys = {call.key for call in known}
+    by_key = {call.key: call for call in calls}
+    return [call for key, call in by_key.items() if key not in known_keys]
 
 
 def _finished_tasks(loop: Loop, name: str) -> Iterator[RunContext]:

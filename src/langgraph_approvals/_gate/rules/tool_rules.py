@@ -206,7 +206,7 @@ class ToolRules:
             if not isinstance(part, str | Diff):
                 kind = type(part).__name__
                 raise hook.error(f"returned a {kind}", "Return a text, a Diff or a list of those")
-        preview = cast(Preview | None, made)
+        preview = cast("Preview | None", made)
         whole = None if preview is None else stored_preview(preview)
         pins = diff_pins(preview, self._hash) if self._gate.pins_by_default else {}
         if self._gate.pins_preview:

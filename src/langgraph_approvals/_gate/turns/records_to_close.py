@@ -72,7 +72,7 @@ def _has_calls_of_step(
     if not requests_shown(saved) <= {each.id for r in records for each in r.state.requests}:
         return False
     notes = StepNotes.of(saved)
-    noted = {repr(call[:3]): call for call in [*notes.shown, *notes.gated]}.values()
+    noted = {call.key: call for call in [*notes.shown, *notes.gated]}.values()
     here = [
         record
         for record in records

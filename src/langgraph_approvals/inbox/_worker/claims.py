@@ -8,10 +8,15 @@ from ..._flow import adrive
 from ..._gate.recovery.reconcile import can_be_asked, verdict_on
 from ..._model import events
 from ..._model.event_types import Event
+from ..._model.plans import step_request_id
 from ..._model.request import outcome_request
 from ..._model.state import CallState, fold
+from .._store import reading
 from .._store.projections import is_abandoned, is_claimed
 from .._store.reading import StoredCall
+from .._store.writing import Store
+
+WaitFor = Callable[[Awaitable[list[Event]]], list[Event]]
 
 _PLAN_LEFT = "Its run stopped half way, and its thread has gone on without it."
 
@@ -45,7 +50,7 @@ def reconciled(
     call: StoredCall,
     closing: Sequence[Event],
     graph: object,
-    wait_for: Callable[[Awaitable[list[Event]]], list[Event]],
+    wait_for: WaitFor,
     now: Callable[[], datetime],
 ) -> list[Event]:
     """The events that close a call, with the word of its `reconcile` in place of a question."""
@@ -57,3 +62,24 @@ def reconciled(
         wait_for(adrive(verdict_on(closed, call.id, graph, now))) if can_be_asked(closed) else []
     )
     return [*facts, *verdict] if verdict else list(closing)
+
+
+def close_steps(store: Store, call: StoredCall, graph: object, wait_for: WaitFor | None) -> None:
+    """A step that died with its plan's run has an unknown outcome.
+
+    With `wait_for`, the plan is being closed, and the step's `reconcile` is asked.
+    """
+    plan = call.state.current
+    for index, outcome in plan.live_steps.items():
+        if outcome["status"] not in ("running", "unknown"):
+            continue
+        with store.database.connect() as connection:
+            step = reading.call_of(connection, step_request_id(plan.id, index))
+        if not (has_died(step) or (wait_for and is_in_effect(step))):
+            continue
+        new = ask_what_happened(step.state, store.now())
+        if wait_for:
+            new = reconciled(step, new, graph, wait_for, store.now)
+        if new:
+            with store.writing() as writer:
+                writer.append(step, new)

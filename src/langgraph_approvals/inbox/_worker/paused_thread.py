@@ -16,6 +16,7 @@ from .._store.jobs import Resume
 from .._store.reading import StoredCall
 from . import problems, thread_plan
 from .claims import has_died
+from .closing import close_call, report_decisions
 from .endings import Done, Ending, Fail, after_work
 from .graphs import Thread
 from .position import Position, ThreadState, position
@@ -147,7 +148,7 @@ class PausedThread:
 
     def _close(self, closings: list[Closing]) -> None:
         for closing in closings:
-            self._visit.close_call(self._thread, closing.call, closing.reason)
+            close_call(self._visit, self._thread, closing.call, closing.reason)
 
     def _run(self, due: list[StoredCall]) -> Ending:
         visit = self._visit
@@ -234,7 +235,7 @@ class PausedThread:
             if thread_plan.was_passed_over(before, after):
                 passed_over.append(before)
             else:
-                self._visit.report_decisions(self._thread, after)
+                report_decisions(self._visit, self._thread, after)
                 self._visit.serve(before)
         return passed_over
 

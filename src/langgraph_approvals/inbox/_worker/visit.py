@@ -22,26 +22,23 @@ from datetime import datetime
 from typing import Any, Protocol, Self, TypeVar, assert_never
 
 from ... import _clock
-from ..._flow import adrive, drive
-from ..._gate import on_decision
+from ..._flow import drive
 from ..._gate.recovery.concurrent_runs import InOtherHands
 from ..._gate.rules.requester import WrongUser
 from ..._gate.run_settings import SettingsMissing
-from ..._model import events, voting
+from ..._model import events
 from ..._model.event_types import Event
 from ..._model.permissions import is_overdue
-from ..._model.plans import may_go_on, step_request_id
+from ..._model.plans import may_go_on
 from ..._model.request import ApprovalRequest
-from ..._model.state import RequestState, fold
 from ..._model.text import clipped, visible
 from .._errors import InboxUnavailable
 from .._leases.thread_lease import LeaseKeeper, LeaseLost, ThreadLease
-from .._store import reading
 from .._store.jobs import Job, Resume
 from .._store.reading import StoredCall
 from .._store.writing import Outdated
 from . import problems
-from .claims import ask_what_happened, has_died, is_in_effect, reconciled
+from .claims import close_steps, has_died, is_in_effect
 from .endings import (
     Done,
     Ending,
@@ -171,7 +168,8 @@ class Visit:
         for call in calls.values():
             self._apply_timers(call)
             if call.state.current.live_steps and not may_go_on(call.state.current):
-                self._close_steps(None, call)  # a person has ended the plan, and no run goes on
+                # A person has ended the plan, and no run goes on.
+                close_steps(self.job.store, call, self.attached.graph, None)
         if self.job.resume and self.job.resume.unreported >= self._attempts:
             return Fail(problems.DEADLY, is_final=True)
         if not is_mine or any(map(is_in_effect, calls.values())):
@@ -221,73 +219,6 @@ class Visit:
             with self.job.store.writing() as writer:
                 after = writer.append(call, new, wake=wake)
             self.calls[call.id] = after
-
-    def close_call(self, thread: Thread, call: StoredCall, reason: str) -> None:
-        """Cancel a call that no run will enter again. If its claim is dead, ask what happened."""
-        new: Sequence[Event] = ()
-        now = self.job.store.now
-        # Whether an effect happened is worth knowing, with or without its thread.
-        if has_died(call):
-            new = ask_what_happened(call.state, now())
-        elif call.state.current.mode != "outcome":
-            new = voting.cancel(call.state, reason, now())
-        if new:
-            self._close_steps(thread, call)
-        new = reconciled(call, new, self.attached.graph, thread.wait_for, now)
-        self.report_decisions(thread, call, new)
-        self.serve(call)
-
-    def report_decisions(
-        self, thread: Thread, call: StoredCall, closing: Sequence[Event] = ()
-    ) -> None:
-        """Append `closing`, and call `on_decision` in place of a gate that the call never met."""
-        closed = fold([*call.state.events, *closing]) if closing else call.state
-        hook = on_decision.is_awaited(closed) and on_decision.hook_in(self.attached.graph, closed)
-        if not hook:
-            self.append(call, closing)
-            return
-        due = on_decision.unreported(closed)
-        run = self._outside_run(thread, call, due[0])
-        now = self.job.store.now()
-        self.append(call, [*closing, *(events.reported(each.id, now) for each in due)])
-        for each in due:
-            request = self.calls[call.id].public(each.id)
-            thread.wait_for(adrive(on_decision.tell(hook, request, run)))
-
-    def _outside_run(
-        self, thread: Thread, call: StoredCall, request: RequestState
-    ) -> on_decision.OutsideRun:
-        try:
-            config, context = self.attached.settings(thread, call, request.id, "")
-        except Exception:  # what `attach` looks up may have gone with the thread
-            logger.exception("`on_decision` gets no context for request %s.", request.id)
-            config, context = {"configurable": {"thread_id": request.asked["thread_id"]}}, None
-        state = thread.look().values
-        tool_call_id = request.asked.get("tool_call_id")
-        return on_decision.OutsideRun(
-            config, tool_call_id, state, context, self.attached.graph.store
-        )
-
-    def _close_steps(self, thread: Thread | None, call: StoredCall) -> None:
-        """A step that died with its plan's run has an unknown outcome.
-
-        With the `thread`, the plan is being closed, and the step's `reconcile` is asked.
-        """
-        store = self.job.store
-        plan = call.state.current
-        for index, outcome in plan.live_steps.items():
-            if outcome["status"] not in ("running", "unknown"):
-                continue
-            with store.database.connect() as connection:
-                step = reading.call_of(connection, step_request_id(plan.id, index))
-            if not (has_died(step) or (thread and is_in_effect(step))):
-                continue
-            new = ask_what_happened(step.state, store.now())
-            if thread:
-                new = reconciled(step, new, self.attached.graph, thread.wait_for, store.now)
-            if new:
-                with store.writing() as writer:
-                    writer.append(step, new)
 
     def is_elsewhere(self, call: StoredCall, thread: Thread) -> bool:
         """Whether the call is for a worker with another checkpointer.
