@@ -244,28 +244,38 @@ def among_many_tools(stores: Stores) -> Figure:
 # Closing a turn
 
 
-def paused_after(graph: Graph, calls: int) -> Callable[[], RunnableConfig]:
+Closing = tuple[Callable[[Graph, RunnableConfig], object], int]
+"""What is done to a paused thread, and how many calls that thread has had."""
+
+
+def paused_after(graph: Graph, calls: int, *, keeps: bool) -> Callable[[], RunnableConfig]:
     """Gives a function that pauses a thread on which so many calls have been approved before.
 
-    It drops the earlier messages, so that threads differ in their ledgers alone.
+    Unless it `keeps` the earlier messages, threads differ in their ledgers alone.
     """
+
+    def say(text: str) -> Any:
+        messages = [HumanMessage(text)]
+        return graph.invoke({"messages": messages if keeps else Overwrite(messages)}, config)
+
     config = new_thread()
     for _ in range(calls // 10):
-        pauses = graph.invoke({"messages": Overwrite([HumanMessage("pay 10")])}, config)
+        pauses = say("pay 10")
         graph.invoke(Command(resume={each.id: APPROVE for each in pauses["__interrupt__"]}), config)
 
     def pause() -> RunnableConfig:
-        graph.invoke({"messages": Overwrite([HumanMessage("pay 1")])}, config)
+        say("pay 1")
         return config
 
     return pause
 
 
-def ratio_of_closing(graph: Graph, close: Callable[[Graph, RunnableConfig], object]) -> float:
+def ratio_of_closing(graph: Graph, ours: Closing, baseline: Closing, *, keeps: bool) -> float:
     spent = [0.0]
 
-    def job(calls: int) -> Job:
-        pause = paused_after(graph, calls)
+    def job(closing: Closing) -> Job:
+        close, calls = closing
+        pause = paused_after(graph, calls, keeps=keeps)
 
         def pause_and_close() -> None:
             config = pause()
@@ -275,18 +285,25 @@ def ratio_of_closing(graph: Graph, close: Callable[[Graph, RunnableConfig], obje
 
         return pause_and_close
 
-    return ratio(job(200), job(10), rounds=9, clock=lambda: spent[0])
+    return ratio(job(ours), job(baseline), rounds=9, clock=lambda: spent[0])
 
 
 def closing_turns(stores: Stores) -> Iterator[Figure]:
     def write(graph: Graph, config: RunnableConfig) -> object:
         return graph.invoke(says("never mind"), config)
 
+    def update(graph: Graph, config: RunnableConfig) -> object:
+        return graph.update_state(config, {"messages": []})
+
     alone = agent(stores.saver, requires_approval(pay))
     for kind, graph in (("no inbox", alone), ("attached", stores.attach(alone))):
         for name, close in (("`cancel_pending`", cancel_pending), ("A new message", write)):
-            case = f"{name} on a paused thread after 200 calls, {kind}"
-            yield Figure(case, "after 10 calls", ratio_of_closing(graph, close), 1.2)
+            case = f"{name} on a paused thread after 200 calls, without their messages, {kind}"
+            found = ratio_of_closing(graph, (close, 200), (close, 10), keeps=False)
+            yield Figure(case, "after 10 calls", found, 1.2)
+        for calls in (10, 200):
+            found = ratio_of_closing(graph, (cancel_pending, calls), (update, calls), keeps=True)
+            yield Figure(f"`cancel_pending` after {calls} calls, {kind}", "`update_state`", found)
 
 
 def cases() -> Iterator[Figure]:
