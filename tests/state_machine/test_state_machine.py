@@ -18,6 +18,7 @@ STEPS = 100_000
 
 # Each of these once broke a promise.
 TRACES = [
+    "catch_all sync sync inbox; message B+A shared; revise 2 by_id; work; update_state title",
     "toolnode async async inbox background plans; message ok+ok+dying; decide approve 0 by_id; "
     "work; stop all; work",
     "functional sync sync cancel_approved grants keys; message room_X same; "

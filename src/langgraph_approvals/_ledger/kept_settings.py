@@ -7,13 +7,14 @@ it goes through the checkpointer's encryption, and it is deleted with the thread
 import uuid
 from typing import TypedDict
 
-from .. import _clock
+from langchain_core.runnables import RunnableConfig
+
 from .._flow import Flow
 from .._langgraph.saver import Saver, address
+from . import places
+from .places import SETTINGS, UNLISTED_CHECKPOINT
 from .slots import OVERWRITING_CHANNEL
 
-NS = "approvals-settings:"
-_CHECKPOINT = "00000000-0000-6000-8000-000000000002"  # after those that a ledger's listing reads
 _TASK = str(uuid.UUID(int=4))
 
 
@@ -35,17 +36,7 @@ class KeptSettings(RunSettings):
 
 
 def keep(saver: Saver, thread_id: str, request_id: str, settings: KeptSettings) -> Flow[None]:
-    checkpoint = {
-        "v": 4,
-        "id": _CHECKPOINT,
-        "ts": _clock.now().isoformat(),
-        "channel_values": {},
-        "channel_versions": {},
-        "versions_seen": {},
-        "updated_channels": None,
-    }
-    metadata = {"source": "update", "step": -1, "parents": {}}
-    yield from saver.call("put", address(thread_id, NS + request_id), checkpoint, metadata, {})
+    yield from places.make(saver, thread_id, SETTINGS + request_id, UNLISTED_CHECKPOINT)
     yield from _write(saver, thread_id, request_id, settings)
 
 
@@ -57,14 +48,18 @@ def drop(saver: Saver, thread_id: str, request_id: str) -> Flow[None]:
 
 
 def _write(saver: Saver, thread_id: str, request_id: str, settings: KeptSettings) -> Flow[None]:
-    where = address(thread_id, NS + request_id, _CHECKPOINT)
+    where = _address(thread_id, request_id)
     yield from saver.call("put_writes", where, [(OVERWRITING_CHANNEL, saver.pack(settings))], _TASK)
 
 
 def read(saver: Saver, thread_id: str, request_id: str) -> Flow[KeptSettings | None]:
-    saved = yield from saver.call("get_tuple", address(thread_id, NS + request_id, _CHECKPOINT))
+    saved = yield from saver.call("get_tuple", _address(thread_id, request_id))
     if saved is None or not saved.pending_writes:
         return None
     _, _, text = saved.pending_writes[0]
     settings: KeptSettings = saver.unpack(text)
     return settings
+
+
+def _address(thread_id: str, request_id: str) -> RunnableConfig:
+    return address(thread_id, SETTINGS + request_id, UNLISTED_CHECKPOINT)

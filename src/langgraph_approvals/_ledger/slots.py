@@ -1,9 +1,8 @@
 """Numbered slots that keep their first writer, made of any checkpointer's pending writes.
 
-Each place has a namespace of its own with one empty checkpoint, whose id is fixed and low. That
-survives `prune`, goes with `delete_thread`, and stays out of `get_state_history`. A slot is one
-pending write on it. Most savers keep a write's first writer, so whoever reads back their own text
-has won. A probe finds out what a kind of saver lacks, and each lack has a way round or an error.
+A slot is one pending write of a place (`places.py`), whose checkpoint has a fixed and low id and
+survives `prune`. Most savers keep a write's first writer, so whoever reads back their own text has
+won. A probe finds out what a kind of saver lacks, and each lack has a way round or an error.
 """
 
 import threading
@@ -21,12 +20,12 @@ from .. import _clock
 from .._flow import Flow, either, sleep
 from .._langgraph.saver import Saver, address
 from .._model.errors import ApprovalError
-from . import ballots
+from . import ballots, places
 
 Writes: TypeAlias = dict[str, str]
 """What a place holds, by task id."""
 
-NS = "approvals:"
+NS = places.SLOTS
 CHECKPOINT = "00000000-0000-6000-8000-000000000000"
 AFTER_CHECKPOINT = "00000000-0000-6000-8000-000000000001"
 CHANNEL = "approval"
@@ -191,21 +190,11 @@ class SaverSlots:
         }
 
     def _anchor(self, place: str) -> Flow[None]:
-        checkpoint = {
-            "v": 4,
-            "id": CHECKPOINT,
-            "ts": _clock.now().isoformat(),
-            "channel_values": {},
-            "channel_versions": {},
-            "versions_seen": {},
-            "updated_channels": None,
-        }
-        metadata = {"source": "update", "step": -1, "parents": {}}
-        where = address(self._thread_id, NS + place)
         try:
-            yield from self._saver.call("put", where, checkpoint, metadata, {})
+            yield from places.make(self._saver, self._thread_id, NS + place, CHECKPOINT)
         except Exception:
             # Two first writers can collide on the same upsert.
+            where = address(self._thread_id, NS + place)
             if (yield from self._saver.call("get_tuple", where)) is None:
                 raise
 

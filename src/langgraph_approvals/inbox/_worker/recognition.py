@@ -15,7 +15,7 @@ from ... import _clock
 from ..._flow import Flow, sleep
 from ..._langgraph.guarded_saver import Guard, Write, running_task
 from ..._langgraph.unknown_nodes import GraphChanged
-from ..._ledger import kept_settings, slots
+from ..._ledger import places
 from ..._ledger.protocol import Attachment, Ledger, Stream
 from ..._model.errors import ApprovalError
 from ..._model.event_types import Event, Requested
@@ -104,7 +104,7 @@ class Recognition:
         self._lease.before_step()
 
     def store(self, write: Write) -> Flow[object]:
-        if write.ns.startswith((slots.NS, kept_settings.NS)):  # the gate's own: never held back
+        if places.is_place(write.ns):  # the gate's own: never held back
             return (yield from self._lease.store(write))
         for call in self.missed:
             if any(map(call.state.find, write.interrupts)):
