@@ -492,6 +492,9 @@ def _may_be_caught(world, call, kind):
     world.seen["caught"] += 1
     if kind == "Declined":
         return world.shop.ran(call) and raises(order_of(call))
+    # The node caught this call's error before it paused. To a worker's run, the call is a new one.
+    if kind == "NotRecognised":
+        return world.did("outage", "rules down") and not world.shop.ran(call)
     return kind in ("ApprovalError", "InboxUnavailable") and world.did("outage", "rules down")
 
 

@@ -163,7 +163,7 @@ class Recognition:
 
     def _refuse(self) -> NotRecognised:
         self._has_refused = True
-        return NotRecognised("The graph went on before it had reached a call that waits.")
+        return NotRecognised("This step was stopped: the graph has not reached a call that waits.")
 
 
 def _is_to_start(call: StoredCall) -> bool:
