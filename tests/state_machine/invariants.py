@@ -424,7 +424,7 @@ def _is_true(world, call, text):
         about = world.marker(
             world.records[request.replaces] if request.mode == "outcome" else request
         )
-        return about in (call, None)
+        return about in (call, None) or _retries_an_unanswered_call(world, call, about)
     if "a reviewer rejected it" in text:
         # A rejection also holds for the same call until the customer writes again. In the
         # background, that is counted from its notice.
@@ -485,6 +485,14 @@ def _retries_a_caught_call(world, call, first):
     is_equal = (turn_of(call), order_of(call)) == (turn_of(first), order_of(first))
     was_caught = world.shape.catches_errors and world.did("outage") and world.did("fork")
     return is_equal and first < call and was_caught and world.shop.ran(first)
+
+
+def _retries_an_unanswered_call(world, call, first):
+    """Closing a turn cannot hand the model the answer to a call that code has made without its id.
+    If an update sets that turn going again, an equal call gets the answer."""
+    is_equal = (turn_of(call), order_of(call)) == (turn_of(first), order_of(first))
+    was_closed = world.did("cancel", since=world.script.turns[turn_of(call)].began)
+    return is_equal and first < call and was_closed and not world.shape.passes_call_ids
 
 
 def _may_be_caught(world, call, kind):

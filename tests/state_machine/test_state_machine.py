@@ -18,6 +18,8 @@ STEPS = 100_000
 
 # Each of these once broke a promise.
 TRACES = [
+    "bare_except sync sync inbox keys; message room_dying/room_dying same; "
+    "decide respond 2 by_id; cancel; update_state title",
     "bare_except async exit inbox grants keys; message once+room_small_X same; "
     "outage read 1 after once; message room_Y+room_X+A/room_Y+room_X+A same",
     "catch_all sync sync inbox; message B+A shared; revise 2 by_id; work; update_state title",
