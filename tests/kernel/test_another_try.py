@@ -56,7 +56,7 @@ def test_the_next_call_goes_to_a_person_and_the_one_after_it_does_not(start, sho
 def test_the_model_is_told_that_the_words_decide_whether_it_tries_again(start, refund, words):
     thread = start(refund)
     [request] = pending(thread.ask(of(80)))
-    [told] = tool_messages(thread.resume([{"type": "response", "args": words}]))  # Agent Inbox
+    [told] = tool_messages(thread.answer([{"type": "response", "args": words}]))  # Agent Inbox
     assert told.content == (
         "refund did not run: a reviewer rejected it. If their message asks for a change, you may "
         "make the call again with that change, and a person will review it. If it does not, do "

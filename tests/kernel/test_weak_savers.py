@@ -10,8 +10,9 @@ from support.harness import Backend, Thread, at_once, build, call, statuses
 
 from langgraph_approvals import ApprovalError, pending
 from langgraph_approvals._flow import drive
+from langgraph_approvals._langgraph import return_marks
 from langgraph_approvals._langgraph.saver import Saver
-from langgraph_approvals._ledger import ballots, slots
+from langgraph_approvals._ledger import ballots, places, slots
 from langgraph_approvals._ledger.checkpointer import CheckpointerLedger
 
 WEAK = ["LastWins", "Lagging", "ListsOnlyTheRoot", "NeedsBeforeToExist", "CannotList"]
@@ -106,6 +107,25 @@ def test_a_saver_that_cannot_keep_a_heartbeat_gets_a_warning(weak, shop, monkeyp
     monkeypatch.setattr(slots, "_READ_BACK_WAITS", (0,))
     with pytest.warns(RuntimeWarning, match="slow effect"):
         thread_on(weak, shop).ask(call("A"))
+
+
+def test_a_write_that_loses_a_race_on_mongodb_is_made_again(shop):
+    class Losing(InMemorySaver):
+        def put_writes(self, config, writes, task_id, task_path=""):
+            where = config["configurable"]
+            write = (where["checkpoint_ns"], where["checkpoint_id"], task_id)
+            is_ours = places.is_place(where["checkpoint_ns"]) or task_id == return_marks.TASK
+            if is_ours and write not in lost:
+                lost.append(write)
+                raise OSError("E11000 duplicate key error")
+            super().put_writes(config, writes, task_id, task_path)
+
+    lost = []
+    thread = Thread(build("toolnode", [shop.tool()], Losing()))
+    [first] = pending(thread.ask(call("A"), call("B")))
+    [second] = pending(thread.answer({"type": "reject", "revise": True}))
+    thread.answer("approve")
+    assert (second.revises, shop.effects, bool(lost)) == (first.id, ["B"], True)
 
 
 def test_a_sound_saver_is_probed_once_and_gets_no_way_round(shop):

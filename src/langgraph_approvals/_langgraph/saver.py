@@ -20,7 +20,11 @@ CLOSING = "closing"
 MARK = "approvals_resume"
 """The metadata by which a worker knows the checkpoints of a resume that it began."""
 
-_REREADS = 50
+_TRIES = 50
+_READ_IN_A_RACE = "during iteration"
+"""InMemorySaver reads its dictionaries without a lock, while other threads add to them."""
+_WRITTEN_IN_A_RACE = "E11000"
+"""Where several make the same write at once, MongoDB's saver raises at the losers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +45,7 @@ class Saver:
             partial(plain, *args),
             lambda: getattr(self.checkpointer, f"a{method}")(*args),
         )
-        return _reread(call) if method == "get_tuple" else call()
+        return _again_after(_READ_IN_A_RACE if method == "get_tuple" else _WRITTEN_IN_A_RACE, call)
 
     def newest_with(self, thread_id: str, key: str, value: str) -> Flow[RunnableConfig | None]:
         """The outermost graph's latest checkpoint with this in its metadata."""
@@ -59,9 +63,8 @@ class Saver:
         async def collect() -> list[CheckpointTuple]:
             return [saved async for saved in self.checkpointer.alist(config, **options)]
 
-        return _reread(
-            partial(self.bridge, lambda: [*self.checkpointer.list(config, **options)], collect)
-        )
+        read = partial(self.bridge, lambda: [*self.checkpointer.list(config, **options)], collect)
+        return _again_after(_READ_IN_A_RACE, read)
 
     def bridge(self, plain: Callable[[], T], start: Callable[[], Awaitable[T]]) -> Flow[T]:
         """Do whichever of the two suits the run."""
@@ -92,15 +95,15 @@ class Saver:
         return self.checkpointer.serde.loads_typed((kind, base64.b64decode(data)))
 
 
-def _reread(read: Callable[[], Flow[T]]) -> Flow[T]:
-    """InMemorySaver reads its dictionaries without a lock, while other threads add to them."""
-    for _ in range(_REREADS):
+def _again_after(race: str, call: Callable[[], Flow[T]]) -> Flow[T]:
+    """Repeat the call while its error has these words. Each of our writes can be repeated."""
+    for _ in range(_TRIES):
         try:
-            return (yield from read())
-        except RuntimeError as error:
-            if "during iteration" not in str(error):
+            return (yield from call())
+        except Exception as error:
+            if race not in str(error):
                 raise
-    return (yield from read())
+    return (yield from call())
 
 
 def address(thread_id: str, ns: str = "", checkpoint_id: str | None = None) -> RunnableConfig:
