@@ -19,15 +19,17 @@ def test_the_next_message_is_asked_about_and_the_returned_ones_own_is_not(backen
     thread = Thread(agent, backend)
     first_message = [call("A", amount=80), call("B", amount=1), call("C", amount=90)]
     next_message = [call("D", amount=2), call("A", id="again", amount=40)]
-    first, _ = pending(thread.ask(first_message, next_message, call("E", amount=3)))
+    state = thread.ask(first_message, next_message, call("E", amount=3))
+    first, _ = pending(state)
 
-    state = thread.resume({"decisions": [LESS, {"type": "approve"}]})
+    [question] = state["__interrupt__"]
+    state = thread.resume({question.id: {"decisions": [LESS, {"type": "approve"}]}})
     assert [each.revises for each in pending(state)] == [first.id, first.id]
     assert shop.effects == ["B", "C"]
     [question] = state["__interrupt__"]
     assert "The agent changed amount from 80 to 40" in question.value["message"]
 
-    thread.resume({"decisions": [{"type": "approve"}] * 2})
+    thread.resume({question.id: {"decisions": [{"type": "approve"}] * 2}})
     assert shop.effects == ["B", "C", "D", "A", "E"]
     assert [each.args["order_id"] for each in heard] == ["A", "C", "D", "A"]
 
