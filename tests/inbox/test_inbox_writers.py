@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,15 @@ from langgraph_approvals import _clock
 from langgraph_approvals._ledger.protocol import KeyHeld, Stopped
 from langgraph_approvals._model import events
 from langgraph_approvals.inbox import Inbox
-from langgraph_approvals.inbox._store import database, deliveries, outbox, queries, sealing, tables
+from langgraph_approvals.inbox._store import (
+    credentials,
+    database,
+    deliveries,
+    outbox,
+    queries,
+    sealing,
+    tables,
+)
 from langgraph_approvals.inbox._store.guards import Outdated
 from langgraph_approvals.inbox._store.reading import StoredCall
 from langgraph_approvals.inbox._store.tenant_scope import TenantScope
@@ -102,6 +111,22 @@ def test_a_slow_writer_holds_up_no_other_thread_and_is_missed_by_no_reader(inbox
         ("requested", "pending"), ("decided", "approved"),
     ]  # fmt: skip
     assert len(told) == 3
+
+
+def test_deciders_look_their_names_up_side_by_side(inbox, agent, shop, pool, monkeypatch):
+    start, both = agent(shop.tool()), threading.Barrier(2, timeout=5)
+    for order in "AB":
+        start().ask(call(order))
+    look_up = credentials.is_read_only
+
+    def slowly(*given):
+        both.wait()
+        return look_up(*given)
+
+    monkeypatch.setattr(credentials, "is_read_only", slowly)
+    ids = [each.id for each in inbox.pending()]
+    decided = pool.map(lambda id: inbox.decide(id, "approve", by="ana"), ids)
+    assert [each.status for each in decided] == ["approved"] * 2
 
 
 @on_postgres

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import cached_property
 
 from langchain.agents import AgentState, create_agent
 from langchain_core.messages import ToolMessage
@@ -18,6 +17,7 @@ from langgraph.types import Send
 from langgraph_swarm import SwarmState, create_handoff_tool, create_swarm
 
 from langgraph_approvals import ApprovalToolNode, NotApproved, requires_approval, run_once
+from langgraph_approvals._caching import cached_property
 from langgraph_approvals.middleware import ApprovalMiddleware
 
 from .script import Script, key_of

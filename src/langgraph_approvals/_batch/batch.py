@@ -7,7 +7,6 @@ that the reviewer is asked about the very call that will run. A rehearsal stops 
 import logging
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, cast
 
 from langchain_core.messages import ToolMessage
@@ -16,6 +15,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.prebuilt import ToolNode
 from langgraph.runtime import Runtime
 
+from .._caching import cached_property
 from .._flow import Flow
 from .._gate.entrance import OWN_ENTRANCE, as_stop
 from .._gate.resuming.stopped_step import gate_is_gone

@@ -13,8 +13,8 @@ import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
 
+from .._caching import cached_property
 from .._flow import Flow
 from .._identity.lineage import Lineage, Relation
 from .._identity.position import Frame

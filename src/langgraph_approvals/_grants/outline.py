@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
 from typing import Self
 
+from .._caching import cached_property
 from .._model.event_types import Requested
 from .._review.field_schema import FieldSchema
 from .model.call_values import (

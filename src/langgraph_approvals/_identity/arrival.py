@@ -1,7 +1,6 @@
 """The call that is at the gate now, and its access to the calls that came before."""
 
-from functools import cached_property
-
+from .._caching import cached_property
 from .._flow import Flow
 from .._langgraph import turn
 from .._langgraph.fingerprint import input_hash, subject_hash

@@ -8,7 +8,7 @@ import inspect
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from langchain_core.runnables import RunnableConfig, ensure_config
@@ -19,6 +19,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel._algo import task_path_str
 from langgraph.types import Command, PregelExecutableTask
 
+from .._caching import cached_property
 from .._model.errors import ApprovalError
 from .plain_runs import PLAIN
 

@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 from langchain_core.runnables import RunnableSequence, RunnableWithFallbacks
@@ -13,6 +12,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
+from .._caching import cached_property
 from .agent import Nodes, nodes_of, sub_agents
 from .context import Loop
 

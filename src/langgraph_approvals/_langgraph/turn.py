@@ -1,12 +1,12 @@
 """What the messages in a graph's state tell: which of them made a call, and when the user wrote."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage, ToolCall, ToolMessage
 from langgraph.types import Command
 
+from .._caching import cached_property
 from .._model.values import digest
 from .context import Loop, RunContext
 

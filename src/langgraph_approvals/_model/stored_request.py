@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import cast
 
+from .._caching import cached_property
 from .request import ApprovalRequest, public_request
 from .state import CallState, RequestState
 

@@ -6,12 +6,12 @@ import marshal
 import math
 import re
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import Any, TypeVar, cast, overload
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from .._caching import cached_property
 from .json_types import SCALARS, Json, JsonObject
 from .limits import MAX_ARGS_BYTES, MAX_DEPTH, MAX_DIGITS
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Context, Decimal, InvalidOperation
-from functools import cached_property
 
+from .._caching import cached_property
 from .._model import plans
 from .._model.readable import labels, value_in_sentence
 from .._model.request import ApprovalRequest, ApprovalStep, state_of

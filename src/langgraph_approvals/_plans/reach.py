@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
 from importlib import import_module
 from inspect import getattr_static
 from types import FunctionType, MethodType, ModuleType
 
 from langchain_core.tools import BaseTool
 
+from .._caching import cached_property
 from .._gate.application_code import Packages, imported_by, package_of
 from .._gate.references import Walk, names_in
 

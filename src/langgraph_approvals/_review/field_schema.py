@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
+from .._caching import cached_property
 from .._model.json_types import Json
 from .._model.schema import resolved
 

@@ -6,10 +6,10 @@ import inspect
 import sys
 import textwrap
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import pairwise
 from types import FunctionType, ModuleType
 
+from .._caching import cached_property
 from .._gate.application_code import Packages, imported_by, package_of, with_inner
 
 _MAKERS = {

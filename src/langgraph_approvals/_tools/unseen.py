@@ -1,10 +1,10 @@
 """Where a tool's parser makes something else of an edit than the reviewer wrote."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from itertools import islice
 from typing import TypeAlias
 
+from .._caching import cached_property
 from .._model.json_types import Json, JsonObject
 from .._model.text import clipped, shown
 from .._model.values import digest, normalised, same

@@ -1,12 +1,12 @@
 """Whether the user has written since a call was refused. In doubt, they have not."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple, Self
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langgraph.types import Command
 
+from ..._caching import cached_property
 from ..._gate.rules.speakers import Speaker, speakers_before
 from ..._identity.sightings import Sighting
 from ..._langgraph import turn

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 
+from ..._caching import cached_property
 from ..._gate import on_decision
 from ..._gate.recovery.concurrent_runs import InOtherHands
 from ..._model import voting

@@ -5,8 +5,8 @@ facts, and has `effect.py` and `telling.py` carry it out.
 """
 
 from collections.abc import Iterable
-from functools import cached_property
 
+from ..._caching import cached_property
 from ...inbox._leases.until_deleted import ThreadDeleted
 from ...inbox._store.job_names import background_call
 from ...inbox._store.reading import StoredCall

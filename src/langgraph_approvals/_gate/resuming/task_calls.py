@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
@@ -18,6 +18,7 @@ from langgraph.types import Command
 from pydantic import ValidationError
 from pydantic.v1 import ValidationError as ValidationErrorV1
 
+from ..._caching import cached_property
 from ..._flow import Flow, sleep
 from ..._langgraph.call_name import places
 from ..._langgraph.context import RunContext, memory_of

@@ -7,7 +7,7 @@ import string
 from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import PurePath
 from typing import cast
 
@@ -15,6 +15,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt
 
+from ..._caching import cached_property
 from ..._flow import Flow, user_code
 from ..._langgraph.toolnode import tool_runtime
 from ..._model.errors import ApprovalError, Refused

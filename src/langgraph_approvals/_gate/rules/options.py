@@ -2,13 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
-from functools import cached_property
 from typing import TypeAlias, TypeVar
 
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from ... import _features
+from ..._caching import cached_property
 from ..._model.assessment import Assessment
 from ..._model.event_types import Requested
 from ..._model.limits import MAX_CONVERSATION

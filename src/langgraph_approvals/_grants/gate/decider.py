@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import cast
 
 from pydantic import ValidationError
 
+from ..._caching import cached_property
 from ..._flow import Flow
 from ..._gate.answers import Answers
 from ..._gate.deciders import Approves, Decider, Refers

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 
 from fastapi import APIRouter
 from pydantic import ValidationError
 from starlette.responses import Response
 
 from ... import _clock
+from ..._caching import cached_property
 from ..._model.errors import NotAllowed
 from ..._model.event_types import Requested
 from ..._model.tenants import EVERY_TENANT, tenant_name, typed_tenant

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 
+from ..._caching import cached_property
 from .text import Sought, Span, is_apart, is_group, squeezed
 
 _SPACING = re.compile(r"[ ()-]")

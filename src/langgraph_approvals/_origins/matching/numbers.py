@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
-from functools import cached_property
 
+from ..._caching import cached_property
 from .text import Sought, Span, is_apart, is_group, is_whole
 
 _PLAIN = re.compile(r"-?[0-9]{1,40}(\.[0-9]{1,40})?")

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
+from ..._caching import cached_property
 from ..._model import plans
 from ..._review import plan_words
 from ...server._pages.mounting import Card, PagesPart

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeAlias
 
+from ..._caching import cached_property
 from ..._ledger.protocol import KeyHeld
 from ..._model.decisions import invalid
 from ..._model.errors import ApprovalError, NotAllowed

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -19,6 +18,7 @@ from sqlalchemy import (
 )
 
 from ... import _clock
+from ..._caching import cached_property
 from . import reading
 from .columns import Moment, fingerprint
 from .deliveries import COLUMNS, SET_CLAIMED, Claim, Failure, Notification, limit_of, lock_receiver

@@ -1,9 +1,9 @@
 """What stands around every page, and what tells an open page that it is out of date."""
 
 from contextlib import suppress
-from functools import cached_property
 
 from ... import _clock
+from ..._caching import cached_property
 from ..._model.permissions import permissions
 from ..._model.request import ApprovalRequest
 from ..._model.tenants import tenant_name

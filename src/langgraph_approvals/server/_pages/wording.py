@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
 from typing import TypeAlias
 
 from ... import _clock
+from ..._caching import cached_property
 from ..._model import feedback, withdrawal
 from ..._model.event_types import StoredDecision
 from ..._model.misfits import plain_words
