@@ -66,8 +66,8 @@ class RequestView(TypedDict):
     original_args: JsonObject | None
     changed: list[str]
     origins: Origins
-    assessment: AssessmentView | None
     """Those of `final_args`."""
+    assessment: AssessmentView | None
     background: bool
     told: bool
     agent: str | None
