@@ -122,16 +122,21 @@ def test_ctrl_c_leaves_the_requests_waiting(how, by_signal):
     assert "SENT" not in output and "Traceback" not in output
 
 
-def test_with_output_in_a_log_typing_shows_and_a_closed_window_decides_nothing():
+@pytest.mark.parametrize("while_drawing", [False, True])
+def test_with_output_in_a_log_typing_shows_and_a_closed_window_decides_nothing(while_drawing):
     with open("log", "w") as log, mailer(log=log) as screen:
         screen.converse(("", "\n"), (DECISION, "r\n"))
         screen.expect(WHY, anywhere=True)  # the first question has left the screen for the log
         screen.converse(("", "half a thought"), ("thought", ""))
+        if while_drawing:
+            screen.freeze()
+            screen.type("s")
+            time.sleep(0.5)  # for the program to reach the write that shows this key
         screen.close_window()
         assert screen.process.wait(60) == 0
     logged = Path("log").read_text()
     assert f"{DECISION}r\n" in logged and "WAITING 2" in logged
-    assert "\x1b" not in logged and "\a" not in logged and "Traceback" not in logged
+    assert not re.search("\x1b|\a|Traceback|Warning", logged), logged
 
 
 def test_objects_have_fields_and_long_text_has_the_editor():

@@ -55,6 +55,7 @@ class Screen:
             )
         finally:
             signal.signal(signal.SIGINT, before)
+        self._device = os.ttyname(theirs)
         os.close(theirs)
         self.raw = b""
         self._seen = 0
@@ -84,6 +85,12 @@ class Screen:
 
     def interrupt(self):
         self.process.send_signal(signal.SIGINT)
+
+    def freeze(self):
+        """As Ctrl-S does: the program's next write to the screen waits."""
+        theirs = os.open(self._device, os.O_RDWR | os.O_NOCTTY)
+        termios.tcflow(theirs, termios.TCOOFF)
+        os.close(theirs)
 
     def close_window(self):
         os.close(self._ours)

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from threading import Event, Lock
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.application import create_app_session
@@ -104,16 +104,26 @@ def _screen() -> Output:
 
 def _run(start: Callable[[], Awaitable[T]], stop: Event) -> T:
     """On a thread of its own, so that the caller's event loop and signal handlers stay theirs."""
-    interrupted = Event()
+    if not sys.stdin.isatty():  # its window was closed
+        raise EOFError
+    over = Event()
 
     async def cancel_when_told(task: "asyncio.Task[object]") -> None:
-        while not (stop.is_set() or interrupted.is_set()):
+        while not (stop.is_set() or over.is_set()):
             await asyncio.sleep(_POLL)
         task.cancel()
+
+    def callback_failed(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        # prompt_toolkit redraws in a callback, whose error does not reach the task.
+        if isinstance(context.get("exception"), OSError):
+            over.set()
+        else:
+            loop.default_exception_handler(context)
 
     async def run() -> T:
         task = asyncio.current_task()
         assert task
+        task.get_loop().set_exception_handler(callback_failed)
         watch = asyncio.create_task(cancel_when_told(task))
         try:
             return await start()
@@ -126,4 +136,4 @@ def _run(start: Callable[[], Awaitable[T]], stop: Event) -> T:
         try:
             return thread.submit(asyncio.run, run()).result()
         finally:
-            interrupted.set()
+            over.set()
