@@ -10,7 +10,8 @@ from langgraph.types import Interrupt, StateSnapshot
 from ._flow import Flow, adrive, drive
 from ._gate.turns.ending import cancel_flow
 from ._gate.turns.stored_thread import Graph, StoredThread
-from ._model.request import ApprovalRequest, is_request, members, request_from_interrupt
+from ._model.interrupts import is_request, members, request_from_interrupt
+from ._model.request import ApprovalRequest
 from ._model.state import RequestState
 
 

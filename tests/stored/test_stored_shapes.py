@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from support.public_shapes import models, shapes
 
-from langgraph_approvals._model.request import interrupt_value, public_request
+from langgraph_approvals._model.interrupts import interrupt_value
+from langgraph_approvals._model.request import public_request
 from langgraph_approvals._model.state import fold
 from langgraph_approvals.inbox._store import chain
 from langgraph_approvals.server._problems import _without_models

@@ -29,7 +29,7 @@ from .._langgraph.turn import turn_of
 from .._ledger.protocol import INBOX_KEY
 from .._ledger.record import thread_records
 from .._model.errors import ApprovalError
-from .._model.request import requests_in
+from .._model.interrupts import requests_in
 from .._tools.result_content import answering
 from .finished_calls import Finished, FinishedCalls
 from .node_calls import (

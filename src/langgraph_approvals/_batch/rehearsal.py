@@ -23,8 +23,8 @@ from .._gate.waiting import WayOfWaiting, way_of
 from .._langgraph.stops import in_a_gate
 from .._langgraph.task import Task
 from .._model.event_types import Requested
+from .._model.interrupts import request_value
 from .._model.json_types import JsonObject
-from .._model.request import request_value
 from .._model.state import RequestState
 from .._tools.arguments import Arguments
 from .._tools.call import Call

@@ -5,8 +5,8 @@ from typing import cast
 
 from .._model.decisions import invalid
 from .._model.edits import PROBLEM_FIELD
+from .._model.interrupts import REQUESTS
 from .._model.json_types import JsonObject
-from .._model.request import REQUESTS
 from .._model.schema import Schema, embedded
 from .._model.state import RequestState
 from .._model.values import digest

@@ -15,7 +15,7 @@ from .._langgraph.context import RunContext, memory_of
 from .._langgraph.plain_runs import is_in_plain_run
 from .._langgraph.run import RESUME
 from .._langgraph.stops import Stop, StopReasons, current_edge, unwrapped
-from .._model.request import requests_in
+from .._model.interrupts import requests_in
 from .._wraps import Method
 
 _NO_TASK: Mapping[str, Any] = {}

@@ -30,8 +30,9 @@ from .._model import events, voting
 from .._model.errors import Refused
 from .._model.event_types import EditedArguments, Requested, RequestFields
 from .._model.misfits import NOT_VALID, plain_words
+from .._model.outcome_question import outcome_request
 from .._model.permissions import is_overdue, same_requesters
-from .._model.request import outcome_request, public_request
+from .._model.request import public_request
 from .._model.state import RequestState
 from .._model.statuses import Mode
 from .._model.text import clipped, visible

@@ -14,7 +14,7 @@ from .._langgraph.task import Task
 from .._ledger.protocol import INBOX_KEY
 from .._ledger.record import thread_records
 from .._model.event_types import Requested
-from .._model.request import request_value
+from .._model.interrupts import request_value
 from .._model.state import CallState, RequestState
 from .._tools.arguments import Arguments
 from .own_pause import cannot_wait

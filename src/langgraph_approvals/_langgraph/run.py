@@ -11,7 +11,7 @@ from langgraph.types import Command
 from pydantic import ValidationError
 
 from .._flow import Flow, running_loop, sleep
-from .._model.request import requests_in
+from .._model.interrupts import requests_in
 from .context import Loop
 from .in_flight import InFlight
 from .saver import Saver, address

@@ -13,7 +13,7 @@ from langgraph.types import Interrupt
 
 from .._flow import Flow
 from .._model.event_types import Event, Paused
-from .._model.request import requests_in
+from .._model.interrupts import requests_in
 from .._model.values import digest
 from .context import ENCLOSING_CALL, task_caller, unknown_langgraph
 from .run import NO_ANSWER, RESUME

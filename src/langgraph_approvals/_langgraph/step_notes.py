@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 from langgraph.checkpoint.base import CheckpointTuple
 
 from .. import _clock
+from .._model.interrupts import requests_in
 from .._model.json_types import JsonObject
-from .._model.request import requests_in
 from .._model.values import dumps
 from .context import Write
 from .run import INTERRUPT, RESUME

@@ -1,7 +1,6 @@
-"""A request as users see it, and as it travels in an interrupt."""
+"""A request as users see it."""
 
-import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -10,16 +9,14 @@ from typing import Any, cast
 from . import events, review_pages
 from .assessment import Assessment
 from .event_types import FORMAT, NOT_DATA, Event, Feedback, Requested, Role
-from .json_types import Json, JsonObject
 from .plans import StepView
 from .policy import Policy, policy_from_json
 from .preview import Preview, loaded_preview
-from .schema import Schema, decision_schema
+from .schema import decision_schema
 from .state import RequestState
 from .statuses import Mode, Status, StepStatus
 from .stored_names import stored_in
-from .values import dumps, portable
-from .view import RequestView, cut, view_of
+from .view import RequestView, view_of
 
 
 @stored_in("request")
@@ -311,7 +308,7 @@ def public_request(
     if whole and request.is_plan:
         lazy["description"] = lambda: public_request(whole()).description
         lazy["steps"] = lambda: public_request(whole()).steps
-    return _build(view_of(request, graph), **lazy)
+    return request_from_view(view_of(request, graph), **lazy)
 
 
 def state_of(request: ApprovalRequest) -> RequestState:
@@ -339,95 +336,18 @@ def _stored_event(event: ApprovalEvent) -> Event:
     return cast(Event, {**head, "at": event.at.isoformat(), **by, **event.data})
 
 
-_ONLY_WHERE_USED: JsonObject = {
-    "agent": None, "conversation": [], "preview": None, "original_args": None,
-}  # fmt: skip
-_EACH_WHERE_USED: JsonObject = {
-    "revises": None, "feedback": None, "decided_by": None, "grant": None, "changed": [],
-    "origins": {}, "assessment": None,
-}  # fmt: skip
-
-
-_OF_A_PLAN: JsonObject = {"steps": [], "independent": False, "final_description": ""}
-
-
-def interrupt_value(request: RequestState, problem: str | None = None) -> JsonObject:
-    view = view_of(request)
-    view["problem"] = problem or view["problem"]
-    exact = {
-        "type": "tool_approval",
-        **cut(view, "tool_call_id", "name", "args", "description"),
-        "request_id": view["id"],
-        **cut(
-            view, "parsed_args", "allowed_decisions", "details", "expires_at", "problem", "status",
-            "mode", "thread_id", "created_at", "replaces", "editable", "position", "policy",
-            "requested_by", "votes",
-        ),
-    }  # fmt: skip
-    if view["agent"] or view["conversation"] or view["preview"] or "original_args" in request.asked:
-        exact |= cut(view, *_ONLY_WHERE_USED)
-    if view["tenant"]:
-        exact |= cut(view, "tenant")
-    exact |= {key: item for key, item in cut(view, *_EACH_WHERE_USED).items() if item}
-    if view["decision"]:  # an emergency stop holds it
-        exact["decision"] = {"type": view["decision"]["type"]}
-    if request.is_plan:
-        exact |= cut(view, *_OF_A_PLAN)
-    value = portable(exact)
-    if lossy := {key: item for key, item in exact.items() if item != value[key]}:
-        value["exact"] = dumps(lossy)
-    sent = cast(RequestView, value)
-    value["action_requests"] = review_pages.action_requests(
-        sent["name"],
-        sent["args"],
-        sent["description"],
-        view["problem"],
-        sent["parsed_args"],
-        sent["details"],
-        loaded_preview(view["preview"]),
-        sent.get("feedback"),
-        sent.get("original_args"),
-        {} if request.decision.get("type") == "edit" else sent.get("origins", {}),
-        _assessment(view),
-    )
-    value["review_configs"] = review_pages.review_configs(sent["name"], sent["allowed_decisions"])
-    return value
-
-
-def is_request(value: object) -> bool:
-    """Whether an interrupt's value is one of ours. LangChain's middleware uses the same type."""
-    return (
-        isinstance(value, Mapping)
-        and value.get("type") == "tool_approval"
-        and "request_id" in value
-    )
-
-
-def request_from_interrupt(value: Mapping[str, Json], schema: object) -> ApprovalRequest:
-    exact = json.loads(str(value["exact"])) if "exact" in value else {}
-    # A copy, since the interrupt may not have been stored yet.
-    rest = {"id": value["request_id"], "graph": None, "final_args": {}, "step_of": None}
-    rest |= {key: absent for key, absent in _OF_A_PLAN.items() if key not in value}
-    rest |= {"background": False, "assignee": None, "comments": []}
-    unused = {**_ONLY_WHERE_USED, **_EACH_WHERE_USED, "tenant": None, "decision": None}
-    view = json.loads(dumps({**unused, **value, **exact, **rest}))
-    if view["steps"]:
-        view["final_args"] = view["parsed_args"] or view["args"]
-    return _build(view, response_schema=schema)
-
-
 def _public_step(view: StepView) -> ApprovalStep:
     fields: dict[str, Any] = {key: value for key, value in view.items() if key != "decimals"}
     fields["preview"] = loaded_preview(view["preview"])
     return ApprovalStep(**fields)
 
 
-def _assessment(view: RequestView) -> Assessment | None:
+def assessment_in(view: RequestView) -> Assessment | None:
     found = view["assessment"]
     return Assessment(**found) if found else None
 
 
-def _build(view: RequestView, **lazy: Any) -> ApprovalRequest:
+def request_from_view(view: RequestView, **lazy: Any) -> ApprovalRequest:
     deadline, policy = view["expires_at"], view["policy"]
     bulk: dict[str, Any] = {
         "conversation": [ConversationMessage(**each) for each in view["conversation"]],
@@ -460,7 +380,7 @@ def _build(view: RequestView, **lazy: Any) -> ApprovalRequest:
         grant=view["grant"],
         changed=view["changed"],
         origins=view["origins"],
-        assessment=_assessment(view),
+        assessment=assessment_in(view),
         policy=policy_from_json(policy) if policy else None,
         requested_by=view["requested_by"],
         graph=view["graph"],
@@ -483,65 +403,3 @@ def _build(view: RequestView, **lazy: Any) -> ApprovalRequest:
         ],
         **(bulk | lazy),
     )
-
-
-def outcome_request(
-    effect: RequestState, request_id: str, now: datetime, checkpoint_id: str | None
-) -> Requested:
-    """The question whether an effect happened."""
-    asked, final, policy = effect.asked, effect.final, effect.asked.get("policy")
-    return events.requested(
-        request_id,
-        now,
-        name=asked["name"],
-        thread_id=asked["thread_id"],
-        tenant=effect.tenant,
-        tool_call_id=asked.get("tool_call_id"),
-        position=asked.get("position", 0),
-        message_key=asked.get("message_key"),
-        details=final.get("details"),
-        requested_by=asked.get("requested_by"),
-        on_behalf_of=asked.get("on_behalf_of"),
-        confirms_own=asked.get("confirms_own"),
-        background=asked.get("background"),
-        agent=asked.get("agent"),
-        conversation=asked.get("conversation"),
-        messages_left_out=asked.get("messages_left_out"),
-        preview=final.get("preview"),
-        original_args=effect.original_args,
-        mode="outcome",
-        checkpoint_id=checkpoint_id,
-        args=final["args"],
-        parsed_args=final.get("parsed_args"),
-        description=f"Did this happen? {effect.final_description}",
-        problem=(
-            "The effect started, and its run stopped before the outcome was recorded. Check the "
-            "other system. If it happened, respond with the result. If not, reject."
-        ),
-        allowed_decisions=["reject", "respond"],
-        editable=[],
-        policy={**policy, "quorum": 1} if policy else None,
-        replaces=effect.id,
-    )
-
-
-REQUESTS = "approval_requests"
-"""The key under which a batch's interrupt lists its requests."""
-
-
-def request_value(request: RequestState, schema: Schema, problem: str | None) -> JsonObject:
-    """The value of a request's own interrupt, with the two keys that AG-UI reads."""
-    value = interrupt_value(request, problem)
-    [action] = cast(list[JsonObject], value["action_requests"])
-    return {**value, "message": action["description"], "response_schema": schema}
-
-
-def members(value: object) -> list[JsonObject]:
-    """The requests in an interrupt's value, if that is a batch's."""
-    listed = value.get(REQUESTS) if isinstance(value, Mapping) else None
-    return [each for each in listed if is_request(each)] if isinstance(listed, list) else []
-
-
-def requests_in(value: object) -> list[JsonObject]:
-    """The requests in an interrupt's value, of either form."""
-    return [cast(JsonObject, value)] if is_request(value) else members(value)

@@ -12,7 +12,7 @@ from ..._langgraph.stops import StopReasons, halt, pause_from_code
 from ..._langgraph.toolnode import Host
 from ..._langgraph.turn import request_of
 from ..._model.errors import ApprovalError
-from ..._model.request import requests_in
+from ..._model.interrupts import requests_in
 from ..._wraps import install
 from .. import handoff
 from ..exchanges import results_in

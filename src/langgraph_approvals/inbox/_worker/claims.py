@@ -8,8 +8,8 @@ from ..._flow import adrive
 from ..._gate.recovery.reconcile import can_be_asked, verdict_on
 from ..._model import events
 from ..._model.event_types import Event
+from ..._model.outcome_question import outcome_request
 from ..._model.plans import step_request_id
-from ..._model.request import outcome_request
 from ..._model.state import CallState, fold
 from .._store import reading
 from .._store.projections import is_abandoned, is_claimed
