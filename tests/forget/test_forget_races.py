@@ -15,7 +15,7 @@ from support.harness import at_once, build, call, obedient_model
 from langgraph_approvals import _clock
 from langgraph_approvals._model import events
 from langgraph_approvals.inbox import AlreadyDecided, Inbox
-from langgraph_approvals.inbox._store.writing import Store
+from langgraph_approvals.inbox._store.store import Store
 from langgraph_approvals.inbox._worker.visit import Visit
 
 only_sqlite = pytest.mark.parametrize("inbox_url", ["sqlite"], indirect=True)

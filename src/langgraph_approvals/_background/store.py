@@ -10,8 +10,8 @@ from ..inbox._store import reading
 from ..inbox._store.columns import fingerprint
 from ..inbox._store.job_names import own_job
 from ..inbox._store.reading import StoredCall
+from ..inbox._store.store import Store
 from ..inbox._store.tables import IS_OPEN, calls, requests, wakes
-from ..inbox._store.writing import Store
 
 c, r, w = calls.c, requests.c, wakes.c
 

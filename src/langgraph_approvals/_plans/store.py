@@ -14,8 +14,8 @@ from ..inbox._store import reading
 from ..inbox._store.columns import AnyText, fingerprint
 from ..inbox._store.guards import Append, AppendGuard, Read, stopped
 from ..inbox._store.parts import StorePart
+from ..inbox._store.store import Store
 from ..inbox._store.tables import NO_TENANT, calls, requests
-from ..inbox._store.writing import Store
 from .keys import KeyLookup
 
 _TENANT = bindparam("tenant", type_=AnyText)

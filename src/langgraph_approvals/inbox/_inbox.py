@@ -27,7 +27,7 @@ from ._store import database_url
 from ._store.audit_keys import AuditKeys
 from ._store.database import Database
 from ._store.dead_letters import DeadLetter, ReceiverBacklog
-from ._store.writing import Store
+from ._store.store import Store
 
 if TYPE_CHECKING:  # these load LangGraph, so they wait until a graph or a worker needs them
     from .._gate.turns.stored_thread import Graph

@@ -15,8 +15,8 @@ from .._model.text import clipped, shown, visible
 from ._store import credentials, sso_reviewers
 from ._store.credentials import StoredReviewer
 from ._store.sso_reviewers import Account as Account
+from ._store.store import Store
 from ._store.tenant_scope import TenantScope
-from ._store.writing import Store
 
 SIGN_IN_PATH = "/sign-in"
 SESSION_LIFE = timedelta(hours=12)

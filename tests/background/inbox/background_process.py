@@ -16,7 +16,7 @@ from support.harness import build, call
 from langgraph_approvals import requires_approval
 from langgraph_approvals.inbox import Inbox
 from langgraph_approvals.inbox._store.jobs import Job
-from langgraph_approvals.inbox._store.writing import Store
+from langgraph_approvals.inbox._store.store import Store
 
 
 def lines(folder, name):

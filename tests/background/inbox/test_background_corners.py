@@ -17,7 +17,7 @@ from test_background import Account, loop_with, paused_tool
 
 from langgraph_approvals import ApprovalError, Approve, Policy, requires_approval
 from langgraph_approvals.inbox import AlreadyDecided, InboxUnavailable
-from langgraph_approvals.inbox._store.writing import Store
+from langgraph_approvals.inbox._store.store import Store
 
 full = pytest.mark.full
 pytestmark = pytest.mark.parametrize(

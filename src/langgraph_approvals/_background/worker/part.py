@@ -9,7 +9,7 @@ from ..._model.errors import ApprovalError
 from ...inbox._leases.until_deleted import ThreadDeleted
 from ...inbox._store.job_names import background_call
 from ...inbox._store.reading import StoredCall
-from ...inbox._store.writing import Store
+from ...inbox._store.store import Store
 from ...inbox._worker.event_loops import GetLoop
 from ...inbox._worker.graphs import Attached
 from ...inbox._worker.visit import Visit

@@ -17,8 +17,8 @@ from ..._gate.exchanges import last_exchange
 from ..._model import told
 from ...inbox._leases.thread_lease import ThreadLease
 from ...inbox._store import jobs
+from ...inbox._store.guards import Outdated
 from ...inbox._store.job_names import background_call
-from ...inbox._store.writing import Outdated
 from ...inbox._worker.claims import is_in_effect
 from ...inbox._worker.endings import WaitInLine
 from ...inbox._worker.position import Position, ThreadState, position

@@ -24,11 +24,13 @@ from ..._model.privacy import FORGOTTEN
 from ..._model.state import CallState
 from ...inbox._store import chain, emptied, names, projections, reading
 from ...inbox._store.columns import DatabaseNow, fingerprint
+from ...inbox._store.guards import Outdated
 from ...inbox._store.job_names import job_name
 from ...inbox._store.leases import leases
 from ...inbox._store.reading import StoredCall
+from ...inbox._store.store import Store
 from ...inbox._store.tables import IS_OPEN, abridged, calls, events, requests, wakes
-from ...inbox._store.writing import Outdated, Store, Writer
+from ...inbox._store.writing import Writer
 from ..choices import Choices, Job, choose
 from . import notifications
 

@@ -13,9 +13,9 @@ from ..._model.permissions import person
 from ..._model.values import dumps
 from ...inbox._store import chain, names
 from ...inbox._store.columns import fingerprint
+from ...inbox._store.store import Store
 from ...inbox._store.tables import IS_OPEN, calls, events, requests
 from ...inbox._store.tenant_scope import TenantScope, unindexed
-from ...inbox._store.writing import Store
 from . import as_reviewer
 
 _BATCH = 500

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from ..._model.decisions import invalid
 from ..._model.text import clipped, shown
+from ...inbox._store.store import Store
 from ...inbox._store.tenant_scope import TenantScope
-from ...inbox._store.writing import Store
 from ..model.grant import Grant
 from ..model.risk import ASSESSOR, RISK, lacks_assessor, problem_with, tied
 from ..store import past_requests

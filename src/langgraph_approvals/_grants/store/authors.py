@@ -11,9 +11,10 @@ from ..._model.values import dumps
 from ...inbox._store.grant_tables import grants, lost_rights, revocations
 from ...inbox._store.lost_rights import LostRights
 from ...inbox._store.same_person import key_of
+from ...inbox._store.store import Store
 from ...inbox._store.tables import LAST_SEQ
 from ...inbox._store.tenant_scope import TenantScope
-from ...inbox._store.writing import Store, Writer
+from ...inbox._store.writing import Writer
 from ..model.granting import Given
 from ..model.rights import why_useless
 from .grants import end

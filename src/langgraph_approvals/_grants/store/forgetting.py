@@ -10,9 +10,10 @@ from ..._model.json_types import Json, leaves
 from ..._model.permissions import person
 from ..._model.state import CallState
 from ...inbox._store.grant_tables import grants, samples
+from ...inbox._store.store import Store
 from ...inbox._store.tables import NO_TENANT
 from ...inbox._store.tenant_scope import TenantScope
-from ...inbox._store.writing import Store, Writer
+from ...inbox._store.writing import Writer
 from .guard import questions
 
 _SHORTEST = 4  # characters. A shorter value, such as "EUR", is nobody's in particular.

@@ -20,9 +20,10 @@ from ...inbox._errors import grant_not_found
 from ...inbox._store.columns import fingerprint
 from ...inbox._store.grant_tables import grants, revocations, samples
 from ...inbox._store.reviewer_tables import reviewers
+from ...inbox._store.store import Store
 from ...inbox._store.tables import LAST_SEQ, NO_TENANT
 from ...inbox._store.tenant_scope import TenantScope
-from ...inbox._store.writing import Store, Writer
+from ...inbox._store.writing import Writer
 from ..model.budget import Usage
 from ..model.grant import Grant, grant_from_json, grant_to_json
 from ..model.rights import why_useless

@@ -12,8 +12,8 @@ from ..._model.permissions import is_plain_question, requesters
 from ..._model.state import RequestState
 from ...inbox._store import same_person
 from ...inbox._store.grant_tables import grants, samples
+from ...inbox._store.store import Store
 from ...inbox._store.tables import NO_TENANT
-from ...inbox._store.writing import Store
 from ..gate.links import leading_outside
 from ..model.call_values import values_of
 from ..model.granting import Ask, Given, Use, covering, verdict

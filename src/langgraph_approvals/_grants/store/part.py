@@ -10,8 +10,9 @@ from ..._ledger.protocol import Stream
 from ..._model.state import CallState, RequestState
 from ...inbox._store.lost_rights import LostRights
 from ...inbox._store.parts import StorePart
+from ...inbox._store.store import Store
 from ...inbox._store.tenant_scope import TenantScope
-from ...inbox._store.writing import Store, Writer
+from ...inbox._store.writing import Writer
 from ..gate.protocol import InboxGrants
 from ..model.granting import Ask, Given, Use
 from . import authors, forgetting, grants, offers, standing, thread_news

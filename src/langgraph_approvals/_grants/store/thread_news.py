@@ -7,8 +7,8 @@ from sqlalchemy import bindparam, exists, select
 from ..._ledger.protocol import Stream
 from ...inbox._store import reading
 from ...inbox._store.columns import fingerprint
+from ...inbox._store.store import Store
 from ...inbox._store.tables import calls, events, requests
-from ...inbox._store.writing import Store
 
 # The text may also stand in a reviewer's `data`. Such a call is read for nothing.
 _SAYS_REMEMBER = exists().where(

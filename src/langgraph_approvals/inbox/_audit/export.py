@@ -13,8 +13,8 @@ from ..._model.request import public_event
 from ..._model.text import visible
 from ..._model.values import dumps, portable
 from .._store import chain, scans
+from .._store.store import Store
 from .._store.tenant_scope import ALL_TENANTS, TenantScope
-from .._store.writing import Store
 from .._streaming import Progress, checked_span
 
 FORMATS = ("jsonl", "csv")

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from ..._model.limits import MAX_NAME
 from .._store import pruning, wiping
-from .._store.writing import Store
+from .._store.store import Store
 from .._streaming import Progress
 
 logger = logging.getLogger("langgraph_approvals")

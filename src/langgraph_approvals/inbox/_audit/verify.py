@@ -9,7 +9,7 @@ from .._errors import WrongAuditKey
 from .._store import chain, emptied, names, scans
 from .._store.abridging import is_copy_of
 from .._store.audit_keys import REPLACED, replacement
-from .._store.writing import Store
+from .._store.store import Store
 from .._streaming import Progress
 
 MAX_FINDINGS = 100

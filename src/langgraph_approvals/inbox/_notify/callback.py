@@ -11,7 +11,7 @@ from ..._model.request import ApprovalRequest
 from .._store import queries
 from .._store.deliveries import Notification, call_then
 from .._store.notification_kinds import STUCK, SUSPENDED, doubt
-from .._store.writing import Store
+from .._store.store import Store
 from . import user_functions
 from .receiver import EventReceiver, checked_events
 

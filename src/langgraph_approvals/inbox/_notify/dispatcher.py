@@ -9,7 +9,7 @@ from functools import partial
 from .._errors import InboxUnavailable
 from .._store import outbox
 from .._store.digests import Gathering
-from .._store.writing import Store
+from .._store.store import Store
 from .delivery import Delivery
 from .receiver import NotYet, Receiver
 from .user_functions import GetLoop, blocking_this_loop, worker_loop

@@ -20,7 +20,7 @@ from .._store.deliveries import Notification
 from .._store.digests import Digest, Gathering, Standing
 from .._store.notification_kinds import MAIL_KINDS, STUCK, SUSPENDED, doubt
 from .._store.reading import StoredCall
-from .._store.writing import Store
+from .._store.store import Store
 from . import addresses, user_functions
 from .addresses import AddressBook, Addresses, Lookup
 from .delivery import Delivery

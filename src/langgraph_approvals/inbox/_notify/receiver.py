@@ -10,8 +10,8 @@ from ..._model.state import RequestState
 from .._store.deliveries import Claim, Notification, claim_next
 from .._store.digests import Gathering
 from .._store.outbox import NAME
+from .._store.store import Store
 from .._store.tenant_scope import TenantScope
-from .._store.writing import Store
 
 if TYPE_CHECKING:
     from .delivery import Delivery

@@ -16,7 +16,7 @@ from .._service import Access, Reviewer
 from .._store import reading, slack_messages
 from .._store.deliveries import Notification, limited_until
 from .._store.notification_kinds import CHANGED
-from .._store.writing import Store
+from .._store.store import Store
 from . import blocks
 from .receiver import EventReceiver, NotYet, Undelivered, require
 

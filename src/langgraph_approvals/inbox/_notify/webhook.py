@@ -9,7 +9,7 @@ from ..._review.shapes import webhook_data
 from .._store.deliveries import Notification, call_then
 from .._store.notification_kinds import WEBHOOK_KINDS
 from .._store.reading import StoredCall
-from .._store.writing import Store
+from .._store.store import Store
 from .receiver import EventReceiver, checked_events, require
 
 _MIN_SECRET_BYTES = 24

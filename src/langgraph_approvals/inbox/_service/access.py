@@ -2,7 +2,7 @@
 
 from .._reviewers import SignIn
 from .._store import queries
-from .._store.writing import Store
+from .._store.store import Store
 from .caller import Caller
 from .decisions import Decisions, Edits, GraphNamed, Withdrawals
 from .operations import Operations, Reviewers

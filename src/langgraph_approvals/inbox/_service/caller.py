@@ -15,9 +15,10 @@ from ..._model.state import CallState, RequestState
 from .._errors import not_found
 from .._reviewers import Reviewer
 from .._store import credentials, reading, same_person
+from .._store.guards import Outdated
 from .._store.reading import StoredCall
+from .._store.store import Store
 from .._store.tenant_scope import ALL_TENANTS, TenantScope
-from .._store.writing import Outdated, Store
 
 _FOR_WORKERS = ("decided", "settled")
 

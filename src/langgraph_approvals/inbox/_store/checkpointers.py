@@ -19,8 +19,8 @@ from ..._model.state import CallState
 from ..._model.values import digest
 from . import reading
 from .reading import StoredCall
+from .store import Store
 from .tables import requests
-from .writing import Store
 
 _PLACE = "_approvals_place"
 _OBJECT = "_approvals_object"

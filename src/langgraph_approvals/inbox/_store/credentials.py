@@ -16,7 +16,7 @@ from ..._model.values import dumps
 from .lost_rights import LostRights
 from .reviewer_tables import keys, labels, reviewers, sessions
 from .same_person import key_of
-from .writing import Store
+from .store import Store
 
 _IS_READ_ONLY = select(reviewers.c.read_only).where(reviewers.c.person == bindparam("whose"))
 

@@ -23,9 +23,9 @@ from ..._model.tenants import EVERY_TENANT
 from ..._model.text import clipped, shown
 from .outbox import NAME, NOBODY, hand_over
 from .outbox_tables import messages, outbox, rate_limits, receivers, tenant_word
+from .store import Store
 from .tables import NO_TENANT
 from .tenant_scope import ALL_TENANTS, TenantScope
-from .writing import Store
 
 o = outbox.c
 _LATE = timedelta(minutes=15)

@@ -26,8 +26,8 @@ from . import reading
 from .notification_kinds import CHANGED
 from .outbox_tables import outbox, rate_limits, receivers
 from .reading import StoredCall
+from .store import Store
 from .tables import calls, events
-from .writing import Store
 
 WAITS = (1, 5, 30, 120, 600, 1800, 3600, 7200, 14_400, 28_800, 28_800)
 """Seconds between attempts: about a day in all. Each is cut by a random part of `JITTER`."""

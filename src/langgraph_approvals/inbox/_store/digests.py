@@ -26,8 +26,8 @@ from .grant_tables import IS_SUSPENDED, grants
 from .notification_kinds import SUSPENDED
 from .outbox_tables import outbox, rate_limits
 from .reading import StoredCall
+from .store import Store
 from .tables import requests
-from .writing import Store
 
 QUIET = timedelta(seconds=1)
 """So long after the last notification, no more are expected."""

@@ -35,9 +35,10 @@ from .job_names import background_call
 from .leases import FROM_NOW, NO_FLUSH, TAKE_IF_FREE, bookkeeping, freeing, lasting, leases, send
 from .reading import StoredCall
 from .script import Script
+from .store import Store
 from .stuck import NO_WORKER
 from .tables import IS_OPEN, calls, requests, wakes
-from .writing import Store, Writer
+from .writing import Writer
 
 w = wakes.c
 c = calls.c

@@ -23,8 +23,9 @@ from . import checkpointers, reading
 from .columns import DatabaseNow, fingerprint
 from .guards import Outdated
 from .reading import StoredCall
+from .store import Store
 from .tables import IS_OPEN, NO_TENANT, calls
-from .writing import Store, Writer
+from .writing import Writer
 
 DELETED = "The checkpointer no longer has its thread."
 

@@ -27,9 +27,10 @@ from .outbox_tables import (
     tenant_word,
     tenant_words,
 )
+from .store import Store
 from .tables import LAST_SEQ, NO_TENANT, requests
 from .tenant_scope import TenantScope
-from .writing import Appended, Store, Writer
+from .writing import Appended, Writer
 
 logger = logging.getLogger("langgraph_approvals")
 

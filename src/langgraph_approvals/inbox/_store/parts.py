@@ -11,7 +11,8 @@ from .lost_rights import LostRights
 from .tenant_scope import TenantScope
 
 if TYPE_CHECKING:
-    from .writing import Store, Writer
+    from .store import Store
+    from .writing import Writer
 
 _OPTION = "approvals_store_parts"
 

@@ -6,8 +6,8 @@ from sqlalchemy import ColumnElement, delete, exists, func, or_, select, update
 
 from . import chain, emptied, outbox
 from .grant_tables import IS_SUSPENDED, grants
+from .store import Store
 from .tables import IS_OPEN, abridged, calls, events, requests, wakes
-from .writing import Store
 
 c = calls.c
 e = events.c

@@ -17,7 +17,7 @@ from ..._model.statuses import DecisionType
 from ..._model.text import visible
 from .columns import fingerprint
 from .reviewer_tables import labels
-from .writing import Store
+from .store import Store
 
 # How Entra ID writes a `sub`: 32 bytes in base64url.
 _ENTRA_SUB = re.compile("[A-Za-z0-9_-]{42}[AEIMQUYcgkosw048]")

@@ -12,9 +12,9 @@ from .._errors import InboxUnavailable
 from .._streaming import Progress
 from .audit_keys import retired_on_record
 from .sealing import POSITION
+from .store import Store
 from .tables import RAW_EVENT, WITH_ABRIDGED, abridged, calls, events, head, requests, seal
 from .tenant_scope import ALL_TENANTS, TenantScope
-from .writing import Store
 
 EventRow: TypeAlias = RowMapping
 """Columns of `events`, by name."""

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, delete, insert, select
 
 from .deliveries import Notification
 from .outbox_tables import messages
-from .writing import Store
+from .store import Store
 
 
 class Posted(NamedTuple):

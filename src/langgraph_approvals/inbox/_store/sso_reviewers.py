@@ -24,8 +24,9 @@ from .credentials import StoredReviewer
 from .lost_rights import LostRights
 from .reviewer_tables import labels, reviewers, sessions
 from .same_person import key_of
+from .store import Store
 from .tables import requests
-from .writing import Store, Writer
+from .writing import Writer
 
 _BY = "single sign-on"
 

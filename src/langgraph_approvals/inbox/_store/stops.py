@@ -7,8 +7,8 @@ from .catching_up import record_stops, try_to_record
 from .columns import fingerprint
 from .guards import in_any_case, is_same_tool, stopped
 from .job_names import own_job
+from .store import Store
 from .tables import EVERY_TOOL, NO_TENANT, calls, requests, stops
-from .writing import Store
 
 
 def set_stop(store: Store, tool: str | None, by: str | None, tenant: str | None = None) -> bool:

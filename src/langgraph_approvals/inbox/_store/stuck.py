@@ -10,8 +10,8 @@ from ..._model.stored_request import StoredRequest
 from . import outbox, queries, reading
 from .columns import fingerprint
 from .job_names import job_name
+from .store import Store
 from .tables import IS_OPEN, calls, requests, wakes
-from .writing import Store
 
 NO_WORKER = (
     "No worker has come for this approval in over 10 minutes. A worker takes only the graphs that "

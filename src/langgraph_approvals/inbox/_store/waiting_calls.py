@@ -6,8 +6,8 @@ from sqlalchemy import bindparam, select, text
 
 from . import reading
 from .reading import StoredCall
+from .store import Store
 from .tables import calls, deciders, requests
-from .writing import Store
 
 c = calls.c
 r = requests.c

@@ -19,7 +19,7 @@ from ..._ledger.protocol import INBOX_KEY, Supplied
 from ..._model.request import ApprovalRequest
 from .._store import jobs
 from .._store.ledger import InboxAttachment
-from .._store.writing import Store
+from .._store.store import Store
 from .graphs import Attached, Resumed
 from .own_runs import OwnRuns
 from .position import MARK

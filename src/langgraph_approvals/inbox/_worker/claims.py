@@ -14,7 +14,7 @@ from ..._model.state import CallState, fold
 from .._store import reading
 from .._store.projections import is_abandoned, is_claimed
 from .._store.reading import StoredCall
-from .._store.writing import Store
+from .._store.store import Store
 
 WaitFor = Callable[[Awaitable[list[Event]]], list[Event]]
 

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from ..._flow import Flow
 from .._store.reading import StoredCall
-from .._store.writing import Store
+from .._store.store import Store
 from .event_loops import GetLoop
 from .graphs import Attached
 from .visit import Errand, Visit

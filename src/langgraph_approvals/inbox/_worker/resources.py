@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from .._leases.thread_lease import LeaseKeeper
 from .._notify.dispatcher import Dispatcher
 from .._store import jobs
-from .._store.writing import Store
+from .._store.store import Store
 from .event_loops import OwnLoop
 from .feature_part import WorkerPart
 from .graphs import Attached

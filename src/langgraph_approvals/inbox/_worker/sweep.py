@@ -11,7 +11,7 @@ from .._errors import InboxUnavailable
 from .._store import leases, stuck, waiting_calls
 from .._store.job_names import job_name
 from .._store.reading import StoredCall
-from .._store.writing import Store
+from .._store.store import Store
 from .event_loops import GetLoop
 from .feature_part import WorkerPart
 from .graphs import Attached

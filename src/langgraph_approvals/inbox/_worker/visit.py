@@ -34,9 +34,9 @@ from ..._model.request import ApprovalRequest
 from ..._model.text import clipped, visible
 from .._errors import InboxUnavailable
 from .._leases.thread_lease import LeaseKeeper, LeaseLost, ThreadLease
+from .._store.guards import Outdated
 from .._store.jobs import Job, Resume
 from .._store.reading import StoredCall
-from .._store.writing import Outdated
 from . import problems
 from .claims import close_steps, has_died, is_in_effect
 from .endings import (
