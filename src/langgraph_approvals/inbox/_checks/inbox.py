@@ -10,7 +10,7 @@ from ..._model.text import clipped, counted, visible
 from .._notify.receiver import Receiver
 from .._service import Filter, Reviewer, Service
 from .._store import health
-from .._store.queries import Stop
+from .._store.stops import Stop
 from .finding import MAX_IDS, Finding, quoted
 from .notifications import Receivers, Silence, undelivered
 from .people import People, Shortage

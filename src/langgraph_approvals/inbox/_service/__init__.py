@@ -6,7 +6,8 @@ call, so each one knows who asks.
 
 from .._reviewers import Reviewer
 from .._store.filters import Filter
-from .._store.queries import Attention, Stop, StoredAttention
+from .._store.queries import Attention, StoredAttention
+from .._store.stops import Stop
 from .access import Access, Service
 from .caller import Caller, Trusted
 

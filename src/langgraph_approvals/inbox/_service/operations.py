@@ -10,9 +10,9 @@ from ..._model.tenants import EVERY_TENANT, tenant_name
 from ..._model.text import visible
 from .._audit import prune
 from .._reviewers import LINK_LIFE, Reviewer, new_link, require_plain, reviewer_of
-from .._store import credentials, dead_letters, queries, stops
+from .._store import credentials, dead_letters, stops
 from .._store.dead_letters import DeadLetter, ReceiverBacklog
-from .._store.queries import Stop
+from .._store.stops import Stop, active_stops
 from .._streaming import Progress
 from .caller import Calls, scope_of
 
@@ -47,7 +47,7 @@ class Operations(Calls):
 
     def stops(self) -> list[Stop]:
         with self._store.database.connect() as connection:
-            return queries.active_stops(connection, self._scope)
+            return active_stops(connection, self._scope)
 
     def receivers(self) -> list[ReceiverBacklog]:
         return dead_letters.backlogs(self._store, self._scope)

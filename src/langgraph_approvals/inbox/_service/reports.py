@@ -15,10 +15,10 @@ from .._audit.stats import PERIODS as PERIODS
 from .._audit.stats import Period as Period
 from .._audit.verify import MAX_FINDINGS as MAX_FINDINGS
 from .._audit.verify import AuditReport
-from .._store import counts, dead_letters, queries
+from .._store import counts, dead_letters
 from .._store.counts import MAX_COUNT as MAX_COUNT
 from .._store.counts import Gauges
-from .._store.queries import Stop
+from .._store.stops import Stop, active_stops
 from .._streaming import Progress as Progress
 from .caller import Calls
 
@@ -77,7 +77,7 @@ class Reports(Calls):
                 else 0,
                 counts.attention(connection, scope)
                 + len(dead_letters.in_trouble(connection, self._scope)),
-                queries.active_stops(connection, self._scope),
+                active_stops(connection, self._scope),
             )
 
     def stats(

@@ -9,7 +9,7 @@ from ..._model.request import ApprovalRequest
 from ..._model.statuses import STATUSES
 from ..._model.stored_request import StoredRequest
 from ..._model.text import clipped, shown
-from .._store import queries
+from .._store import filter_choices, queries
 from .._store.filters import Filter
 from .._store.filters import typed_grant_id as typed_grant_id
 from .._store.queries import StoredAttention
@@ -166,13 +166,13 @@ class Requests(Calls):
         if of == "tenant":
             return self.tenants(_TENANTS_TO_CHOOSE_FROM)
         with self._store.database.connect() as connection:
-            return queries.names(connection, of, self._scope)
+            return filter_choices.names(connection, of, self._scope)
 
     def tenants(self, limit: int) -> list[str]:
         """The first tenants in sight, by name."""
         with self._store.database.connect() as connection:
-            return queries.tenants(connection, self._scope, limit)
+            return filter_choices.tenants(connection, self._scope, limit)
 
     def recent_reviewers(self) -> list[str]:
         with self._store.database.connect() as connection:
-            return queries.recent_reviewers(connection, self._scope)
+            return filter_choices.recent_reviewers(connection, self._scope)

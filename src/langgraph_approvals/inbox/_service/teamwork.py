@@ -10,7 +10,7 @@ from ..._model.policy import role_names
 from ..._model.state import CallState, RequestState
 from ..._model.stored_request import StoredRequest
 from ..._model.values import byte_length
-from .._store import queries, sso_reviewers
+from .._store import filter_choices, sso_reviewers
 from .._store.tenant_scope import TenantScope
 from .caller import Calls
 from .colleagues import Colleagues
@@ -59,7 +59,7 @@ class Teamwork(Calls):
         others = [self._by] if self._by else []
         if not is_complete:
             with self._store.database.connect() as connection:
-                others += queries.recent_reviewers(connection, TenantScope.of(tenant))
+                others += filter_choices.recent_reviewers(connection, TenantScope.of(tenant))
         for name in others:
             if person(name) not in map(person, labels):
                 labels[name] = ""

@@ -10,7 +10,8 @@ from ... import _clock
 from ..._model.policy import role_names
 from .filters import waits_for
 from .grant_tables import IS_SUSPENDED, grants
-from .queries import HAS_STARTED, active_stops
+from .queries import HAS_STARTED
+from .stops import active_stops
 from .tables import ANYBODY, calls, deciders, events, requests, wakes
 from .tenant_scope import TenantScope, unindexed
 

@@ -8,20 +8,17 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from sqlalchemy import (
     ColumnElement,
     Connection,
     Executable,
-    Integer,
     Row,
     Select,
     exists,
     func,
     literal,
-    literal_column,
     or_,
     select,
     text,
@@ -31,7 +28,6 @@ from sqlalchemy import (
 
 from ... import _clock
 from ..._model.errors import ApprovalError
-from ..._model.permissions import person
 from ..._model.policy import role_names
 from ..._model.request import ApprovalRequest
 from ..._model.statuses import STATUSES
@@ -41,23 +37,18 @@ from .._errors import not_found
 from . import reading
 from .filters import Filter
 from .grant_tables import IS_SUSPENDED, grants
-from .guards import is_same_tool
 from .tables import (
     ANYBODY,
-    NO_TENANT,
     activity,
     deciders,
     events,
     head,
     requests,
-    stops,
 )
 from .tenant_scope import ALL_TENANTS, TenantScope, unindexed
 
 MAX_PAGE = 10_000
-_MAX_NAMES = 50
 _MAX_PARTS = 20
-_RECENT = 1_000
 r = requests.c
 _LISTED = (r.id, r.call_id, r.stuck, r.seq, r.urgency, r.tenant)
 
@@ -107,30 +98,6 @@ class _Position(NamedTuple):
     seq: int
     urgency: datetime
     risk_rank: int | None
-
-
-@dataclass(frozen=True)
-class Stop:
-    """An emergency stop.
-
-    Attributes:
-        tool: The tool that it holds back, in any case, or `None` for every tool.
-        at: When it was set.
-        by: Who set it, if they said.
-        tenant: The tenant that it is narrowed to, or `None` if it holds for all requests.
-        reason: If the inbox set it by itself, as after a restore: why, and what to do.
-    """
-
-    tool: str | None
-    at: datetime
-    by: str | None
-    tenant: str | None = None
-    reason: str | None = None
-
-    def holds(self, request: ApprovalRequest) -> bool:
-        """Whether it is for this request's tool and tenant."""
-        is_its_tool = self.tool is None or is_same_tool(self.tool, request.name)
-        return is_its_tool and self.tenant in (None, request.tenant)
 
 
 def get(connection: Connection, request_id: str, scope: TenantScope = ALL_TENANTS) -> StoredRequest:
@@ -298,48 +265,6 @@ def why_stuck(connection: Connection, request_id: str) -> str | None:
     return why
 
 
-def names(connection: Connection, of: Literal["tool", "graph"], scope: TenantScope) -> list[str]:
-    """The first tools or graphs by name, found by hopping along an index."""
-    return list(connection.scalars(_names(of, scope)))
-
-
-@lru_cache(64)
-def _names(of: str, scope: TenantScope) -> Select[Any]:
-    def name_after(name: ColumnElement[str]) -> ColumnElement[str]:
-        hop = select(r[of]).where(r[of] > name).order_by(r[of]).limit(1).correlate_except(requests)
-        if len(scope.stored or ()) <= 1:
-            return hop.where(scope.where(r.tenant)).scalar_subquery()
-        each = activity.c.tenant  # a hop in each tenant's stretch
-        firsts = hop.where(r.tenant == each).scalar_subquery()
-        first = select(func.min(firsts)).select_from(activity).where(scope.where(each))
-        return first.correlate_except(activity).scalar_subquery()
-
-    start = select(
-        name_after(literal("")).label("name"), literal_column("1", Integer).label("number")
-    )
-    hops = start.cte("hops", recursive=True)
-    goes_on = hops.c.name.is_not(None) & (hops.c.number < _MAX_NAMES)
-    hops = hops.union_all(select(name_after(hops.c.name), hops.c.number + 1).where(goes_on))
-    return select(hops.c.name).where(hops.c.name.is_not(None)).order_by(hops.c.number)
-
-
-def tenants(connection: Connection, scope: TenantScope, limit: int) -> list[str]:
-    """Those of the scope by name. Where that is all, those that have had a request."""
-    if scope.stored is not None:
-        return [name for name in scope.stored if name][:limit]
-    each = activity.c.tenant
-    has_any = select(r.seq).where(r.tenant == each).limit(1).scalar_subquery().is_not(None)
-    named = select(each).where(each != NO_TENANT, has_any)
-    return list(connection.scalars(named.order_by(each).limit(limit)))
-
-
-def recent_reviewers(connection: Connection, scope: TenantScope) -> list[str]:
-    """Who made the latest decisions."""
-    decided = select(r.decided_by).where(r.decided_at.is_not(None), scope.where(r.tenant))
-    latest = connection.scalars(decided.order_by(r.decided_at.desc()).limit(_RECENT))
-    return sorted({name for name in latest if name}, key=person)[:_MAX_NAMES]
-
-
 def full_id(connection: Connection, prefix: str, scope: TenantScope = ALL_TENANTS) -> str:
     """The one id that starts with `prefix`. Raises RequestNotFound, or ApprovalError for two."""
     start = prefix.strip().lower()
@@ -361,14 +286,6 @@ def cursor(connection: Connection, scope: TenantScope = ALL_TENANTS) -> int:
         return int(connection.execute(select(head.c.changes)).scalar_one())
     theirs = activity.c.tenant.in_([*scope.stored, EVERY_TENANT])
     return int(connection.scalar(select(func.sum(activity.c.changes)).where(theirs)) or 0)
-
-
-def active_stops(connection: Connection, scope: TenantScope = ALL_TENANTS) -> list[Stop]:
-    """Those that hold for any of these tenants."""
-    s = stops.c
-    theirs = select(stops).where(or_(scope.where(s.tenant), s.tenant == NO_TENANT))
-    rows = connection.execute(theirs.order_by(s.tenant, s.tool)).all()
-    return [Stop(row.tool or None, row.at, row.by, row.tenant or None, row.reason) for row in rows]
 
 
 def _in_time(now: datetime) -> ColumnElement[bool]:

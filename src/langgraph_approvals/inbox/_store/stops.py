@@ -1,7 +1,21 @@
 """The emergency stop. Setting one waits for every append under way, so later ones all see it."""
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select, text, update
+from dataclasses import dataclass
+from datetime import datetime
 
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    bindparam,
+    delete,
+    insert,
+    or_,
+    select,
+    text,
+    update,
+)
+
+from ..._model.request import ApprovalRequest
 from ..._model.tenants import EVERY_TENANT
 from .catching_up import record_stops, try_to_record
 from .columns import fingerprint
@@ -9,6 +23,39 @@ from .guards import in_any_case, is_same_tool, stopped
 from .job_names import own_job
 from .store import Store
 from .tables import EVERY_TOOL, NO_TENANT, calls, requests, stops
+from .tenant_scope import ALL_TENANTS, TenantScope
+
+
+@dataclass(frozen=True)
+class Stop:
+    """An emergency stop.
+
+    Attributes:
+        tool: The tool that it holds back, in any case, or `None` for every tool.
+        at: When it was set.
+        by: Who set it, if they said.
+        tenant: The tenant that it is narrowed to, or `None` if it holds for all requests.
+        reason: If the inbox set it by itself, as after a restore: why, and what to do.
+    """
+
+    tool: str | None
+    at: datetime
+    by: str | None
+    tenant: str | None = None
+    reason: str | None = None
+
+    def holds(self, request: ApprovalRequest) -> bool:
+        """Whether it is for this request's tool and tenant."""
+        is_its_tool = self.tool is None or is_same_tool(self.tool, request.name)
+        return is_its_tool and self.tenant in (None, request.tenant)
+
+
+def active_stops(connection: Connection, scope: TenantScope = ALL_TENANTS) -> list[Stop]:
+    """Those that hold for any of these tenants."""
+    s = stops.c
+    theirs = select(stops).where(or_(scope.where(s.tenant), s.tenant == NO_TENANT))
+    rows = connection.execute(theirs.order_by(s.tenant, s.tool)).all()
+    return [Stop(row.tool or None, row.at, row.by, row.tenant or None, row.reason) for row in rows]
 
 
 def set_stop(store: Store, tool: str | None, by: str | None, tenant: str | None = None) -> bool:
