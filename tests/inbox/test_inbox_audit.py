@@ -253,7 +253,7 @@ def test_products_take_over_from_a_prune_that_had_only_a_checksum(inbox, agent, 
     agent(shop.tool())().ask(call("A"))
     plant(inbox, 1)
     with monkeypatch.context() as older:
-        older.setattr(emptied, "answer_for", lambda *given: {})
+        older.setattr(emptied.Answer, "fields", lambda _: {"checksum": "0" * 64})
         assert inbox.prune(older_than=NOW) == 1
     inbox.decide(inbox.pending()[0].id, "reject", by="ana")
     inbox.resume_ready()

@@ -1,15 +1,13 @@
 """Withdrawing and erasing some calls, in one transaction that shuts out all other writers."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    Row,
     Table,
     bindparam,
     delete,
@@ -29,7 +27,7 @@ from ...inbox._store.job_names import job_name
 from ...inbox._store.leases import leases
 from ...inbox._store.reading import StoredCall
 from ...inbox._store.store import Store
-from ...inbox._store.tables import IS_OPEN, abridged, calls, events, requests, wakes
+from ...inbox._store.tables import IS_OPEN, calls, events, requests, wakes
 from ...inbox._store.writing import Writer
 from ..choices import Choices, Job, choose
 from . import notifications
@@ -68,9 +66,8 @@ def erase(store: Store, call_ids: list[str], by: str) -> Done:
         if not erased:
             return done
         ids = [call.id for call in erased]
-        writer.seal()  # the checksum is of the hashes that stay
-        dropped = _drop_contents(writer.connection, ids)
-        checksum = chain.checksum(row.hash for row in dropped) ^ _drop_names(writer.connection, ids)
+        answer = emptied.drop_contents(writer, ids)
+        names_checksum = _drop_names(writer.connection, ids)
         _clear_rows(writer.connection, ids)
         notifications.erase(writer.connection, ids)
         execute(delete(wakes).where(_among(wakes, choices.dropped_jobs)))
@@ -79,8 +76,7 @@ def erase(store: Store, call_ids: list[str], by: str) -> Done:
         for part in store.parts:
             part.calls_forgotten(writer, [(call.graph, call.state) for call in erased])
         count = sum(len(call.state.requests) for call in erased)
-        answer = emptied.answer_for(writer.connection, dropped)
-        writer.note("forgotten", by=by, requests=count, checksum=f"{checksum:064x}", **answer)
+        writer.note("forgotten", by=by, requests=count, **answer.fields(names_checksum))
     return done
 
 
@@ -171,14 +167,6 @@ def _appended(writer: Writer, call: StoredCall, choices: Choices) -> StoredCall:
             f"Events of request {call.state.current.id} are missing from the record, so it was "
             "not erased. Run `approvals audit verify`."
         ) from None
-
-
-def _drop_contents(connection: Connection, call_ids: list[str]) -> Sequence[Row[Any]]:
-    """Returns the number and the hash of each event that had any."""
-    theirs = e.call_id.in_(call_ids)
-    connection.execute(delete(abridged).where(abridged.c.seq.in_(select(e.seq).where(theirs))))
-    dropping = update(events).where(theirs, e.content.is_not(None)).values(content=None)
-    return connection.execute(dropping.returning(e.seq, e.hash)).all()
 
 
 def _drop_names(connection: Connection, call_ids: list[str]) -> int:

@@ -1,4 +1,4 @@
-"""How the record answers for the contents that `prune` and `forget` have dropped.
+"""Dropping events' contents, for `prune` and `forget`, and how the record answers for that.
 
 Each of their events has a *product*, which stands for the set of events that it emptied. `verify`
 multiplies those, and has to get the same as for all the events that it finds empty. This is the
@@ -10,12 +10,14 @@ out. Nothing says which events it emptied, so products cover the events after th
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import ColumnElement, Connection, delete, select, update
 
-from .tables import events
+from . import chain
+from .tables import abridged, events
+from .writing import Writer
 
 ANSWERING = ("pruned", "forgotten")
 """The types of the inbox's own events that answer for dropped contents."""
@@ -23,12 +25,30 @@ ANSWERING = ("pruned", "forgotten")
 _BYTES = 256
 _PRIME = 2**2048 - 1_942_289  # a safe one
 e = events.c
+HAS_CONTENTS = e.content.is_not(None)
 _LAST_ANSWER = (
     select(e.seq, e.content)
     .where(e.call_id.is_(None), e.type.in_(ANSWERING))
     .order_by(e.seq.desc())
     .limit(1)
 )
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What stands for the events that one transaction has emptied."""
+
+    checksum: int
+    product: int
+    covers_after: int
+
+    def fields(self, names_checksum: int = 0) -> dict[str, object]:
+        """For its event. `forget` also answers for the names that it has dropped."""
+        return {
+            "checksum": f"{self.checksum ^ names_checksum:064x}",
+            "product": f"{self.product:x}",
+            "covers_after": self.covers_after,
+        }
 
 
 def times(product: int, factor: int) -> int:
@@ -43,11 +63,22 @@ def product_of(hashes: Iterable[object]) -> int:
     return product
 
 
-def answer_for(connection: Connection, emptied: Sequence[Row[Any]]) -> dict[str, object]:
-    """The fields that answer for these events, each given as its `seq` and its sealed `hash`."""
-    after = _covered_after(connection)
-    product = product_of(row.hash for row in emptied if row.seq > after)
-    return {"product": f"{product:x}", "covers_after": after}
+def drop_contents(
+    writer: Writer, call_ids: list[str], only: ColumnElement[bool] = HAS_CONTENTS
+) -> Answer:
+    """Empty these calls' events. Only for a writer that shuts out all others."""
+    writer.seal()  # the answer is about the hashes that stay
+    execute = writer.connection.execute
+    theirs = e.call_id.in_(call_ids)
+    execute(delete(abridged).where(abridged.c.seq.in_(select(e.seq).where(theirs))))
+    dropping = update(events).where(theirs, only).values(content=None)
+    dropped = execute(dropping.returning(e.seq, e.hash)).all()
+    after = _covered_after(writer.connection)
+    return Answer(
+        checksum=chain.checksum(row.hash for row in dropped),
+        product=product_of(row.hash for row in dropped if row.seq > after),
+        covers_after=after,
+    )
 
 
 def _covered_after(connection: Connection) -> int:

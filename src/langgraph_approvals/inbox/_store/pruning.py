@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, delete, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, exists, func, or_, select, update
 
-from . import chain, emptied, outbox
+from . import emptied, outbox
 from .grant_tables import IS_SUSPENDED, grants
 from .store import Store
-from .tables import IS_OPEN, abridged, calls, events, requests, wakes
+from .tables import IS_OPEN, calls, events, requests, wakes
 
 c = calls.c
 e = events.c
@@ -21,7 +21,7 @@ _RELEASED_DATA = (
     .where(r.id == e.request_id, r.mode == "node", r.status == "approved")
     .correlate(events)
 )
-_HAS_CONTENTS = e.content.is_not(None) & ~_RELEASED_DATA
+_CAN_BE_EMPTIED = emptied.HAS_CONTENTS & ~_RELEASED_DATA
 
 
 def count_finished(store: Store, before: datetime) -> int:
@@ -49,23 +49,12 @@ def empty(store: Store, candidates: list[str], before: datetime, by: str | None)
         ids = [*execute(select(c.id).where(c.id.in_(candidates), *_finished(before))).scalars()]
         if not ids:
             return 0
-        writer.seal()  # the checksum is of the hashes that stay
-        dropping = update(events).where(e.call_id.in_(ids), _HAS_CONTENTS).values(content=None)
-        dropped = execute(dropping.returning(e.seq, e.hash)).all()
-        theirs = select(e.seq).where(e.call_id.in_(ids))
-        execute(delete(abridged).where(abridged.c.seq.in_(theirs)))
+        answer = emptied.drop_contents(writer, ids, only=_CAN_BE_EMPTIED)
         execute(update(calls).where(c.id.in_(ids)).values(pruned=True))
         outbox.prune(writer.connection, ids)
         count = execute(update(requests).where(r.call_id.in_(ids)).values(search=None)).rowcount
         writer.concerns(*execute(select(c.tenant).where(c.id.in_(ids)).distinct()).scalars())
-        writer.note(
-            "pruned",
-            by=by,
-            before=before.isoformat(),
-            requests=count,
-            checksum=f"{chain.checksum(row.hash for row in dropped):064x}",
-            **emptied.answer_for(writer.connection, dropped),
-        )
+        writer.note("pruned", by=by, before=before.isoformat(), requests=count, **answer.fields())
         return count
 
 
@@ -83,5 +72,5 @@ def _finished(before: datetime) -> list[ColumnElement[bool]]:
     needs_a_person = exists().where(
         r.call_id == c.id, or_(r.unsettled, r.stuck.is_not(None), r.status == "pending", suspends)
     )
-    has_contents = exists().where(e.call_id == c.id, _HAS_CONTENTS)
+    has_contents = exists().where(e.call_id == c.id, _CAN_BE_EMPTIED)
     return [c.updated_at < before, has_contents, ~thread_waits, ~being_resumed, ~needs_a_person]
