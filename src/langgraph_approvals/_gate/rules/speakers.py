@@ -133,7 +133,7 @@ class _Tasks:
     """A hand-off puts a text from a model's call into the shared messages, in the user's place."""
 
     def __init__(self, root: Loop) -> None:
-        self._root = root
+        self._in_the_input = cache(lambda: {*_users_texts(_input(root))})
         self._in_any_call: set[str] = set()
         self._in_last_calls: list[str] = []
         self._is_after_result = False
@@ -153,7 +153,7 @@ class _Tasks:
         if not self._is_after_result:
             return False
         if text and text in self._in_last_calls:
-            return _has_words(text, 2) or text not in _users_texts(_input(self._root))
+            return _has_words(text, 2) or text not in self._in_the_input()
         return any(
             task in text and _has_words(task, _SHORTEST_TASK) for task in self._in_last_calls
         )
