@@ -491,8 +491,9 @@ def _retries_an_unanswered_call(world, call, first):
     """Closing a turn cannot hand the model the answer to a call that code has made without its id.
     If an update sets that turn going again, an equal call gets the answer."""
     is_equal = (turn_of(call), order_of(call)) == (turn_of(first), order_of(first))
-    was_closed = world.did("cancel", since=world.script.turns[turn_of(call)].began)
-    return is_equal and first < call and was_closed and not world.shape.passes_call_ids
+    began = world.script.turns[turn_of(call)].began
+    was_set_going = world.did("cancel", since=began) and world.did("update", "fork", since=began)
+    return is_equal and first < call and was_set_going and not world.shape.passes_call_ids
 
 
 def _may_be_caught(world, call, kind):
