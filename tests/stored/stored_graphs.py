@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
 
+import stored_emptied
 import stored_plans
 import stored_shops
 from langchain.agents import create_agent
@@ -117,6 +118,7 @@ def write(folder):
         inbox.decide(decided.id, {"type": "edit", "edited_action": action}, by="ben")
     stored_shops.write(folder / "shops")
     stored_plans.write(folder / "plans")
+    stored_emptied.write(folder / "emptied")
     for path in folder.rglob("*.db"):
         with closing(sqlite3.connect(path)) as database:
             database.execute("PRAGMA journal_mode=DELETE")
