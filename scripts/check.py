@@ -23,7 +23,7 @@ from environments import (
 )
 
 PYTHONS = ("3.11", "3.13")
-PYTEST = ["-q", "--no-skips", "--slow", *PARALLEL]
+PYTEST = ["-m", "pytest", "-q", "--no-skips"]
 
 
 def run(*command, env=None):
@@ -98,9 +98,10 @@ def matrix(full):
                 f"{age}-{version}", [*project("postgres"), *needs], find_python(version)
             )
             suites = [ROOT / "tests/kernel", *sorted(ROOT.glob("tests/*/gate"))]
+            tiers = ["--slow"] if full else []
+            passed.append(run(python, *PYTEST, *PARALLEL, *tiers, *suites))
             if age == "oldest":
-                suites.append(ROOT / "tests/mcp_adapters")
-            passed.append(run(python, "-m", "pytest", *PYTEST, *suites))
+                passed.append(run(python, *PYTEST, "--slow", ROOT / "tests/mcp_adapters"))
     return all(passed)
 
 
