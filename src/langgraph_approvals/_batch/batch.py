@@ -32,12 +32,7 @@ from .._model.errors import ApprovalError
 from .._model.interrupts import requests_in
 from .._tools.result_content import answering
 from .finished_calls import Finished, FinishedCalls
-from .node_calls import (
-    Numbering,
-    blank_scratchpad,
-    config_of,
-    name_of,
-)
+from .node_calls import Numbering, blank_scratchpad, config_of, name_of
 from .question import BatchQuestion
 from .rehearsal import CallReview, NoReview, Rehearsal
 from .task_queue import TaskQueue, leave_shown, shown_by

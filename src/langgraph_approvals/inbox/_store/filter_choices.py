@@ -15,11 +15,7 @@ from sqlalchemy import (
 )
 
 from ..._model.permissions import person
-from .tables import (
-    NO_TENANT,
-    activity,
-    requests,
-)
+from .tables import NO_TENANT, activity, requests
 from .tenant_scope import TenantScope
 
 _MAX_NAMES = 50

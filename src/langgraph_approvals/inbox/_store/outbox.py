@@ -19,14 +19,7 @@ from sqlalchemy import (
 
 from ... import _clock
 from .notification_kinds import CHANGED, STUCK, SUSPENDED, news
-from .outbox_tables import (
-    COVERS,
-    messages,
-    outbox,
-    receivers,
-    tenant_word,
-    tenant_words,
-)
+from .outbox_tables import COVERS, messages, outbox, receivers, tenant_word, tenant_words
 from .store import Store
 from .tables import LAST_SEQ, NO_TENANT, requests
 from .tenant_scope import TenantScope

@@ -37,14 +37,7 @@ from .._errors import not_found
 from . import reading
 from .filters import Filter
 from .grant_tables import IS_SUSPENDED, grants
-from .tables import (
-    ANYBODY,
-    activity,
-    deciders,
-    events,
-    head,
-    requests,
-)
+from .tables import ANYBODY, activity, deciders, events, head, requests
 from .tenant_scope import ALL_TENANTS, TenantScope, unindexed
 
 MAX_PAGE = 10_000
