@@ -13,6 +13,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from support.harness import Shop, asking, build, call
 from support.screen import Screen
 
+from langgraph_approvals._review.terminal import keyboard
 from langgraph_approvals.inbox import Inbox
 
 pytestmark = pytest.mark.slow
@@ -137,6 +138,18 @@ def test_with_output_in_a_log_typing_shows_and_a_closed_window_decides_nothing(w
     logged = Path("log").read_text()
     assert f"{DECISION}r\n" in logged and "WAITING 2" in logged
     assert not re.search("\x1b|\a|Traceback|Warning", logged), logged
+
+
+def test_a_closed_window_leaves_nothing_to_write_at_exit(monkeypatch, capsys):
+    window, device = os.openpty()
+    with open(device) as keys:
+        monkeypatch.setattr(sys, "stdin", keys)
+        screen = keyboard._screen()
+        os.close(window)
+        screen.write("too late")
+        with pytest.raises(OSError):
+            screen.flush()
+        screen.stdout.close()  # Python 3.13 does this at exit, and prints what it raises
 
 
 def test_objects_have_fields_and_long_text_has_the_editor():

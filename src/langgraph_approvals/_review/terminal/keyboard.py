@@ -1,6 +1,7 @@
 """A person's answer at the terminal, with prompt_toolkit's line editing."""
 
 import asyncio
+import io
 import re
 import sys
 from collections.abc import Awaitable, Callable
@@ -93,9 +94,9 @@ def _screen() -> Output:
     elif sys.stderr.isatty():
         screen = create_output(sys.stderr)
     else:
-        screen = create_output(
-            open(sys.stdin.fileno(), "w", encoding=sys.stdin.encoding, closefd=False)  # noqa: SIM115
-        )
+        # No buffer, or what a closed window did not take would fail again at exit.
+        device = io.FileIO(sys.stdin.fileno(), "w", closefd=False)
+        screen = create_output(io.TextIOWrapper(device, sys.stdin.encoding))
     if isinstance(screen, Vt100_Output):
         # Only menus need the cursor's position, and a late report of it would reach the shell.
         screen.enable_cpr = False
