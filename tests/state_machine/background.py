@@ -25,9 +25,20 @@ def a_repeat_makes_no_second_request(world):
     )
     yield from (f"{count} requests for {order}" for order, count in waiting.items() if count > 1)
     for call, request_id in world.repeats.items():
+        if _is_another_question(world, call, request_id):
+            continue
         first = world.effects_of(world.records[request_id])
         if first and first[0].marker != call and world.shop.ran(call):
             yield f"{call} was taken for a repeat of {first[0].marker}, and both ran"
+
+
+def _is_another_question(world, call, request_id):
+    """A fork has made the call again at another price, and a person was asked about that."""
+    price = world.first_of(world.records[request_id]).details.get("price")
+    own = (each for each in world.records.values() if world.marker(each) == call)
+    return world.did("fork") and any(
+        world.first_of(each).details.get("price") != price for each in own
+    )
 
 
 @invariant
