@@ -7,8 +7,10 @@ import sys
 import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
+from langgraph.types import Command
 from support.harness import Backend, Thread, asking, build, by_order, call, only, tool_messages
 from support.providers import assert_paired, strict_model
 
@@ -78,6 +80,78 @@ def test_an_update_or_a_fork_does_not_let_it_run(backend, plain, ran, move):
         with pytest.raises(ApprovalError, match=GONE):
             after.invoke(None, after.state().config if move == "fork" else None)
     assert ran == []
+
+
+@contextlib.contextmanager
+def storing_only(backend, *channels):
+    """Of the step's writes. The process dies before it has stored the others."""
+    put_writes = backend.saver.put_writes
+
+    def lossy(config, writes, *rest, **options):
+        if config["configurable"].get("checkpoint_ns") or writes[0][0] in channels:
+            put_writes(config, writes, *rest, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backend.saver, "put_writes", lossy)
+        yield
+
+
+@only("memory", "memory-async", "inbox-sqlite")
+@pytest.mark.parametrize("stored", [("__interrupt__",), ()])
+def test_a_call_that_ran_before_a_crash_does_not_run_again(backend, start, plain, ran, stored):
+    refund, lookup = requires_approval(plain()), plain("lookup")
+    before = start(refund, lookup, requires_approval(plain("book"), when=lambda order_id: False))
+    with storing_only(backend, *stored):
+        before.ask([call("A"), call("B", name="book"), call("L", name="lookup")])
+    with pytest.raises(ApprovalError, match=f"book did not run.*{GONE}"):
+        start(refund, lookup, plain("book"), on=before, handle_errors=True).invoke(None)
+    before.resume({pending(before.invoke(None))[0].id: "approve"})
+    assert [each for each in ran if each != "L"] == ["B", "A"]
+
+
+def test_a_call_whose_pause_a_crash_has_lost_does_not_run(backend, start, plain, ran):
+    mail = requires_approval(plain("mail"))
+    before = start(requires_approval(plain()), mail)
+    with storing_only(backend):
+        before.ask(call("A"))
+    with pytest.raises(ApprovalError, match=GONE):
+        start(plain(), mail, on=before).invoke(None)
+    assert (len(pending(before.invoke(None))), ran) == (1, [])
+
+
+@only("inbox-sqlite")
+def test_after_a_crash_a_call_from_code_is_known_by_its_arguments(backend, plain, ran):
+    def paying(refund):
+        def node(state):
+            plain().invoke({"order_id": "small"})
+            refund.invoke({"order_id": "A"})
+
+        builder = StateGraph(MessagesState).add_node(node).add_edge(START, "node")
+        return backend.inbox.attach(builder.compile(checkpointer=backend.saver), name="shop")
+
+    config = {"configurable": {"thread_id": "1"}}
+    with storing_only(backend):
+        paying(requires_approval(plain())).invoke({"messages": []}, config)
+    with pytest.raises(ApprovalError, match=GONE):
+        paying(plain()).invoke(None, config)
+    assert ran == ["small", "small"]
+
+
+async def test_a_sync_call_on_the_event_loop_still_runs_after_a_pause(plain, ran):
+    refund, lookup = requires_approval(plain()), plain("lookup")
+
+    async def node(state):
+        first, second = state["messages"][-1].tool_calls
+        return {"messages": [await refund.ainvoke(first), lookup.invoke(second)]}
+
+    builder = StateGraph(MessagesState).add_node(node).add_edge(START, "node")
+    config = {"configurable": {"thread_id": "1"}}
+    message = AIMessage("", tool_calls=[call("A"), call("L", name="lookup")])
+    async with AsyncSqliteSaver.from_conn_string(":memory:") as saver:
+        graph = builder.compile(checkpointer=saver)
+        await graph.ainvoke({"messages": [message]}, config)
+        await graph.ainvoke(Command(resume="approve"), config)
+    assert ran == ["A", "L"]
 
 
 def test_a_call_from_code_does_not_run_though_the_node_catches_all(backend, plain, ran):

@@ -18,6 +18,10 @@ STEPS = 100_000
 
 # Each of these once broke a promise.
 TRACES = [
+    "agent sync exit inbox keys; message A fresh; outage write 11 after crash; "
+    "message A+room_small_X shared; remove_gates_and_roll_back reject",
+    "toolnode sync sync inbox background; message late_dying/late_dying same; rules reprice; "
+    "fork 4 answer",
     "bare_except sync sync inbox keys; message room_dying/room_dying same; "
     "decide respond 2 by_id; cancel; update_state title",
     "bare_except async exit inbox grants keys; message once+room_small_X same; "

@@ -47,6 +47,7 @@ class StoppedStep:
     """One for each run of an outermost graph, which starts afresh with each step.
 
     Attributes:
+        is_resumed: Whether an earlier run may have begun the step.
         earlier: What the checkpoint said of the step, if this run resumed it.
         tasks: Those that have stopped, by their namespace.
     """
@@ -63,6 +64,7 @@ class StoppedStep:
 
     def end(self) -> None:
         """The step has finished. Start afresh for the next."""
+        self.is_resumed = False
         self.earlier = StepNotes()
         self.tasks: dict[str, StoppedTask] = {}
         self._is_ours = False
@@ -70,7 +72,10 @@ class StoppedStep:
         self._unused: list[Finished] = []
 
     def resume(self, earlier: StepNotes) -> None:
-        """The run goes on with a step that has a request, and these notes."""
+        """The run goes on with a step that has these notes."""
+        self.is_resumed = True
+        if not earlier.has_request:
+            return
         self.earlier = earlier
         self._unused = [
             each for calls in earlier.finished.values() for each in calls if "result" in each
@@ -104,6 +109,10 @@ class StoppedStep:
         """The call has come to its gate in this run."""
         self._reached.append(call)
 
+    def has_reached(self, name: str) -> bool:
+        """Whether a call to this tool has come to its gate in this run."""
+        return any(each.name == name for each in self._reached)
+
     def was_gated(
         self, name: str, tool_call_id: str | None, input: object, context: RunContext
     ) -> bool:
@@ -112,7 +121,7 @@ class StoppedStep:
         if self._may_have_begun_again(context):  # its model gives the call another id
             nodes = _nodes_above(context)
             names = {each.name for each in gated_before if each.nodes in (None, nodes)}
-            if name in names and all(each.name != name for each in self._reached):
+            if name in names and not self.has_reached(name):
                 return True
         return any(
             _is_the_call(each, name, tool_call_id, input)
