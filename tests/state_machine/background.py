@@ -33,12 +33,16 @@ def a_repeat_makes_no_second_request(world):
 
 
 def _is_another_question(world, call, request_id):
-    """A fork has made the call again at another price, and a person was asked about that."""
-    price = world.first_of(world.records[request_id]).details.get("price")
-    own = (each for each in world.records.values() if world.marker(each) == call)
-    return world.did("fork") and any(
-        world.first_of(each).details.get("price") != price for each in own
-    )
+    """The call was made again, and a person was rightly asked: after a fork at another price, or
+    after the first had run, in a turn that an outage had lost."""
+    first = world.records[request_id]
+    own = [each for each in world.records.values() if world.marker(each) == call]
+    prices = {world.first_of(each).details.get("price") for each in [first, *own]}
+    if world.did("fork") and len(prices) > 1:
+        return True
+    ran = world.effects_of(first)
+    was_asked_later = ran and own and all(world.first_seen[e.id] > ran[0].step for e in own)
+    return was_asked_later and world.did("outage")
 
 
 @invariant

@@ -22,6 +22,8 @@ TRACES = [
     "message A+room_small_X shared; remove_gates_and_roll_back reject",
     "toolnode sync sync inbox background; message late_dying/late_dying same; rules reprice; "
     "fork 4 answer",
+    "toolnode sync exit inbox background; message late_B same; outage write 6 before crash; "
+    "message late_B/late_B fresh; decide edit 2 resume; work; resend",
     "bare_except sync sync inbox keys; message room_dying/room_dying same; "
     "decide respond 2 by_id; cancel; update_state title",
     "bare_except async exit inbox grants keys; message once+room_small_X same; "
