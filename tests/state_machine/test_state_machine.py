@@ -16,7 +16,7 @@ CHUNKS = 50
 STEPS = 100_000
 
 
-# Each of these once broke a promise.
+# Each of these once failed a check: the product, or the check itself, was wrong.
 TRACES = [
     "agent sync exit inbox keys; message A fresh; outage write 11 after crash; "
     "message A+room_small_X shared; remove_gates_and_roll_back reject",
