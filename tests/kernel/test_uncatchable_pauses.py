@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import contextvars
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
+from unittest.mock import patch
 
 import pytest
 from langchain.agents.middleware import AgentMiddleware
@@ -53,6 +55,26 @@ def in_an_executor(refund, fell_back, config):
         return pool.submit(contextvars.copy_context().run, catching, refund, fell_back, {}).result()
 
 
+def in_an_executor_that_is_still_starting(refund, fell_back, config):
+    """The job ends before `submit` has made a note of the worker that it has started."""
+    start, has_ended = threading.Thread.start, threading.Event()
+
+    def start_and_wait(thread):
+        start(thread)
+        if thread.name.startswith("starting"):
+            has_ended.wait(30)
+
+    def job():
+        try:
+            return catching(refund, fell_back, {})
+        finally:
+            has_ended.set()
+
+    pool = ThreadPoolExecutor(1, thread_name_prefix="starting")
+    with pool, patch.object(threading.Thread, "start", start_and_wait):
+        return pool.submit(contextvars.copy_context().run, job).result()
+
+
 def behind_a_sub_agent(refund, fell_back, config):
     try:
         return tool_messages(build("toolnode", [refund], None).invoke(asking(call("A"))))[0].text
@@ -85,6 +107,7 @@ WAYS = [
     falling_back,
     retrying,
     in_an_executor,
+    in_an_executor_that_is_still_starting,
     behind_a_sub_agent,
     catching_everything,
     raising_another_error,

@@ -51,10 +51,17 @@ def _uncatchable(error: Exception, context: RunContext) -> BaseException:
     task_id, thread_id = edge
     if task_id != context.task_id:
         return error
-    in_executor = threading.current_thread() in executor_threads._threads_queues
-    if in_executor or thread_id == threading.get_ident():  # a future passes on any exception
+    if thread_id == threading.get_ident() or _is_in_an_executor():
         return Stop(error)
     return error
+
+
+def _is_in_an_executor() -> bool:
+    """Whether this is a `ThreadPoolExecutor`'s thread, whose future passes on any exception.
+
+    The executor's list of threads would not do: a worker starts its first job before it is listed.
+    """
+    return getattr(threading.current_thread(), "_target", None) is executor_threads._worker
 
 
 def unwrapped(raised: BaseException) -> BaseException:
