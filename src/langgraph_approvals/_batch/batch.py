@@ -21,8 +21,8 @@ from .._gate.entrance import OWN_ENTRANCE, as_stop
 from .._gate.resuming.stopped_step import gate_is_gone
 from .._gate.resuming.task_calls import TaskCalls
 from .._gate.turns.closing import held_back, records_of
-from .._langgraph.call_name import COPIES
 from .._langgraph.context import RunContext
+from .._langgraph.copies import COPIES
 from .._langgraph.task import Task, message_key
 from .._langgraph.toolnode import NodeCall, calls_of, combined, messages_key_of
 from .._langgraph.turn import turn_of

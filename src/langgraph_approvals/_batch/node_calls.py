@@ -9,8 +9,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import PregelExecutableTask
 
 from .._flow import Flow
-from .._langgraph.call_name import origin, places
+from .._langgraph.call_name import places
 from .._langgraph.context import RunContext
+from .._langgraph.copies import origin
 from .._langgraph.task import Task
 from .._langgraph.toolnode import NodeCall, messages_key_of
 from .._langgraph.turn import turn_of

@@ -147,7 +147,7 @@ def _begin(
         if call:
             call.has_ended = call.has_paused = True
         raise halt_without_gate(gate_is_gone(tool.name), context)
-    is_in_doubt = may_have_been_gated(tool.name, tool_call_id, step, context, is_async=is_async)
+    is_in_doubt = may_have_been_gated(tool.name, step, context, is_async=is_async)
     if is_in_doubt and not wraps_a_gate(tool):
         return CallInDoubt(tool.name, input, context, call)
     return call

@@ -5,7 +5,7 @@ hash of its name. A thread that paused under 0.1.0 must still find its calls the
 """
 
 from .._flow import Flow
-from .._langgraph.call_name import COPIES, origin
+from .._langgraph.copies import COPIES, origin
 from .._ledger.record import Record, thread_records
 from .._model.json_types import JsonObject
 from .._model.text import MASK

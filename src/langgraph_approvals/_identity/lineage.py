@@ -16,8 +16,9 @@ from typing import NamedTuple
 from langgraph.checkpoint.base import CheckpointTuple
 
 from .._flow import Flow
-from .._langgraph.call_name import COPIES, may_be_retry_of
+from .._langgraph.call_name import may_be_retry_of
 from .._langgraph.context import Loop, RunContext
+from .._langgraph.copies import COPIES
 from .._langgraph.saver import address
 from .._langgraph.task import Task
 from .._langgraph.turn import message_ids

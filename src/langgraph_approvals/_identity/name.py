@@ -18,7 +18,8 @@ This recipe is stored in every thread since release 0.1.0, and must not change.
 """
 
 from .._flow import Flow
-from .._langgraph.call_name import origin, places
+from .._langgraph.call_name import places
+from .._langgraph.copies import origin
 from .._langgraph.task import Task
 from .._model.json_types import Json, JsonObject
 from .._model.values import digest

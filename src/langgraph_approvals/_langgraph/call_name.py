@@ -9,14 +9,9 @@ from types import TracebackType
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import PregelExecutableTask
 
-from .._flow import Flow
 from .._model.json_types import Json
 from .context import Loop, RunContext
 from .fingerprint import input_hash
-from .saver import Saver, address
-
-COPIES = ("update", "fork")
-"""The sources of a checkpoint that is a copy of another, and that no step has made."""
 
 
 def places(context: RunContext, *, with_steps: bool) -> list[Json]:
@@ -83,23 +78,6 @@ def ordinal(caller: RunContext) -> int:
         if attempt < caller.attempt
     ]
     return number - max(used_before, default=0)
-
-
-def origin(root: Loop, saver: Saver, thread_id: str) -> Flow[str]:
-    """The id of the checkpoint of which the run's is an edited or forked copy, or else its own."""
-    if root.source not in COPIES or not root.parent_id:
-        return root.checkpoint_id
-    candidate = root.parent_id
-    while True:
-        saved = yield from saver.call("get_tuple", address(thread_id, "", candidate))
-        if not saved or saved.checkpoint["id"] != candidate:  # a shallow saver gives its last
-            return candidate
-        if saved.metadata.get("source") not in COPIES or not saved.parent_config:
-            return candidate
-        parent_id = saved.parent_config["configurable"]["checkpoint_id"]
-        if not parent_id:
-            return candidate
-        candidate = parent_id
 
 
 # LangGraph takes a retry for new work, and gives its subgraphs and tasks new numbers.

@@ -14,8 +14,8 @@ from typing import Self
 
 from langgraph.errors import GraphInterrupt
 
-from ..._langgraph.call_name import COPIES
 from ..._langgraph.context import Loop, RunContext, memory_of
+from ..._langgraph.copies import COPIES
 from ..._langgraph.step_notes import Finished, GatedCall, StepNotes
 from ..._langgraph.unknown_nodes import GraphChanged
 from ..._model.text import MASK

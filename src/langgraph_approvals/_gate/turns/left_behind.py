@@ -5,11 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from langchain_core.messages import HumanMessage, ToolMessage
-from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.types import Command
 
 from ..._flow import Flow
-from ..._langgraph.call_name import COPIES
+from ..._langgraph.copies import with_its_originals
 from ..._langgraph.saver import Saver, address
 from ..._langgraph.step_notes import Finished, StepNotes
 from ..._langgraph.task import message_key
@@ -108,16 +107,6 @@ def cancel_passed_by(saver: Saver, thread_id: str, checkpoint_id: str) -> Flow[l
                 yield from record.commit()
                 cancelled.append(record)
     return cancelled
-
-
-def with_its_originals(saver: Saver, saved: CheckpointTuple | None) -> Flow[set[str]]:
-    """The ids of a checkpoint, and of those that updates and forks have copied it from."""
-    checkpoints: set[str] = set()
-    while saved and saved.checkpoint["id"] not in checkpoints:  # a shallow saver gives its last
-        checkpoints.add(saved.checkpoint["id"])
-        if saved.metadata.get("source") in COPIES and saved.parent_config:
-            saved = yield from saver.call("get_tuple", saved.parent_config)
-    return checkpoints
 
 
 def _line(call: CallState) -> str:

@@ -13,6 +13,7 @@ from langgraph.pregel import Pregel
 
 from ..._flow import Flow
 from ..._langgraph.agent import nodes_of
+from ..._langgraph.copies import with_its_originals
 from ..._langgraph.run import requests_shown
 from ..._langgraph.saver import address
 from ..._langgraph.step_notes import StepNotes
@@ -21,7 +22,6 @@ from ..._ledger.record import Record
 from ..._tools.by_name import gated_names
 from ..exchanges import Exchange, History
 from .closing import records_of
-from .left_behind import with_its_originals
 from .stored_thread import Graph, StoredThread
 
 
