@@ -4,7 +4,8 @@ import io
 import json
 import subprocess
 import sys
-from contextlib import closing
+import threading
+from contextlib import closing, contextmanager
 from datetime import timedelta
 
 import psycopg
@@ -140,6 +141,49 @@ def test_a_seal_that_was_overtaken_changes_nothing(inbox, postgres_url, sql, mon
     sealer.now()
     assert unsealed(sql) == 0
     assert inbox.verify_audit()
+
+
+@contextmanager
+def after_a_slower_seal(inbox, monkeypatch):
+    """Another sealer has read the events so far, and links them once the next one has read more."""
+    link, has_read, may_link = sealing.Sealer._link, threading.Event(), threading.Event()
+    slower = threading.Thread(target=inbox._store.sealer.now)
+
+    def in_turn(*args):
+        if threading.current_thread() is slower:
+            has_read.set()
+            may_link.wait(30)
+        elif not may_link.is_set():
+            may_link.set()
+            slower.join(0.5)  # unless it has to wait for this one
+        link(*args)
+
+    monkeypatch.setattr(sealing.Sealer, "_link", in_turn)
+    slower.start()
+    assert has_read.wait(30)
+    inbox.decide(ask(inbox).id, "reject", by="ana")
+    yield
+    slower.join()
+
+
+def test_a_seal_that_a_shorter_one_has_overtaken_goes_on(inbox, sql, monkeypatch):
+    with after_a_slower_seal(inbox, monkeypatch):
+        inbox._store.sealer.now()
+    assert unsealed(sql) == 0
+
+
+def test_a_prune_beside_another_seal_verifies(inbox, sql, monkeypatch):
+    with after_a_slower_seal(inbox, monkeypatch):
+        sql("UPDATE approvals_calls SET owed = NULL")
+        assert inbox.prune(older_than=timedelta(0)) == 4
+    assert inbox.verify_audit().findings == []
+
+
+def test_a_forget_beside_another_seal_verifies(inbox, monkeypatch):
+    thread_id = inbox.get(ask(inbox).id).thread_id
+    with after_a_slower_seal(inbox, monkeypatch):
+        assert inbox.forget(thread_id=thread_id, by="ana").erased > 0
+    assert inbox.verify_audit().findings == []
 
 
 def test_more_than_a_batch_is_sealed(inbox, sql, monkeypatch):

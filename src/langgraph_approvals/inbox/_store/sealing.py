@@ -65,13 +65,15 @@ class Sealer:
         with self._database.connect() as connection:
             while rows := self._unsealed(connection):
                 goal = goal or rows[0]["last"]
+                if rows[0]["sealed"] >= goal:
+                    return
                 with self._database.begun(connection) as script:
                     self._link(script, rows)
-                if rows[-1]["seq"] >= goal:
-                    return
 
     def within(self, connection: Connection, script: Script) -> None:
         """Seal as part of a transaction that no other writer overlaps."""
+        if self._database.is_postgres:
+            script.add(_LOCK)  # a sealer is no writer, and could get in between
         script.send()
         while rows := self._unsealed(connection):
             self._link(script, rows)
@@ -136,6 +138,7 @@ class Sealer:
         return rows if bound is None or bound in self._keys else []
 
     def _link(self, script: Script, rows: list[RowMapping]) -> None:
+        """Does nothing if another sealer has linked any of the rows since they were read."""
         previous = str(rows[0]["previous"])
         sealed = rows[0]["sealed"]
         script.add(_LOCK)
