@@ -24,15 +24,15 @@ def a_repeat_makes_no_second_request(world):
         if each.background and each.status in _UNFINISHED and each.id not in world.deleted
     )
     yield from (f"{count} requests for {order}" for order, count in waiting.items() if count > 1)
-    for call, request_id in world.repeats.items():
-        if _is_another_question(world, call, request_id):
+    for call, (request_id, said_in) in world.repeats.items():
+        if _is_another_question(world, call, request_id, said_in):
             continue
         first = world.effects_of(world.records[request_id])
         if first and first[0].marker != call and world.shop.ran(call):
             yield f"{call} was taken for a repeat of {first[0].marker}, and both ran"
 
 
-def _is_another_question(world, call, request_id):
+def _is_another_question(world, call, request_id, said_in):
     """The call was made again, and a person was rightly asked: after a fork at another price, or
     after the first had run, in a turn that an outage had lost."""
     first = world.records[request_id]
@@ -42,7 +42,7 @@ def _is_another_question(world, call, request_id):
         return True
     ran = world.effects_of(first)
     was_asked_later = ran and own and all(world.first_seen[e.id] > ran[0].step for e in own)
-    return was_asked_later and world.did("outage")
+    return was_asked_later and world.did("outage", since=said_in)
 
 
 @invariant

@@ -393,7 +393,7 @@ def _is_its_request(world, call, request, is_repeat):
     """What else a receipt says is judged when it is written, in `background`."""
     if is_repeat and request.args["order"] == order_of(call):
         world.seen["repeat"] += 1
-        world.repeats.setdefault(call, request.id)
+        world.repeats.setdefault(call, (request.id, world.step))
         return True
     return world.marker(request) == call
 

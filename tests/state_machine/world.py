@@ -60,7 +60,7 @@ class World:
         records: The thread's requests by id, as `history` gave them after the last step.
         taken_over: By request id, the earlier call that a rerun gave that request's effect to.
         notices: By the id of a background call's first request, each notice that was delivered.
-        repeats: By marker, the request of which a call was said to be a repeat.
+        repeats: By marker, the request of which a call was said to be a repeat, and the step.
         withdrawn: The ids of the requests whose withdrawal was acknowledged.
         reported: The ids of the requests that `on_resumed` was told of.
         grants: By author, the grants that were sent. Each has an author of its own.
