@@ -97,9 +97,8 @@ def matrix(full):
             python = environment(
                 f"{age}-{version}", [*project("postgres"), *needs], find_python(version)
             )
-            suites = [ROOT / "tests/kernel", *sorted(ROOT.glob("tests/*/gate"))]
-            tiers = ["--slow"] if full else []
-            passed.append(run(python, *PYTEST, *PARALLEL, *tiers, *suites))
+            more = ["--slow", *sorted(ROOT.glob("tests/*/gate"))] if full else []
+            passed.append(run(python, *PYTEST, *PARALLEL, ROOT / "tests/kernel", *more))
             if age == "oldest":
                 passed.append(run(python, *PYTEST, "--slow", ROOT / "tests/mcp_adapters"))
     return all(passed)
