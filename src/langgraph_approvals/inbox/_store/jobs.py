@@ -120,15 +120,15 @@ _SERVED = (
 )
 _FLAG = update(requests).where(r.id == bindparam("request"), exists().where(*_MINE))
 _IS_MINE = select(exists().where(*_MINE))
-_UNFLAG = (
-    update(requests)
-    .where(r.graph == bindparam("g"), r.thread_key == bindparam("t"), r.stuck.is_not(None))
-    .where(exists().where(c.id == r.call_id, c.thread_key == r.thread_key))
-    .values(stuck=None)
+# A worker that has lost its claim must leave alone what its successor has flagged.
+_IS_NOT_OVERTAKEN = (bindparam("o") == "") | exists().where(*_MINE)
+_UNFLAG_ANY = update(requests).where(r.stuck.is_not(None), _IS_NOT_OVERTAKEN).values(stuck=None)
+_UNFLAG = _UNFLAG_ANY.where(
+    r.graph == bindparam("g"),
+    r.thread_key == bindparam("t"),
+    exists().where(c.id == r.call_id, c.thread_key == r.thread_key),
 )
-_UNFLAG_CALL = (
-    update(requests).where(r.call_id == bindparam("call"), r.stuck.is_not(None)).values(stuck=None)
-)
+_UNFLAG_CALL = _UNFLAG_ANY.where(r.call_id == bindparam("call"))
 _ATTENDED = (
     update(requests)
     .where(r.stuck == NO_WORKER, r.call_id.in_(select(c.id).where(*_OPEN)))
@@ -211,9 +211,9 @@ class Job:
                 writer.defer(NO_FLUSH, {})
             self._announce(writer, flags)
             if call := background_call(self.thread_id):
-                writer.defer(_UNFLAG_CALL, {"call": call})
+                writer.defer(_UNFLAG_CALL, {**self._mine, "call": call})
             else:
-                writer.defer(_UNFLAG, {"g": self.graph, "t": self._mine["t"]})
+                writer.defer(_UNFLAG, self._mine)
             self._record(writer, served, flags)
             writer.defer(_DROP, self._mine)
             writer.defer(_UNTIL_NEXT, self._released(failures=0, forced=False, now=now))
