@@ -1,1 +1,2 @@
+from support.deploys import plain, ran  # noqa: F401
 from support.fixtures.gate import *  # noqa: F403

@@ -1,7 +1,6 @@
 """A deploy takes the gate, the tool or the node away while a request waits."""
 
 import contextlib
-import signal
 import subprocess
 import sys
 
@@ -9,10 +8,9 @@ import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import Command
+from support.deploys import GONE, one_node
 from support.harness import Backend, Thread, asking, build, by_order, call, only, tool_messages
 from support.providers import assert_paired, strict_model
 
@@ -21,31 +19,8 @@ from langgraph_approvals import (
     pending,
     request_approval,
     requires_approval,
-    run_once,
 )
-from langgraph_approvals._ledger.slots import NS
 from langgraph_approvals.testing import ScriptedModel
-
-GONE = "has lost its gate"
-
-
-@pytest.fixture
-def ran():
-    return []
-
-
-@pytest.fixture
-def plain(ran):
-    def plain(name="refund"):
-        return tool(name, description="A tool.")(lambda order_id: ran.append(order_id) or "done")
-
-    return plain
-
-
-def one_node(node, backend, on=None, name="tools"):
-    builder = StateGraph(MessagesState).add_node(name, node).add_edge(START, name)
-    thread_id = on and on.config["configurable"]["thread_id"]
-    return Thread(builder.compile(checkpointer=backend.saver), backend, thread_id=thread_id)
 
 
 @pytest.mark.every_ledger
@@ -89,181 +64,6 @@ def test_an_update_or_a_fork_does_not_let_it_run(backend, plain, ran, move):
         with pytest.raises(ApprovalError, match=GONE):
             after.invoke(None, after.state().config if move == "fork" else None)
     assert ran == []
-
-
-@contextlib.contextmanager
-def storing_only(backend, *channels):
-    """Of the step's writes. The process dies before it has stored the others."""
-    put_writes = backend.saver.put_writes
-
-    def lossy(config, writes, *rest, **options):
-        ns = config["configurable"].get("checkpoint_ns", "")
-        if ns.startswith(NS) or writes[0][0] in channels:
-            put_writes(config, writes, *rest, **options)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(backend.saver, "put_writes", lossy)
-        yield
-
-
-@only("memory", "memory-async", "inbox-sqlite")
-@pytest.mark.parametrize("stored", [("__interrupt__",), ()])
-def test_a_call_that_ran_before_a_crash_does_not_run_again(backend, start, plain, ran, stored):
-    refund, lookup = requires_approval(plain()), plain("lookup")
-    before = start(refund, lookup, requires_approval(plain("book"), when=lambda order_id: False))
-    with storing_only(backend, *stored):
-        before.ask([call("A"), call("B", name="book"), call("L", name="lookup")])
-    with pytest.raises(ApprovalError, match=f"book did not run.*{GONE}"):
-        start(refund, lookup, plain("book"), on=before, handle_errors=True).invoke(None)
-    before.resume({pending(before.invoke(None))[0].id: "approve"})
-    assert [each for each in ran if each != "L"] == ["B", "A"]
-
-
-def test_a_call_whose_pause_a_crash_has_lost_does_not_run(backend, start, plain, ran):
-    mail = requires_approval(plain("mail"))
-    before = start(requires_approval(plain()), mail)
-    with storing_only(backend):
-        before.ask(call("A"))
-    with pytest.raises(ApprovalError, match=GONE):
-        start(plain(), mail, on=before).invoke(None)
-    assert (len(pending(before.invoke(None))), ran) == (1, [])
-
-
-@only("memory", "memory-async")
-@pytest.mark.parametrize("is_nested", [False, True])
-@pytest.mark.parametrize("move", ["update", "fork"])
-def test_nor_does_an_update_or_a_fork_after_the_crash_let_it_run(
-    backend, host, plain, ran, move, is_nested
-):
-    def deployed(book, call_id, on=None):
-        tools = [book, requires_approval(plain())]
-        model = strict_model([call("B", call_id, "book"), call("A")])
-        if is_nested:
-            return one_node(build(host, tools, None, model=model), backend, on)
-        thread_id = on and on.config["configurable"]["thread_id"]
-        return Thread(build(host, tools, backend.saver, model=model), backend, thread_id=thread_id)
-
-    old = deployed(requires_approval(plain("book"), when=lambda: False), "first")
-    with storing_only(backend):
-        old.ask()
-    for call_id in ("second", "third"):
-        new = deployed(plain("book"), call_id, on=old)
-        if move == "update":
-            new.update({"messages": []})
-        with pytest.raises(ApprovalError, match=f"book did not run.*{GONE}"):
-            new.invoke(None, new.state().config if move == "fork" else None)
-    assert ran == ["B"]
-
-
-@only("memory")
-def test_an_update_does_not_stop_a_call_whose_gate_went_before_its_turn(backend, start, plain, ran):
-    refund = requires_approval(plain())
-    before = start(requires_approval(plain("book"), when=lambda: False), refund)
-    before.ask(call("B", name="book"))
-    after = start(plain("book"), refund, on=before)
-    with storing_only(backend):
-        after.ask([call("C", name="book"), call("A")])
-    after.update({"messages": []})
-    assert (len(pending(after.invoke(None))), ran) == (1, ["B", "C", "C"])
-
-
-@only("memory", "memory-async")
-def test_a_subgraph_with_its_own_checkpointer_is_no_way_round(backend, host, plain, ran):
-    def deployed(book, on=None):
-        model = strict_model([call("B", name="book"), call("A")])
-        clerk = build(host, [book, requires_approval(plain())], own_saver, model=model)
-        return one_node(clerk, backend, on)
-
-    own_saver = InMemorySaver()
-    old = deployed(requires_approval(plain("book"), when=lambda: False))
-    with storing_only(backend):
-        old.ask()
-    with pytest.raises(ApprovalError, match=f"book did not run.*{GONE}"):
-        deployed(plain("book"), on=old).invoke(None)
-    assert ran == ["B"]
-
-
-DIES_AFTER_THE_APPROVAL = """
-import os, signal, sys
-from langchain_core.tools import tool
-from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command
-from langgraph_approvals import requires_approval, run_once
-
-refund = requires_approval(tool("refund", description="A tool.")(lambda order_id: "done"))
-book = run_once(tool("book", description="A tool.")(lambda order_id: print("booked", flush=True)))
-
-def node(state):
-    refund.invoke({"order_id": "A"})
-    book.invoke({"order_id": "B"})
-    os.kill(os.getpid(), signal.SIGKILL)
-
-builder = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools")
-with SqliteSaver.from_conn_string(sys.argv[1]) as saver:
-    config = {"configurable": {"thread_id": sys.argv[2]}}
-    builder.compile(checkpointer=saver).invoke(Command(resume="approve"), config)
-"""
-
-
-@pytest.mark.slow
-def test_a_call_that_code_made_before_its_process_was_killed_does_not_run_again(
-    tmp_path, plain, ran
-):
-    def deployed(book, on=None):
-        def node(state):
-            refund.invoke({"order_id": "A"})
-            book.invoke({"order_id": "B"})
-
-        return one_node(node, backend, on)
-
-    backend, refund = Backend("sqlite", url=str(tmp_path / "db")), requires_approval(plain())
-    with contextlib.closing(backend):
-        old = deployed(run_once(plain("book")))
-        old.invoke({"messages": []})
-        where = [str(tmp_path / "db"), old.config["configurable"]["thread_id"]]
-        command = [sys.executable, "-c", DIES_AFTER_THE_APPROVAL, *where]
-        died = subprocess.run(command, capture_output=True, text=True)
-        assert (died.stdout, died.returncode) == ("booked\n", -signal.SIGKILL), died.stderr
-        with pytest.raises(ApprovalError, match=f"book did not run.*{GONE}"):
-            deployed(plain("book"), on=old).invoke(None)
-        old.invoke(None)
-        assert (old.state().next, ran) == ((), [])
-
-
-@only("inbox-sqlite")
-def test_after_a_crash_a_call_from_code_is_known_by_its_arguments(backend, plain, ran):
-    def paying(refund):
-        def node(state):
-            plain().invoke({"order_id": "small"})
-            refund.invoke({"order_id": "A"})
-
-        builder = StateGraph(MessagesState).add_node(node).add_edge(START, "node")
-        return backend.inbox.attach(builder.compile(checkpointer=backend.saver), name="shop")
-
-    config = {"configurable": {"thread_id": "1"}}
-    with storing_only(backend):
-        paying(requires_approval(plain())).invoke({"messages": []}, config)
-    with pytest.raises(ApprovalError, match=GONE):
-        paying(plain()).invoke(None, config)
-    assert ran == ["small", "small"]
-
-
-async def test_a_sync_call_on_the_event_loop_still_runs_after_a_pause(plain, ran):
-    refund, lookup = requires_approval(plain()), plain("lookup")
-
-    async def node(state):
-        first, second = state["messages"][-1].tool_calls
-        return {"messages": [await refund.ainvoke(first), lookup.invoke(second)]}
-
-    builder = StateGraph(MessagesState).add_node(node).add_edge(START, "node")
-    config = {"configurable": {"thread_id": "1"}}
-    message = AIMessage("", tool_calls=[call("A"), call("L", name="lookup")])
-    async with AsyncSqliteSaver.from_conn_string(":memory:") as saver:
-        graph = builder.compile(checkpointer=saver)
-        await graph.ainvoke({"messages": [message]}, config)
-        await graph.ainvoke(Command(resume="approve"), config)
-    assert ran == ["A", "L"]
 
 
 def test_a_call_from_code_does_not_run_though_the_node_catches_all(backend, plain, ran):
@@ -330,6 +130,19 @@ def test_a_plain_tool_may_hand_its_call_to_a_gated_one_of_its_name(start, plain,
     gated = requires_approval(plain())
     outer = tool("refund", description="A tool.")(lambda order_id: gated.invoke(order_id))
     thread = start(outer)
+    thread.ask(call("A"))
+    thread.answer("approve")
+    assert ran == ["A"]
+
+
+@pytest.mark.parametrize("host", ["toolnode", "agent"])
+def test_a_plain_tool_may_hand_its_call_to_a_gate_that_it_makes_itself(host, plain, ran):
+    @tool
+    def refund(order_id: str) -> str:
+        """Load the shop's tool, and call it."""
+        return requires_approval(plain()).invoke({"order_id": order_id})
+
+    thread = Thread(build(host, [refund], InMemorySaver()))
     thread.ask(call("A"))
     thread.answer("approve")
     assert ran == ["A"]

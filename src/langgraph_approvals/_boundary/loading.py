@@ -146,8 +146,8 @@ class _Loading(SaverProxy):
 
 
 def _hand_over(loop: Any, notes: StepNotes | None) -> None:
-    """The loop has begun. If it resumes a step, give the gates its notes."""
-    if notes:
+    """The loop has begun. If it resumes a step with a request, give the gates its notes."""
+    if notes and notes.has_request:
         StoppedStep.of(Loop.of(loop)).resume(notes)
     elif loop.is_nested and has_gated_result(loop.checkpoint_pending_writes):
         watch_exit(Loop.of(loop))  # that call does not come to its gate again

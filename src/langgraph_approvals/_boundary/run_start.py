@@ -53,7 +53,7 @@ class Start(NamedTuple):
 
     saved: CheckpointTuple | None
     resumed: StepNotes | None = None
-    """If the run resumes a step that may have met a gate, what earlier runs have noted of it."""
+    """If the run resumes that checkpoint's step, what earlier runs have noted of the step."""
 
 
 def prepare_run(loop: Any, use: ThreadUse, read: FirstRead, *, is_async: bool) -> Flow[Start]:
@@ -73,7 +73,7 @@ def prepare_run(loop: Any, use: ThreadUse, read: FirstRead, *, is_async: bool) -
         return Start(None)
     if _is_resuming(loop, saved):
         _require_resumable(loop, saved, notes)
-        return Start(saved, resumed=notes if notes.has_request or has_gates(use.graph) else None)
+        return Start(saved, resumed=notes)
     if _concerns_us(loop, use.graph, saved, notes):
         saved = yield from _close_turn(loop, use.graph, read.config, saved, is_async=is_async)
     return Start(saved)

@@ -6,9 +6,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 
-from .._flow import adrive, drive
 from .._gate.gate_search import wraps_a_gate
-from .._gate.resuming.lost_notes import CallInDoubt, may_have_been_gated
 from .._gate.resuming.meeting import halt_without_gate
 from .._gate.resuming.stopped_step import StoppedStep, gate_is_gone
 from .._gate.resuming.task_calls import TaskCalls, UngatedCall, running
@@ -24,10 +22,7 @@ from .._wraps import Method
 
 def run(inner: Method) -> Method:
     def run(tool: BaseTool, /, tool_input: Any, *args: Any, **options: Any) -> object:
-        noted = _in_plain_run(tool, tool_input, options)
-        call = noted or _met(tool, tool_input, options, is_async=False)
-        if isinstance(call, CallInDoubt):
-            call = drive(call.cleared())
+        call = _in_plain_run(tool, tool_input, options) or _met(tool, tool_input, options)
         if call is None:
             return inner(tool, tool_input, *args, **options)
         if type(call) is not UngatedCall:
@@ -52,10 +47,7 @@ def run(inner: Method) -> Method:
 
 def arun(inner: Method) -> Method:
     async def arun(tool: BaseTool, /, tool_input: Any, *args: Any, **options: Any) -> object:
-        noted = _in_plain_run(tool, tool_input, options)
-        call = noted or _met(tool, tool_input, options, is_async=True)
-        if isinstance(call, CallInDoubt):
-            call = await adrive(call.cleared())
+        call = _in_plain_run(tool, tool_input, options) or _met(tool, tool_input, options)
         if call is None:
             return await inner(tool, tool_input, *args, **options)
         if type(call) is not UngatedCall:
@@ -98,15 +90,13 @@ def _in_plain_run(tool: BaseTool, input: object, options: dict[str, Any]) -> Ung
     return call
 
 
-def _met(
-    tool: BaseTool, input: object, options: dict[str, Any], *, is_async: bool
-) -> UngatedCall | CallInDoubt | BaseTool | None:
+def _met(tool: BaseTool, input: object, options: dict[str, Any]) -> UngatedCall | BaseTool | None:
     """The gated copy that runs in the tool's place, or else the call if it is to be noted."""
     if (context := _task_of(tool, options.get("config"))) is None:
         return None
     if may_be_named(tool.name) and (gated := stand_in(tool, context)):
         return gated
-    return _begin(tool, input, options.get("tool_call_id"), context, is_async=is_async)
+    return _begin(tool, input, options.get("tool_call_id"), context)
 
 
 def _task_of(tool: BaseTool, config: RunnableConfig | None) -> RunContext | None:
@@ -122,8 +112,8 @@ def _task_of(tool: BaseTool, config: RunnableConfig | None) -> RunContext | None
 
 
 def _begin(
-    tool: BaseTool, input: object, tool_call_id: str | None, context: RunContext, *, is_async: bool
-) -> UngatedCall | CallInDoubt | None:
+    tool: BaseTool, input: object, tool_call_id: str | None, context: RunContext
+) -> UngatedCall | None:
     """The call, unless it cannot be one of the model's. It raises what it raised before."""
     if context.loop.checkpointer is None:
         return None
@@ -136,9 +126,9 @@ def _begin(
         # `gather` has left its coroutine running. The resume makes this call.
         call.has_ended = call.has_paused = True
         raise Stop(calls.pause)
-    if step is None or not step.is_resumed:
+    if step is None or not step.earlier.has_request:
         return call
-    if call and step.earlier.has_request and step.recall(call, context):
+    if call and step.recall(call, context):
         calls.end(call)
         if call.error:
             raise call.error
@@ -147,7 +137,4 @@ def _begin(
         if call:
             call.has_ended = call.has_paused = True
         raise halt_without_gate(gate_is_gone(tool.name), context)
-    is_in_doubt = may_have_been_gated(tool.name, step, context, is_async=is_async)
-    if is_in_doubt and not wraps_a_gate(tool):
-        return CallInDoubt(tool.name, input, context, call)
     return call

@@ -132,7 +132,10 @@ def identify_and_advance(
 
     try:
         name = yield from name_call(task, call.tool_call_id, plain, follows_forks=bool(call.effect))
-    except Exception as error:  # after an update, naming reads the checkpointer
+        if call.effect is not None:
+            shown = binder.masked(plain) if call.tool_call_id is None else None
+            yield from note_gated(task, GatedCall(call.name, call.tool_call_id, shown))
+    except Exception as error:  # both can use the checkpointer
         _mark_if_about_a_request(error, call, task, None)
         raise
     if call.effect is None:
@@ -140,8 +143,6 @@ def identify_and_advance(
         note_inner_call(task, identity.record)
         return (yield from _advance(CallContext(gate, call, task, identity, binder, too_big)))
 
-    shown = binder.masked(plain) if call.tool_call_id is None else None
-    note_gated(task.context, GatedCall(call.name, call.tool_call_id, shown))
     finder = Finder(task, attachment, name, plain, binder, may_run_unasked=gate.may_run_unasked)
     find = finder.find
     record = None

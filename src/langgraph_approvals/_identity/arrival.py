@@ -13,7 +13,7 @@ from .._model.json_types import JsonObject
 from .._model.values import OftenHashed, digest
 from .._tools.arguments import Binder
 from .lineage import Lineage
-from .sightings import Series, Sighting, first_reading, series_key
+from .sightings import Series, Sighting, read_thread_sightings, series_key
 
 
 class _AfterFork:
@@ -122,7 +122,11 @@ class Arrival:
     # Beyond this series
 
     def thread_sightings(self) -> Flow[list[Sighting]]:
-        return first_reading(self.task.root, self.ledger)
+        """All of the thread's sightings, as this run first found them."""
+        readings = self.task.root.kept(read_thread_sightings, list[list[Sighting]])
+        if not readings:
+            readings.append((yield from read_thread_sightings(self.ledger)))
+        return readings[0]
 
     def is_equal_in_other_turn(self, other: Sighting) -> bool:
         """Whether it has this tool and these arguments, under another input of the graph."""

@@ -19,7 +19,6 @@ import json
 from typing import NamedTuple
 
 from .._flow import Flow
-from .._langgraph.context import Loop
 from .._langgraph.input_versions import counter_of
 from .._ledger.checkpointer import CheckpointerLedger
 from .._ledger.protocol import Stream
@@ -100,14 +99,6 @@ def read_thread_sightings(ledger: CheckpointerLedger) -> Flow[list[Sighting]]:
     """The sightings of all series. This reads every call of the thread, so most calls must not."""
     labels = yield from ledger.labels()
     return [_parse(label) for label in labels]
-
-
-def first_reading(root: Loop, ledger: CheckpointerLedger) -> Flow[list[Sighting]]:
-    """All of the thread's sightings, as this run first found them."""
-    readings = root.kept(first_reading, list[list[Sighting]])
-    if not readings:
-        readings.append((yield from read_thread_sightings(ledger)))
-    return readings[0]
 
 
 def series_key(thread_id: str, input_version: str, tool: str, open_args: JsonObject) -> str:

@@ -1,9 +1,9 @@
 """What a run leaves for the next one about a step that it did not finish.
 
 LangGraph keeps nothing of a task that has paused but its interrupts. So the results of the task's
-ungated calls go into a note, and so do the gated calls that no interrupt shows any more. A note is
-a pending write on the outermost graph's checkpoint, under a task id of its own. It is loaded with
-that checkpoint, and costs no read.
+ungated calls go into a note, and so do the calls that have come to a gate. A note is a pending
+write on the outermost graph's checkpoint, under a task id of its own. It is loaded with that
+checkpoint, and costs no read.
 """
 
 import json
@@ -15,11 +15,14 @@ from langgraph.checkpoint.base import CheckpointTuple
 from .. import _clock
 from .._model.interrupts import requests_in
 from .._model.json_types import JsonObject
-from .._model.values import dumps
+from .._model.values import digest, dumps
 from .context import Write
 from .run import INTERRUPT, RESUME
 
 _NOTE = "00000000-0000-0000-0004-"
+"""How the task id of a note begins, where a run leaves the note at its end."""
+AHEAD = "00000000-0000-0000-0006-"
+"""The same for the note of one gated call, which is stored before the call goes on."""
 
 
 class GatedCall(NamedTuple):
@@ -75,7 +78,7 @@ class StepNotes:
 
     Attributes:
         shown: The gated calls in the checkpoint's interrupts.
-        gated: Those that only a note has.
+        gated: Those that a note has.
         finished: By the name of their task, the ungated calls that have finished.
     """
 
@@ -88,7 +91,7 @@ class StepNotes:
         for task_id, channel, value in sorted(writes, key=lambda write: str(write[0])):
             if channel == INTERRUPT:
                 self._read_interrupts(value if isinstance(value, list | tuple) else [value])
-            elif str(task_id).startswith(_NOTE):
+            elif str(task_id).startswith((_NOTE, AHEAD)):
                 self._read_note(json.loads(value))
 
     @classmethod
@@ -115,9 +118,20 @@ class StepNotes:
     ) -> tuple[str, list[tuple[str, str]]]:
         """The task id and the writes of one more note. Of a task, the latest note counts."""
         task_id = f"{_NOTE}{self._count:06x}{_clock.new_id()[:6]}"
-        content: Any = {"gated": gated, "finished": finished}
-        return task_id, [(RESUME, dumps(content))]  # a channel that marks no task as finished
+        return task_id, _writes(gated, finished)
 
     def whole(self) -> tuple[str, list[tuple[str, str]]]:
         """All of it as one note, for a copy of the checkpoint."""
         return StepNotes().note([*self.shown, *self.gated], self.finished)
+
+
+def note_ahead(call: GatedCall) -> tuple[str, list[tuple[str, str]]]:
+    """The task id and the writes of one call's note. Storing it again changes nothing."""
+    return AHEAD + digest(call.key)[:12], _writes([call], {})
+
+
+def _writes(
+    gated: Sequence[GatedCall], finished: dict[str, list[Finished]]
+) -> list[tuple[str, str]]:
+    content: Any = {"gated": gated, "finished": finished}
+    return [(RESUME, dumps(content))]  # a channel that marks no task as finished

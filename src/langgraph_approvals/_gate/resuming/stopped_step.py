@@ -2,8 +2,11 @@
 
 Say that a model calls `lookup`, which has no gate, and `refund`, which pauses. LangGraph keeps only
 the interrupt, and would run `lookup` again on the resume. So the run leaves a *note* with that
-result. A note also lists the gated calls that no interrupt shows, so that a later run can tell if
-their gates are gone. `_langgraph/step_notes.py` has the stored form.
+result.
+
+Notes also list the calls that have come to a gate, so that a later run can tell if their gates are
+gone. A process that is killed leaves nothing, so each such call is noted before it asks or runs.
+`_langgraph/step_notes.py` has the stored form.
 """
 
 import logging
@@ -14,9 +17,12 @@ from typing import Self
 
 from langgraph.errors import GraphInterrupt
 
+from ..._flow import Flow
 from ..._langgraph.context import Loop, RunContext, memory_of
 from ..._langgraph.copies import COPIES
-from ..._langgraph.step_notes import Finished, GatedCall, StepNotes
+from ..._langgraph.saver import Saver, address
+from ..._langgraph.step_notes import Finished, GatedCall, StepNotes, note_ahead
+from ..._langgraph.task import Task
 from ..._langgraph.unknown_nodes import GraphChanged
 from ..._model.text import MASK
 from ..._model.values import jsonable, same
@@ -47,7 +53,6 @@ class StoppedStep:
     """One for each run of an outermost graph, which starts afresh with each step.
 
     Attributes:
-        is_resumed: Whether an earlier run may have begun the step.
         earlier: What the checkpoint said of the step, if this run resumed it.
         tasks: Those that have stopped, by their namespace.
     """
@@ -64,23 +69,25 @@ class StoppedStep:
 
     def end(self) -> None:
         """The step has finished. Start afresh for the next."""
-        self.is_resumed = False
         self.earlier = StepNotes()
         self.tasks: dict[str, StoppedTask] = {}
         self._is_ours = False
         self._reached: list[GatedCall] = []
+        self._noted: set[str] = set()
+        """The keys of the gated calls that a stored note has."""
         self._unused: list[Finished] = []
 
     def resume(self, earlier: StepNotes) -> None:
-        """The run goes on with a step that has these notes."""
-        self.is_resumed = True
-        if not earlier.has_request:
-            return
+        """The run goes on with a step that has a request, and these notes."""
         self.earlier = earlier
         self._unused = [
             each for calls in earlier.finished.values() for each in calls if "result" in each
         ]
         self.meet_gate()
+        if self._root.checkpoint_id == self._root.loaded_id:
+            self._noted = {call.key for call in earlier.gated}
+        else:  # a fork has none of the notes of the checkpoint that it copies
+            self._root.put_writes(*earlier.whole())
 
     def recall(self, call: UngatedCall, context: RunContext) -> bool:
         """Whether an earlier run has finished the ungated call. Its outcome is then set."""
@@ -105,13 +112,17 @@ class StoppedStep:
 
     # A gate that is gone
 
-    def reach(self, call: GatedCall) -> None:
-        """The call has come to its gate in this run."""
+    def reach(self, call: GatedCall, saver: Saver, thread_id: str) -> Flow[None]:
+        """The call has come to its gate in this run. It may go on once this has returned."""
         self._reached.append(call)
-
-    def has_reached(self, name: str) -> bool:
-        """Whether a call to this tool has come to its gate in this run."""
-        return any(each.name == name for each in self._reached)
+        root, key, noted = self._root, call.key, self._noted
+        # With "exit", a crash would lose the step's checkpoint too, and a pause leaves a note.
+        is_step_stored = root.durability != "exit" or root.checkpoint_id == root.loaded_id
+        if is_step_stored and key not in noted:
+            task_id, writes = note_ahead(call)
+            where = address(thread_id, "", root.checkpoint_id)
+            yield from saver.call("put_writes", where, writes, task_id)
+            noted.add(key)
 
     def was_gated(
         self, name: str, tool_call_id: str | None, input: object, context: RunContext
@@ -121,7 +132,7 @@ class StoppedStep:
         if self._may_have_begun_again(context):  # its model gives the call another id
             nodes = _nodes_above(context)
             names = {each.name for each in gated_before if each.nodes in (None, nodes)}
-            if name in names and not self.has_reached(name):
+            if name in names and all(each.name != name for each in self._reached):
                 return True
         return any(
             _is_the_call(each, name, tool_call_id, input)
@@ -142,25 +153,18 @@ class StoppedStep:
 
     def _note(self) -> tuple[str, list[tuple[str, str]]] | None:
         """The task id and the writes of a note, if the checkpoint lacks anything of this step."""
-        root = self._root
         earlier = self.earlier
         stopped = [task for task in list(self.tasks.values()) if task.is_current]
         finished = self._newly_finished(stopped)
         # Those of finished tasks too: after an update or a fork, LangGraph runs them again.
         gated = list(self._reached)
-        if root.checkpoint_id == root.loaded_id:
-            stored = earlier
-            if any(not isinstance(task.error, GraphInterrupt) for task in stopped):
-                gated += earlier.shown  # an error may take the place of the task's interrupts
-        else:
-            # A fork has none of the notes of the checkpoint that it copies, so all is noted again.
-            stored = StepNotes()
-            finished = earlier.finished | finished
-            gated += earlier.shown + earlier.gated
-        unrecorded = _without(gated, stored.gated + StepNotes(root.writes).shown)
+        if any(not isinstance(task.error, GraphInterrupt) for task in stopped):
+            gated += earlier.shown  # an error may take the place of the task's interrupts
+        shown = {call.key for call in StepNotes(self._root.writes).shown}
+        unrecorded = _without(gated, self._noted | shown)
         if not unrecorded and not finished:
             return None
-        return stored.note(unrecorded, finished)
+        return earlier.note(unrecorded, finished)
 
     def _newly_finished(self, stopped: list[StoppedTask]) -> dict[str, list[Finished]]:
         """By task name, the finished ungated calls of each task that this run took further."""
@@ -173,9 +177,8 @@ class StoppedStep:
         return finished
 
 
-def _without(calls: list[GatedCall], known: list[GatedCall]) -> list[GatedCall]:
+def _without(calls: list[GatedCall], known_keys: set[str]) -> list[GatedCall]:
     """Each call once, unless it is known."""
-    known_keys = {call.key for call in known}
     by_key = {call.key: call for call in calls}
     return [call for key, call in by_key.items() if key not in known_keys]
 
@@ -203,10 +206,11 @@ def _with_their_siblings(stopped: list[StoppedTask]) -> list[tuple[RunContext, B
     return [*siblings, *((task.context, task.error) for task in stopped)]
 
 
-def note_gated(context: RunContext, call: GatedCall) -> None:
+def note_gated(task: Task, call: GatedCall) -> Flow[None]:
     """A call has come to its gate."""
-    TaskCalls.of(context)  # so that the task's edge looks at how it ends
-    StoppedStep.of(context.root).reach(call._replace(nodes=_nodes_above(context)))
+    TaskCalls.of(task.context)  # so that the task's edge looks at how it ends
+    placed = call._replace(nodes=_nodes_above(task.context))
+    return StoppedStep.of(task.root).reach(placed, task.run.saver, task.thread_id)
 
 
 def _nodes_above(context: RunContext) -> list[str]:
