@@ -18,6 +18,7 @@ from langgraph.types import Command, interrupt
 from support.harness import Thread, asking, build, by_order, call, only, tool_messages
 
 from langgraph_approvals import pending, requires_approval
+from langgraph_approvals._langgraph.step_notes import StepNotes
 from langgraph_approvals.testing import ScriptedModel
 
 MAIL = call("M", name="mail")
@@ -427,3 +428,17 @@ def test_a_call_that_outlives_its_node_is_left_alone(backend, mail, sent):
     builder.add_edge(START, "node").add_edge("node", "next")
     Thread(builder.compile(checkpointer=backend.saver), backend).invoke({"messages": []})
     assert (mail.invoke(MAIL, configs[0]).text, sent) == ("sent 1", ["M"])
+
+
+def test_the_latest_note_counts_though_a_fork_has_fewer_notes_than_its_original():
+    def with_note(writes, note):
+        task_id, [(channel, value)] = note
+        return [*writes, (task_id, channel, value)]
+
+    original = []
+    for _ in range(5):
+        original = with_note(original, StepNotes(original).note([], {"task": ["first"]}))
+    loaded = StepNotes(original)
+    fork = with_note(with_note([], loaded.whole()), loaded.note([], {"task": ["second"]}))
+    fork = with_note(fork, StepNotes(fork).note([], {"task": ["third"]}))
+    assert StepNotes(fork).finished == {"task": ["third"]}

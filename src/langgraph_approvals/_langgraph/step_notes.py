@@ -87,11 +87,14 @@ class StepNotes:
         self.gated: list[GatedCall] = []
         self.finished: dict[str, list[Finished]] = {}
         self.has_request = False
-        self._count = 0
+        self._next_number = 0
         for task_id, channel, value in sorted(writes, key=lambda write: str(write[0])):
             if channel == INTERRUPT:
                 self._read_interrupts(value if isinstance(value, list | tuple) else [value])
-            elif str(task_id).startswith((_NOTE, AHEAD)):
+            elif str(task_id).startswith(_NOTE):
+                self._read_note(json.loads(value))
+                self._next_number = int(str(task_id).removeprefix(_NOTE)[:6], 16) + 1
+            elif str(task_id).startswith(AHEAD):
                 self._read_note(json.loads(value))
 
     @classmethod
@@ -109,7 +112,6 @@ class StepNotes:
 
     def _read_note(self, note: dict[str, Any]) -> None:
         self.has_request = True
-        self._count += 1
         self.gated += [GatedCall(*each) for each in note["gated"]]
         self.finished.update(note["finished"])
 
@@ -117,7 +119,7 @@ class StepNotes:
         self, gated: Sequence[GatedCall], finished: dict[str, list[Finished]]
     ) -> tuple[str, list[tuple[str, str]]]:
         """The task id and the writes of one more note. Of a task, the latest note counts."""
-        task_id = f"{_NOTE}{self._count:06x}{_clock.new_id()[:6]}"
+        task_id = f"{_NOTE}{self._next_number:06x}{_clock.new_id()[:6]}"
         return task_id, _writes(gated, finished)
 
     def whole(self) -> tuple[str, list[tuple[str, str]]]:
