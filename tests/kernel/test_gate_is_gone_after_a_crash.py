@@ -46,7 +46,7 @@ def test_a_call_that_ran_before_a_crash_does_not_run_again(backend, start, plain
     before = start(refund, lookup, requires_approval(plain("book"), when=lambda order_id: False))
     with storing_only(backend, *stored):
         before.ask([call("A"), call("B", name="book"), call("L", name="lookup")])
-    with pytest.raises(ApprovalError, match=f"book did not run.*{GONE}"):
+    with pytest.raises(ApprovalError, match=f"book was stopped.*{GONE}"):
         start(refund, lookup, plain("book"), on=before, handle_errors=True).invoke(None)
     before.resume({pending(before.invoke(None))[0].id: "approve"})
     assert [each for each in ran if each != "L"] == ["B", "A"]
@@ -82,7 +82,7 @@ def test_nor_does_an_update_or_a_fork_after_the_crash_let_it_run(
         new = deployed(plain("book"), call_id, on=old)
         if move == "update":
             new.update({"messages": []})
-        with pytest.raises(ApprovalError, match=f"book did not run.*{GONE}"):
+        with pytest.raises(ApprovalError, match=f"book was stopped.*{GONE}"):
             new.invoke(None, new.state().config if move == "fork" else None)
     assert ran == ["B"]
 
@@ -110,7 +110,7 @@ def test_a_subgraph_with_its_own_checkpointer_is_no_way_round(backend, host, pla
     old = deployed(requires_approval(plain("book"), when=lambda: False))
     with storing_only(backend):
         old.ask()
-    with pytest.raises(ApprovalError, match=f"book did not run.*{GONE}"):
+    with pytest.raises(ApprovalError, match=f"book was stopped.*{GONE}"):
         deployed(plain("book"), on=old).invoke(None)
     assert ran == ["B"]
 
@@ -157,7 +157,7 @@ def test_a_call_that_code_made_before_its_process_was_killed_does_not_run_again(
         command = [sys.executable, "-c", DIES_AFTER_THE_APPROVAL, *where]
         died = subprocess.run(command, capture_output=True, text=True)
         assert (died.stdout, died.returncode) == ("booked\n", -signal.SIGKILL), died.stderr
-        with pytest.raises(ApprovalError, match=f"book did not run.*{GONE}"):
+        with pytest.raises(ApprovalError, match=f"book was stopped.*{GONE}"):
             deployed(plain("book"), on=old).invoke(None)
         old.invoke(None)
         assert (old.state().next, ran) == ((), [])

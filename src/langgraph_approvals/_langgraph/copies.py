@@ -17,7 +17,13 @@ def origin(root: Loop, saver: Saver, thread_id: str) -> Flow[str]:
     """
     if root.source not in COPIES or not root.parent_id:
         return root.checkpoint_id
-    candidate = root.parent_id
+    found = root.kept_for_step(origin, list[str])
+    if not found:
+        found.append((yield from _first_of_copies(saver, thread_id, root.parent_id)))
+    return found[0]
+
+
+def _first_of_copies(saver: Saver, thread_id: str, candidate: str) -> Flow[str]:
     while True:
         saved = yield from saver.call("get_tuple", address(thread_id, "", candidate))
         if not saved or saved.checkpoint["id"] != candidate:  # a shallow saver gives its last

@@ -10,6 +10,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from .._flow import Flow, Step, adrive, drive
 from .saver import MARK
+from .step_notes import AHEAD
 
 _WRITES = ("put", "put_writes")
 
@@ -31,6 +32,11 @@ class Write:
     task: str
     stored_at: RunnableConfig | None = None
     interrupts: Sequence[str] = ()
+
+    @property
+    def is_note_ahead(self) -> bool:
+        """Whether it is a gated call's note, which the call waits for and which moves no thread."""
+        return self.task.startswith(AHEAD)
 
 
 class Guard(Protocol):

@@ -7,6 +7,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from .guarded_saver import SaverProxy
+from .step_notes import AHEAD
 
 
 class KeptCheckpoint:
@@ -47,7 +48,8 @@ class _KeptSaver(SaverProxy):
     ) -> CheckpointTuple | None:
         # `get_state` applies any other write, which changes the checkpoint in place.
         writes = saved.pending_writes or () if saved else ()
-        if self._keeps and self._is_latest(config) and all(w[1] == "__interrupt__" for w in writes):
+        stays_as_it_is = all(w[1] == "__interrupt__" or str(w[0]).startswith(AHEAD) for w in writes)
+        if self._keeps and self._is_latest(config) and stays_as_it_is:
             self._kept.saved = saved
         return saved
 

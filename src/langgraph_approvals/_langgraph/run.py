@@ -36,10 +36,15 @@ def invalid_resume(error: ValidationError) -> ValidationError:
     return error
 
 
+def finished_in(writes: Iterable[Sequence[Any]]) -> set[str]:
+    """The ids of the tasks that have a result among a checkpoint's writes."""
+    return {task for task, channel, _ in writes if channel not in _CONTROL}
+
+
 def waiting_in(writes: Iterable[Sequence[Any]]) -> dict[str, object]:
     # A finished task keeps its old interrupts in the store.
     writes = list(writes)
-    finished = {task for task, channel, _ in writes if channel not in _CONTROL}
+    finished = finished_in(writes)
     return {
         interrupt.id: interrupt.value
         for task, channel, value in writes

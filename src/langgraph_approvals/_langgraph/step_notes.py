@@ -17,7 +17,7 @@ from .._model.interrupts import requests_in
 from .._model.json_types import JsonObject
 from .._model.values import digest, dumps
 from .context import Write
-from .run import INTERRUPT, RESUME
+from .run import INTERRUPT, RESUME, finished_in
 
 _NOTE = "00000000-0000-0000-0004-"
 """How the task id of a note begins, where a run leaves the note at its end."""
@@ -79,6 +79,7 @@ class StepNotes:
     Attributes:
         shown: The gated calls in the checkpoint's interrupts.
         gated: Those that a note has.
+        has_request: Whether the step has stopped, or was cut off, with a call at a gate.
         finished: By the name of their task, the ungated calls that have finished.
     """
 
@@ -88,14 +89,20 @@ class StepNotes:
         self.finished: dict[str, list[Finished]] = {}
         self.has_request = False
         self._next_number = 0
-        for task_id, channel, value in sorted(writes, key=lambda write: str(write[0])):
+        writes = sorted(writes, key=lambda write: str(write[0]))
+        ahead = []
+        for task_id, channel, value in writes:
             if channel == INTERRUPT:
                 self._read_interrupts(value if isinstance(value, list | tuple) else [value])
             elif str(task_id).startswith(_NOTE):
                 self._read_note(json.loads(value))
                 self._next_number = int(str(task_id).removeprefix(_NOTE)[:6], 16) + 1
             elif str(task_id).startswith(AHEAD):
-                self._read_note(json.loads(value))
+                ahead.append(json.loads(value))
+        # These stay on a step that has run to its end, where they must change nothing.
+        if ahead and (self.has_request or {each["task"] for each in ahead} - finished_in(writes)):
+            self.has_request = True
+            self.gated += [GatedCall(*each["call"]) for each in ahead]
 
     @classmethod
     def of(cls, saved: CheckpointTuple | None) -> "StepNotes":
@@ -120,20 +127,21 @@ class StepNotes:
     ) -> tuple[str, list[tuple[str, str]]]:
         """The task id and the writes of one more note. Of a task, the latest note counts."""
         task_id = f"{_NOTE}{self._next_number:06x}{_clock.new_id()[:6]}"
-        return task_id, _writes(gated, finished)
+        return task_id, _writes({"gated": gated, "finished": finished})
 
     def whole(self) -> tuple[str, list[tuple[str, str]]]:
         """All of it as one note, for a copy of the checkpoint."""
         return StepNotes().note([*self.shown, *self.gated], self.finished)
 
 
-def note_ahead(call: GatedCall) -> tuple[str, list[tuple[str, str]]]:
-    """The task id and the writes of one call's note. Storing it again changes nothing."""
-    return AHEAD + digest(call.key)[:12], _writes([call], {})
+def note_ahead(call: GatedCall, task_id: str) -> tuple[str, list[tuple[str, str]]]:
+    """The task id and the writes of one call's note. Storing it again changes nothing.
+
+    Args:
+        task_id: Of the outermost graph's task that the call is part of.
+    """
+    return AHEAD + digest(call.key)[:12], _writes({"call": call, "task": task_id})
 
 
-def _writes(
-    gated: Sequence[GatedCall], finished: dict[str, list[Finished]]
-) -> list[tuple[str, str]]:
-    content: Any = {"gated": gated, "finished": finished}
+def _writes(content: Any) -> list[tuple[str, str]]:
     return [(RESUME, dumps(content))]  # a channel that marks no task as finished

@@ -8,10 +8,10 @@ from langgraph.types import StateSnapshot
 from .._model.errors import ApprovalError
 from . import return_marks
 from .leased_graph import Graph
+from .run import finished_in
 
 _TRIGGER = "branch:to:"
 _SENT = "__pregel_tasks"
-_CONTROL = ("__interrupt__", "__resume__", "__error__", "__error_source_node__")
 
 
 class GraphChanged(ApprovalError):
@@ -66,5 +66,5 @@ def has_unknown_pause(saved: CheckpointTuple, shown: StateSnapshot) -> bool:
     """
     writes = saved.pending_writes or ()
     paused = {task for task, channel, _ in writes if channel == "__interrupt__"}
-    paused -= {task for task, channel, _ in writes if channel not in _CONTROL}
+    paused -= finished_in(writes)
     return bool(paused) and paused.isdisjoint(task.id for task in shown.tasks)

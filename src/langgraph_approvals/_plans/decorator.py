@@ -125,6 +125,7 @@ def _entrance(options: PlanOptions, tool: BaseTool) -> Entrance:
     function = Hook(tool.name, "function", _function_of(tool), names, has_origins=has_origins)
     gate.settings[OPTION] = Planner(function, options.get("independent", False))
     gate.parts[OPTION] = PlanDecider
+    gate.knows_its_secrets = False  # its steps may redact any of its values
     register(gate)
     inner_names = partial(names_referred_to, function.function)
 

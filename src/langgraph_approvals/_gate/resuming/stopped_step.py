@@ -20,7 +20,7 @@ from langgraph.errors import GraphInterrupt
 from ..._flow import Flow
 from ..._langgraph.context import Loop, RunContext, memory_of
 from ..._langgraph.copies import COPIES
-from ..._langgraph.saver import Saver, address
+from ..._langgraph.saver import address
 from ..._langgraph.step_notes import Finished, GatedCall, StepNotes, note_ahead
 from ..._langgraph.task import Task
 from ..._langgraph.unknown_nodes import GraphChanged
@@ -112,16 +112,17 @@ class StoppedStep:
 
     # A gate that is gone
 
-    def reach(self, call: GatedCall, saver: Saver, thread_id: str) -> Flow[None]:
+    def reach(self, call: GatedCall, task: Task) -> Flow[None]:
         """The call has come to its gate in this run. It may go on once this has returned."""
         self._reached.append(call)
         root, key, noted = self._root, call.key, self._noted
         # With "exit", a crash would lose the step's checkpoint too, and a pause leaves a note.
         is_step_stored = root.durability != "exit" or root.checkpoint_id == root.loaded_id
         if is_step_stored and key not in noted:
-            task_id, writes = note_ahead(call)
-            where = address(thread_id, "", root.checkpoint_id)
-            yield from saver.call("put_writes", where, writes, task_id)
+            *_, outermost = task.context.upwards()
+            note_id, writes = note_ahead(call, outermost.task_id)
+            where = address(task.thread_id, "", root.checkpoint_id)
+            yield from task.run.saver.call("put_writes", where, writes, note_id)
             noted.add(key)
 
     def was_gated(
@@ -160,8 +161,7 @@ class StoppedStep:
         gated = list(self._reached)
         if any(not isinstance(task.error, GraphInterrupt) for task in stopped):
             gated += earlier.shown  # an error may take the place of the task's interrupts
-        shown = {call.key for call in StepNotes(self._root.writes).shown}
-        unrecorded = _without(gated, self._noted | shown)
+        unrecorded = _without(gated, earlier.gated + StepNotes(self._root.writes).shown)
         if not unrecorded and not finished:
             return None
         return earlier.note(unrecorded, finished)
@@ -177,8 +177,9 @@ class StoppedStep:
         return finished
 
 
-def _without(calls: list[GatedCall], known_keys: set[str]) -> list[GatedCall]:
+def _without(calls: list[GatedCall], known: list[GatedCall]) -> list[GatedCall]:
     """Each call once, unless it is known."""
+    known_keys = {call.key for call in known}
     by_key = {call.key: call for call in calls}
     return [call for key, call in by_key.items() if key not in known_keys]
 
@@ -210,7 +211,7 @@ def note_gated(task: Task, call: GatedCall) -> Flow[None]:
     """A call has come to its gate."""
     TaskCalls.of(task.context)  # so that the task's edge looks at how it ends
     placed = call._replace(nodes=_nodes_above(task.context))
-    return StoppedStep.of(task.root).reach(placed, task.run.saver, task.thread_id)
+    return StoppedStep.of(task.root).reach(placed, task)
 
 
 def _nodes_above(context: RunContext) -> list[str]:
@@ -231,9 +232,9 @@ def _is_the_call(gated: GatedCall, name: str, tool_call_id: str | None, input: o
 
 def gate_is_gone(name: str) -> GraphChanged:
     return GraphChanged(
-        f"{name} did not run: this call was gated when its turn paused, and the application now "
-        "exempts the tool, or has lost its gate. Gate it again until the turn is over, or close "
-        "the turn with a new message or cancel_pending()."
+        f"{name} was stopped: an earlier run took this call to a gate, and the application now "
+        "exempts the tool, or has lost its gate. history() shows if it ran then. Gate it again "
+        "until the turn is over, or close the turn with a new message or cancel_pending()."
     )
 
 

@@ -290,6 +290,8 @@ class Gate(Options):
         self.preview = self._hook("preview", options.get("preview"))
         self.inner: Sequence[Gate] = ()
         """In one call's own copy of a plan's gate, the gates of its steps' tools."""
+        self.knows_its_secrets = True
+        """Whether `hidden` has all that is redacted before the call has been checked."""
         self._schemas: dict[tuple[object, ...], Schema] = {}
         self._check_names()
 

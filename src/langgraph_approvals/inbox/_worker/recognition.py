@@ -104,7 +104,7 @@ class Recognition:
         self._lease.before_step()
 
     def store(self, write: Write) -> Flow[object]:
-        if places.is_place(write.ns):  # the gate's own: never held back
+        if places.is_place(write.ns) or write.is_note_ahead:  # the gate's own: never held back
             return (yield from self._lease.store(write))
         for call in self.missed:
             if any(map(call.state.find, write.interrupts)):

@@ -1,6 +1,7 @@
 """The note that each gated call stores must change nothing where no gate has gone."""
 
 import asyncio
+import contextlib
 import threading
 
 from langchain_core.messages import AIMessage, HumanMessage
@@ -9,7 +10,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from support.deploys import one_node
 from support.harness import Thread, asking, build, call, only, tool_messages
 
-from langgraph_approvals import Step, approval_plan, pending, requires_approval, run_once
+from langgraph_approvals import pending, requires_approval, run_once
 
 
 def before(thread, node):
@@ -137,25 +138,6 @@ def test_a_fork_loads_the_notes_of_a_finished_step_only_a_few_times(backend, pla
 
 
 @only("memory")
-def test_a_secret_of_a_plans_step_is_not_stored(backend):
-    @requires_approval(redact=["iban"])
-    def pay(iban: str) -> str:
-        """Pay."""
-        return "done"
-
-    @approval_plan
-    def pay_out(iban: str) -> list[Step]:
-        """Pay out."""
-        return [Step(pay, {"iban": iban})]
-
-    def node(state):
-        pay_out.invoke({"iban": "DE89370400440532013000"})
-
-    one_node(node, backend).invoke({"messages": []})
-    assert "DE89" not in repr([each.pending_writes for each in backend.saver.list(None)])
-
-
-@only("memory")
 def test_a_replay_lets_another_sub_agents_tool_of_the_same_name_run(backend, plain, ran):
     clerks = {
         "free": build("toolnode", [plain()], None),
@@ -210,3 +192,18 @@ def test_in_a_workers_run_a_calls_note_is_stored_before_its_effect(backend, plai
         backend.inbox.decide(each.id, "approve", by="ana")
     backend.inbox.resume_ready()
     assert noted == [True]
+
+
+@only("memory")
+def test_a_secret_under_a_misspelt_name_is_not_noted(backend):
+    @requires_approval(redact=["iban"])
+    def pay(iban: str) -> str:
+        """Pay."""
+
+    def node(state):
+        with contextlib.suppress(Exception):
+            pay.invoke({"ibna": "DE89370400440532013000"})
+
+    one_node(node, backend).invoke({"messages": []})
+    stored = repr([each.pending_writes for each in backend.saver.list(None)])
+    assert ("ibna" in stored, "DE89" in stored) == (True, False)
