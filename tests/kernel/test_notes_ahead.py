@@ -195,15 +195,15 @@ def test_in_a_workers_run_a_calls_note_is_stored_before_its_effect(backend, plai
 
 
 @only("memory")
-def test_a_secret_under_a_misspelt_name_is_not_noted(backend):
+def test_a_secret_under_a_wrong_name_is_not_noted(backend):
     @requires_approval(redact=["iban"])
     def pay(iban: str) -> str:
         """Pay."""
 
     def node(state):
         with contextlib.suppress(Exception):
-            pay.invoke({"ibna": "DE89370400440532013000"})
+            pay.invoke({"account": "DE89370400440532013000"})
 
     one_node(node, backend).invoke({"messages": []})
     stored = repr([each.pending_writes for each in backend.saver.list(None)])
-    assert ("ibna" in stored, "DE89" in stored) == (True, False)
+    assert ("account" in stored, "DE89" in stored) == (True, False)
