@@ -134,7 +134,7 @@ def identify_and_advance(
         name = yield from name_call(task, call.tool_call_id, plain, follows_forks=bool(call.effect))
         if call.effect is not None:
             needs_args = call.tool_call_id is None and gate.knows_its_secrets
-            shown = binder.masked(plain, refused=True) if needs_args else None
+            shown = binder.masked(plain) if needs_args else None
             yield from note_gated(task, GatedCall(call.name, call.tool_call_id, shown))
     except Exception as error:  # both can use the checkpointer
         _mark_if_about_a_request(error, call, task, None)
