@@ -104,7 +104,7 @@ def test_a_ttl_takes_the_record_and_leaves_the_thread_usable(host, expiring, sho
 @pytest.mark.parametrize("lost", ["request", "everything"])
 def test_an_old_approval_does_not_rerun_a_call_whose_record_expired(host, expiring, shop, lost):
     # In turn, or B may come upon what is left of A's record, and raise the last step's error early.
-    thread = Thread(build(host, [shop.tool()], expiring.saver), config={"max_concurrency": 1})
+    thread = Thread(build(host, [shop.tool()], expiring.saver), max_concurrency=1)
     ids = by_order(thread.ask([call("A"), call("B")]))
     moments = {"request": now()}
     thread.resume({ids["A"]: "approve"})
