@@ -103,7 +103,7 @@ def test_a_ttl_takes_the_record_and_leaves_the_thread_usable(host, expiring, sho
 
 @pytest.mark.parametrize("lost", ["request", "everything"])
 def test_an_old_approval_does_not_rerun_a_call_whose_record_expired(host, expiring, shop, lost):
-    # In turn, or B may come upon what is left of A's record, and raise the last step's error early.
+    # In turn, or a race would decide when what is left of A's record is found.
     thread = Thread(build(host, [shop.tool()], expiring.saver), max_concurrency=1)
     ids = by_order(thread.ask([call("A"), call("B")]))
     moments = {"request": now()}
@@ -113,14 +113,13 @@ def test_an_old_approval_does_not_rerun_a_call_whose_record_expired(host, expiri
     thread.update({"messages": [thread.state().values["messages"][1]]}, "model")
     thread.invoke(None)
     expire(expiring.saver, moments[lost])
-    again = by_order(thread.resume({ids["A"]: "approve", ids["B"]: "approve"}))
-    assert shop.effects == ["A"]
-    assert sorted(again) == (["A", "B"] if host == "toolnode" else ["B"])
-    assert not set(again.values()) & set(ids.values())
-    rejections = dict.fromkeys(again.values(), "reject")
+    approvals = dict.fromkeys(ids.values(), "approve")
     if (host, lost) == ("toolnode", "request"):  # the rest of A's old record is still there
         with pytest.raises(ApprovalError, match="lost the start"):
-            thread.resume(rejections)
+            thread.resume(approvals)
     else:
-        assert pending(thread.resume(rejections)) == []
+        again = by_order(thread.resume(approvals))
+        assert sorted(again) == (["A", "B"] if host == "toolnode" else ["B"])
+        assert not set(again.values()) & set(ids.values())
+        assert pending(thread.resume(dict.fromkeys(again.values(), "reject"))) == []
     assert shop.effects == ["A"]
