@@ -256,3 +256,25 @@ def test_a_call_that_cannot_be_noted_does_not_run(backend, start, plain, ran, mo
     assert ran == []
     thread.invoke(None)
     assert ran == ["A"]
+
+
+@only("memory")
+def test_an_equal_call_that_another_task_has_finished_does_not_let_it_run(backend, plain, ran):
+    def deployed(book, *, dies=False):
+        def second(state):
+            book.invoke({"order_id": "B"})
+            if dies:
+                raise SystemExit
+
+        builder = StateGraph(MessagesState)
+        builder.add_node("first", lambda state: book.invoke({"order_id": "B"}) and None)
+        builder.add_node(second).add_edge(START, "first").add_edge(START, "second")
+        graph = builder.compile(checkpointer=backend.saver)
+        return Thread(graph, thread_id="1", max_concurrency=1)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(StoppedStep, "_leave_note", lambda *ended: None)
+        deployed(run_once(plain("book")), dies=True).invoke({"messages": []})
+    with pytest.raises(ApprovalError, match=GONE):
+        deployed(plain("book")).invoke(None)
+    assert ran == ["B", "B"]

@@ -79,6 +79,7 @@ class StepNotes:
     Attributes:
         shown: The gated calls in the checkpoint's interrupts.
         gated: Those that a note has.
+        ahead_ids: The ids of the notes that calls have stored before they went on.
         has_request: Whether the step has stopped, or was cut off, with a call at a gate.
         finished: By the name of their task, the ungated calls that have finished.
     """
@@ -90,7 +91,7 @@ class StepNotes:
         self.has_request = False
         self._next_number = 0
         writes = sorted(writes, key=lambda write: str(write[0]))
-        ahead = []
+        ahead = {}
         for task_id, channel, value in writes:
             if channel == INTERRUPT:
                 self._read_interrupts(value if isinstance(value, list | tuple) else [value])
@@ -98,11 +99,13 @@ class StepNotes:
                 self._read_note(json.loads(value))
                 self._next_number = int(str(task_id).removeprefix(_NOTE)[:6], 16) + 1
             elif str(task_id).startswith(AHEAD):
-                ahead.append(json.loads(value))
+                ahead[str(task_id)] = json.loads(value)
+        self.ahead_ids = set(ahead)
         # These stay on a step that has run to its end, where they must change nothing.
-        if ahead and (self.has_request or {each["task"] for each in ahead} - finished_in(writes)):
+        tasks = {each["task"] for each in ahead.values()}
+        if tasks and (self.has_request or tasks - finished_in(writes)):
             self.has_request = True
-            self.gated += [GatedCall(*each["call"]) for each in ahead]
+            self.gated += [GatedCall(*each["call"]) for each in ahead.values()]
 
     @classmethod
     def of(cls, saved: CheckpointTuple | None) -> "StepNotes":
@@ -140,7 +143,7 @@ def note_ahead(call: GatedCall, task_id: str) -> tuple[str, list[tuple[str, str]
     Args:
         task_id: Of the outermost graph's task that the call is part of.
     """
-    return AHEAD + digest(call.key)[:12], _writes({"call": call, "task": task_id})
+    return AHEAD + digest(call.key, task_id)[:12], _writes({"call": call, "task": task_id})
 
 
 def _writes(content: Any) -> list[tuple[str, str]]:

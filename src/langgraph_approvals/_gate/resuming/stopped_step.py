@@ -73,8 +73,7 @@ class StoppedStep:
         self.tasks: dict[str, StoppedTask] = {}
         self._is_ours = False
         self._reached: list[GatedCall] = []
-        self._noted: set[str] = set()
-        """The keys of the gated calls that a stored note has."""
+        self._stored_ahead: set[str] = set()
         self._unused: list[Finished] = []
 
     def resume(self, earlier: StepNotes) -> None:
@@ -85,7 +84,7 @@ class StoppedStep:
         ]
         self.meet_gate()
         if self._root.checkpoint_id == self._root.loaded_id:
-            self._noted = {call.key for call in earlier.gated}
+            self._stored_ahead = set(earlier.ahead_ids)
         else:  # a fork has none of the notes of the checkpoint that it copies
             self._root.put_writes(*earlier.whole())
 
@@ -115,15 +114,15 @@ class StoppedStep:
     def reach(self, call: GatedCall, task: Task) -> Flow[None]:
         """The call has come to its gate in this run. It may go on once this has returned."""
         self._reached.append(call)
-        root, key, noted = self._root, call.key, self._noted
-        # With "exit", a crash would lose the step's checkpoint too, and a pause leaves a note.
-        is_step_stored = root.durability != "exit" or root.checkpoint_id == root.loaded_id
-        if is_step_stored and key not in noted:
-            *_, outermost = task.context.upwards()
-            note_id, writes = note_ahead(call, outermost.task_id)
+        root, stored = self._root, self._stored_ahead
+        if root.durability == "exit" and root.checkpoint_id != root.loaded_id:
+            return  # a crash would lose the step's checkpoint too, and a pause leaves a note
+        *_, outermost = task.context.upwards()
+        note_id, writes = note_ahead(call, outermost.task_id)
+        if note_id not in stored:
             where = address(task.thread_id, "", root.checkpoint_id)
             yield from task.run.saver.call("put_writes", where, writes, note_id)
-            noted.add(key)
+            stored.add(note_id)
 
     def was_gated(
         self, name: str, tool_call_id: str | None, input: object, context: RunContext

@@ -272,8 +272,8 @@ class ThreadLease:
     def store(self, write: Write) -> Flow[object]:
         if self._users and self._is_taken:
             yield from self.confirm()
+        # A sync effect outlives a cancelled run. So may its sub-agent, which still has to write.
         elif not (write.ns or write.is_note_ahead):
-            # The others may come of a sync effect's sub-agent, which outlives a cancelled run.
             raise LeaseLost(f"A run of thread {self.thread_id!r} tried to write after its end.")
         return (yield write.perform)
 
