@@ -52,8 +52,9 @@ def test_a_call_that_ran_before_a_crash_does_not_run_again(backend, start, plain
     assert [each for each in ran if each != "L"] == ["B", "A"]
 
 
-def test_a_call_whose_pause_a_crash_has_lost_does_not_run(backend, start, plain, ran):
-    before = start(requires_approval(plain()))
+@pytest.mark.parametrize("durability", ["async", "exit"])
+def test_a_call_whose_pause_a_crash_has_lost_does_not_run(backend, start, plain, ran, durability):
+    before = start(requires_approval(plain()), durability=durability)
     with storing_only(backend):
         before.ask(call("A"))
     with pytest.raises(ApprovalError, match=GONE):

@@ -114,13 +114,12 @@ class StoppedStep:
     def reach(self, call: GatedCall, task: Task) -> Flow[None]:
         """The call has come to its gate in this run. It may go on once this has returned."""
         self._reached.append(call)
-        root, stored = self._root, self._stored_ahead
-        if root.durability == "exit" and root.checkpoint_id != root.loaded_id:
-            return  # a crash would lose the step's checkpoint too, and a pause leaves a note
+        stored = self._stored_ahead
         *_, outermost = task.context.upwards()
         note_id, writes = note_ahead(call, outermost.task_id)
         if note_id not in stored:
-            where = address(task.thread_id, "", root.checkpoint_id)
+            # LangGraph may store this checkpoint only later, and then before the step's writes.
+            where = address(task.thread_id, "", self._root.checkpoint_id)
             yield from task.run.saver.call("put_writes", where, writes, note_id)
             stored.add(note_id)
 
